@@ -1,0 +1,92 @@
+//! The terminating pods, and what must be remembered about them from one change to the next.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::diagnosis::deadline::Deadline;
+use crate::diagnosis::facts::Pod;
+
+#[derive(Debug)]
+pub(super) struct Tracked {
+    pub pod: Arc<Pod>,
+    /// The deadline from before the final delete, which moves the timestamp to now.
+    pub promised: Deadline,
+    /// The node's boot while the pod was terminating. No process of the pod survives into a later one.
+    pub boot_id: Option<String>,
+    /// The log has said that it is stuck.
+    pub announced: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Pods {
+    threshold: Duration,
+    by_uid: HashMap<String, Tracked>,
+}
+
+impl Pods {
+    pub fn new(threshold: Duration) -> Self {
+        Self { threshold, by_uid: HashMap::new() }
+    }
+
+    pub fn is_stuck(&self, pod: &Pod, now: Timestamp) -> bool {
+        pod.deadline.is_stuck(now, self.threshold)
+    }
+
+    pub fn update(&mut self, mut pod: Pod, now: Timestamp) {
+        let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
+            let (uid, promised) = (pod.uid.clone(), pod.deadline.clone());
+            self.by_uid.insert(uid, Tracked { pod: pod.into(), promised, boot_id: None, announced: false });
+            return;
+        };
+        // A force delete moves the timestamp to now, which must not make a stuck pod look healthy.
+        let was_stuck = tracked.pod.deadline.is_stuck(now, self.threshold);
+        if was_stuck {
+            pod.deadline = tracked.pod.deadline.clone();
+        }
+        if was_stuck || pod.node_lock_holds() {
+            tracked.promised = pod.deadline.clone();
+        }
+        tracked.pod = pod.into();
+    }
+
+    pub fn remove(&mut self, uid: &str) -> Option<Tracked> {
+        self.by_uid.remove(uid)
+    }
+
+    /// Removes and returns the pods of `namespace`, or of all, that are not in `present`.
+    pub fn remove_absent(&mut self, namespace: Option<&str>, present: &HashSet<String>) -> Vec<Tracked> {
+        let absent = |uid: &String, tracked: &mut Tracked| {
+            namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(uid)
+        };
+        self.by_uid.extract_if(absent).map(|(_, tracked)| tracked).collect()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_uid.values().map(|tracked| &tracked.pod)
+    }
+
+    pub fn stuck(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
+        self.all().filter(move |pod| self.is_stuck(pod, now))
+    }
+
+    /// The pods that have become stuck since the last call.
+    pub fn newly_stuck(&mut self, now: Timestamp) -> Vec<Arc<Pod>> {
+        let fresh = self.by_uid.values_mut().filter(|t| !t.announced && t.pod.deadline.is_stuck(now, self.threshold));
+        fresh
+            .map(|tracked| {
+                tracked.announced = true;
+                tracked.pod.clone()
+            })
+            .collect()
+    }
+
+    /// Notes the boot ID for each pod that has none yet.
+    pub fn note_boots(&mut self, boot_id: impl Fn(&Pod) -> Option<String>) {
+        for tracked in self.by_uid.values_mut().filter(|tracked| tracked.boot_id.is_none()) {
+            tracked.boot_id = boot_id(&tracked.pod);
+        }
+    }
+}

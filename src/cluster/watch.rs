@@ -1,0 +1,228 @@
+//! The list-and-watch state machine, the same for every resource and both encodings.
+
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use super::api::Api;
+use super::error::ApiError;
+use super::list::{Freshness, list};
+use super::resource::{Collection, Resource};
+use super::sources::{Health, SourceId};
+use super::view::SharedView;
+use super::wire::{DecodeError, Encoding, Frame, Header, Raw, Shape, model};
+
+/// The server is asked to end each watch this soon. Its clean end is the heartbeat of a quiet cluster.
+const WATCH_SECONDS: std::ops::RangeInclusive<u64> = 20..=25;
+/// A watch that stays silent this long past its end is dead.
+const WATCH_SLACK: Duration = Duration::from_secs(10);
+/// A resumed watch must last this long before the view counts as current: an expired version is reported inside a
+/// stream that opened well, and missed changes have to arrive first.
+const SETTLE: Duration = Duration::from_secs(1);
+const PAGE_SIZE: u32 = 500;
+
+/// No object has this name, so asking for it costs the server one key.
+pub(super) const PROBE_NAME: &str = "stuck-pod-exporter-probe";
+
+/// Where one watch puts what it reads.
+pub(super) trait Store: Send + 'static {
+    /// Forgets the objects of a list that did not finish.
+    fn discard_list(&mut self) {}
+    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+    /// Replaces the view with the listed objects in one step. `all_named` is false if one could not be identified.
+    fn commit_list(&mut self, _all_named: bool) {}
+    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+    fn deleted(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    ListFromCache,
+    /// When the cache is behind the last version seen, too slow, or absent.
+    ListInPages,
+    WatchAfterList,
+    Resume,
+}
+
+pub(super) struct Watcher<S> {
+    api: Api,
+    view: SharedView,
+    collection: Collection,
+    source: SourceId,
+    store: S,
+    /// The last version applied. The view never goes back before it.
+    version: String,
+    backoff: ExponentialBackoff,
+}
+
+fn backoff() -> ExponentialBackoff {
+    // Jitter adds up to as much again.
+    let delays =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_delay(Duration::from_secs(4));
+    delays.with_jitter().without_max_times().build()
+}
+
+impl<S: Store> Watcher<S> {
+    pub fn new(api: &Api, view: &SharedView, collection: Collection, store: S) -> Self {
+        let source = view.lock().sources.add(collection.clone());
+        Self {
+            api: api.clone(),
+            view: view.clone(),
+            collection,
+            source,
+            store,
+            version: "0".into(),
+            backoff: backoff(),
+        }
+    }
+
+    /// Never returns. Every failure marks the source as down and is retried.
+    pub async fn run(mut self) {
+        let mut state = self.relist();
+        loop {
+            let attempt = match state {
+                State::ListFromCache | State::ListInPages => self.list(state).await,
+                State::WatchAfterList => self.watch(Duration::ZERO).await,
+                State::Resume => self.resume().await,
+            };
+            state = match attempt {
+                Ok(next) => next,
+                Err(error) => {
+                    self.view.lock().sources.failed(self.source, &error);
+                    tokio::time::sleep(self.backoff.next().unwrap_or_default() + error.retry_after()).await;
+                    self.after_failure(state, &error)
+                }
+            };
+        }
+    }
+
+    /// The API server keeps no watch cache for events.
+    fn is_cached(&self) -> bool {
+        self.collection.resource != Resource::EVENTS
+    }
+
+    fn relist(&self) -> State {
+        if self.is_cached() { State::ListFromCache } else { State::ListInPages }
+    }
+
+    fn after_failure(&self, state: State, error: &ApiError) -> State {
+        let watching = matches!(state, State::WatchAfterList | State::Resume);
+        match (error, error.code()) {
+            // A frame that cannot be read would come again if the watch were resumed.
+            (ApiError::Decode(_), _) | (_, Some(410 | 504)) if watching => self.relist(),
+            _ if watching => State::Resume,
+            // If pages expired or the whole list was too much for the server, the other way may work.
+            (_, Some(410)) if state == State::ListInPages => self.relist(),
+            (ApiError::Silent(_) | ApiError::Decode(_), _) | (_, Some(410 | 504)) => State::ListInPages,
+            _ => state,
+        }
+    }
+
+    async fn list(&mut self, state: State) -> Result<State, ApiError> {
+        let freshness = if state == State::ListFromCache {
+            Freshness::NotOlderThan(&self.version)
+        } else {
+            Freshness::Latest(PAGE_SIZE)
+        };
+        let mut all_named = true;
+        self.store.discard_list();
+        let version = list(&self.api, &self.collection, freshness, Encoding::Protobuf, |object| {
+            let header = object.header().inspect_err(|_| all_named = false);
+            if let Err(error) = header.and_then(|header| self.store.listed(&header, object)) {
+                self.view.lock().sources.undecodable(self.source, &error);
+            }
+        });
+        self.version = version.await?;
+        self.store.commit_list(all_named);
+        self.view.lock().sources.listed(self.source);
+        Ok(State::WatchAfterList)
+    }
+
+    /// Reads the store's current version before it watches again. That proves that the server still reaches etcd,
+    /// and shows a restore from backup, after which a watch from a later version would stay silent for good.
+    async fn resume(&mut self) -> Result<State, ApiError> {
+        let namespace = self.collection.namespace.as_deref().unwrap_or("default");
+        let nothing = self.collection.resource.within(Some(namespace)).with_field("metadata.name", PROBE_NAME);
+        let current = list(&self.api, &nothing, Freshness::Latest(1), Encoding::Protobuf, |_| {}).await?;
+        if is_older(&current, &self.version) {
+            let error = ApiError::Transport("the server's data is older than the view, as after a restore".into());
+            self.view.lock().sources.failed(self.source, &error);
+            return Ok(State::ListInPages);
+        }
+        let started = Instant::now();
+        let next = self.watch(SETTLE).await?;
+        // Without a cache there are no bookmarks, and etcd would replay ever more history. A watch that ran its full
+        // time has delivered everything from before it began.
+        if !self.is_cached()
+            && started.elapsed().as_secs() >= *WATCH_SECONDS.start()
+            && is_older(&self.version, &current)
+        {
+            self.version = current;
+        }
+        Ok(next)
+    }
+
+    async fn watch(&mut self, settle: Duration) -> Result<State, ApiError> {
+        let outcome = self.follow(settle).await;
+        self.api.account(self.collection.resource, outcome).await.map(|()| State::Resume)
+    }
+
+    async fn follow(&mut self, settle: Duration) -> Result<(), ApiError> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let url = self.collection.url(&[
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &self.version),
+            ("timeoutSeconds", &seconds.to_string()),
+        ]);
+        let patience = Duration::from_secs(seconds) + WATCH_SLACK;
+        let mut stream = self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience).await?;
+
+        let opened = Instant::now();
+        let mut read = async |watcher: &mut Self| {
+            while stream.next(&mut |frame| watcher.apply(frame)).await? {}
+            Ok(())
+        };
+        let ended = match tokio::time::timeout(settle, read(self)).await {
+            Ok(ended) => ended,
+            Err(_settled) => {
+                self.view.lock().sources.set(self.source, Health::Up);
+                read(self).await
+            }
+        };
+        if opened.elapsed() >= 5 * SETTLE {
+            self.backoff = backoff();
+        } else if ended.is_ok() && opened.elapsed() < SETTLE {
+            return Err(ApiError::Transport("the watch was closed as soon as it opened".into()));
+        }
+        ended
+    }
+
+    fn apply(&mut self, frame: Frame) -> Result<(), ApiError> {
+        let object = match frame {
+            Frame::Object(object) | Frame::Deleted(object) | Frame::Bookmark(object) | Frame::ListMeta(object) => {
+                object
+            }
+            Frame::Error(status) => return Err(status.decode::<model::Status>()?.into()),
+        };
+        // Without a header there is no telling which object changed, so this fails the watch and forces a list.
+        let header = object.header()?;
+        let stored = match frame {
+            Frame::Object(_) => self.store.changed(&header, object),
+            Frame::Deleted(_) => self.store.deleted(&header, object),
+            _ => Ok(()),
+        };
+        if let Err(error) = stored {
+            self.view.lock().sources.undecodable(self.source, &error);
+        }
+        if !header.resource_version.is_empty() {
+            header.resource_version.as_ref().clone_into(&mut self.version);
+        }
+        Ok(())
+    }
+}
+
+/// Versions that are not numbers cannot be compared.
+fn is_older(version: &str, than: &str) -> bool {
+    matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
+}

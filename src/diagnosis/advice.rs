@@ -1,0 +1,60 @@
+//! Verdicts in plain words.
+
+use super::cause::Cause;
+use super::liveness::Liveness;
+
+impl Cause {
+    /// What the pod is waiting for.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::BadTimestamp => "The deletion timestamp is malformed or lies before the pod's creation.",
+            Self::NamespaceMissing => "The pod's namespace no longer exists, so every update to the pod is refused.",
+            Self::NodeMissing => "The Node object is gone, and pod garbage collection has not removed the pod.",
+            Self::NodeUnreachable => "The node has stopped reporting. It may be off, or cut off and still running.",
+            Self::NodeNotReady => "The node reports that it is not ready, so tear-down cannot finish.",
+            Self::ContainerKillFailed => "The kubelet tried to stop the pod and failed.",
+            Self::SandboxTeardownFailed => {
+                "The containers have stopped, but their sandbox or network cannot be removed."
+            }
+            Self::StartupPending => "The pod was deleted while starting, and deletion does not cancel an image pull.",
+            Self::ContainersRunning => "Nothing shows that the containers have stopped.",
+            Self::KubeletCleanupPending => "The containers have stopped, and the kubelet is still cleaning up.",
+            Self::JobMissing => "The Job is gone, but its tracking finalizer was never removed.",
+            Self::GarbageCollectorPending => "The garbage collector has not finished with the pod's dependents.",
+            Self::FinalizerPending => "A controller has not removed its finalizer.",
+            Self::ApiCleanupPending => "Nothing holds the pod, yet the control plane has not removed it.",
+        }
+    }
+
+    /// The first thing to do. None of these destroys anything.
+    pub fn next_step(self) -> &'static str {
+        match self {
+            Self::BadTimestamp => "Check terminationGracePeriodSeconds and the API servers' clocks.",
+            Self::NamespaceMissing => "Recreate the namespace, so that the pod can be updated again.",
+            Self::NodeMissing => "Check kube-controller-manager, and ask the provider whether the machine is off.",
+            Self::NodeUnreachable => "Ask the provider whether the machine is off, or bring the node back.",
+            Self::NodeNotReady => "Repair the kubelet or the container runtime on the node.",
+            Self::ContainerKillFailed => "Read the FailedKillPod event and inspect the node. It may need a reboot.",
+            Self::SandboxTeardownFailed => "Repair the network plugin or the runtime shim on the node.",
+            Self::StartupPending => "Wait for the pull to end, and check the image registry if it does not.",
+            Self::ContainersRunning => "Inspect the node for a process in state D. It may need a reboot.",
+            Self::KubeletCleanupPending => "Look in the kubelet log for volumes, device claims or cgroups.",
+            Self::JobMissing => "Look for an admission webhook that rejects the Job controller's update.",
+            Self::GarbageCollectorPending => "Look for dependents, or a webhook that blocks the collector.",
+            Self::FinalizerPending => "Repair the finalizer's controller. A finalizer is no reason to reboot.",
+            Self::ApiCleanupPending => "Check the API server and kube-controller-manager.",
+        }
+    }
+}
+
+impl Liveness {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Unbound => "it was never bound to a node",
+            Self::ContainerRunning => "a container is still reported as running",
+            Self::ContainersTerminated => "every container has terminated and cannot have restarted unseen",
+            Self::KubeletReportedEnd => "the kubelet reported a terminal phase",
+            Self::NothingSaysItStopped => "nothing from the kubelet says that it stopped",
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A stuck pod with its verdict: the row behind the metrics, the JSON, the page and the terminal.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::cause::Cause;
+use super::classification::Classification;
+use super::facts::{Evidence, Node, Pod};
+use super::{Verdict, diagnose, iris};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Item {
+    pub pod: Arc<Pod>,
+    pub verdict: Verdict,
+    /// `None` for an invalid timestamp.
+    pub overdue_seconds: Option<i64>,
+    node: Option<Arc<Node>>,
+}
+
+/// The public JSON shape. Fields may be added, and never renamed or removed.
+#[derive(Debug, Serialize)]
+pub(crate) struct Fields<'a> {
+    pub namespace: &'a str,
+    pub pod: &'a str,
+    pub uid: &'a str,
+    pub node: &'a str,
+    pub classification: Classification,
+    pub cause: Cause,
+    pub may_be_running: bool,
+    pub overdue_seconds: Option<i64>,
+    pub deletion_timestamp: String,
+    pub deletion_grace_period_seconds: i64,
+    pub gpus: u32,
+    pub iris_task_id: &'a str,
+    pub iris_job: &'a str,
+    pub phase: &'static str,
+    pub finalizers: &'a [String],
+    pub owner_kind: &'a str,
+    pub owner_name: &'a str,
+    pub priority_class: &'a str,
+    pub zone: &'a str,
+    pub node_state: &'static str,
+}
+
+impl Item {
+    pub fn new(pod: Arc<Pod>, evidence: &Evidence, now: Timestamp) -> Self {
+        Self {
+            verdict: diagnose(&pod, evidence),
+            overdue_seconds: pod.deadline.overdue(now).map(|overdue| overdue.as_secs()),
+            node: evidence.node.found().cloned(),
+            pod,
+        }
+    }
+
+    pub fn node_name(&self) -> &str {
+        self.pod.node.as_deref().unwrap_or_default()
+    }
+
+    /// The pods that page.
+    pub fn may_hold_gpus(&self) -> bool {
+        self.pod.gpus > 0 && self.verdict.may_be_running
+    }
+
+    pub fn most_overdue_first(&self, other: &Self) -> Ordering {
+        let (a, b) = (&self.pod, &other.pod);
+        (a.deadline.sort_key(), &a.namespace, &a.name, &a.uid).cmp(&(
+            b.deadline.sort_key(),
+            &b.namespace,
+            &b.name,
+            &b.uid,
+        ))
+    }
+
+    pub fn fields(&self) -> Fields<'_> {
+        let pod = &*self.pod;
+        Fields {
+            namespace: &pod.namespace,
+            pod: &pod.name,
+            uid: &pod.uid,
+            node: self.node_name(),
+            classification: self.verdict.classification,
+            cause: self.verdict.cause,
+            may_be_running: self.verdict.may_be_running,
+            overdue_seconds: self.overdue_seconds,
+            deletion_timestamp: pod.deadline.to_string(),
+            deletion_grace_period_seconds: pod.grace_seconds.unwrap_or(0),
+            gpus: pod.gpus,
+            iris_task_id: &pod.iris_task_id,
+            iris_job: iris::job(&pod.iris_task_id).unwrap_or_default(),
+            phase: pod.phase.into(),
+            finalizers: pod.finalizers.names(),
+            owner_kind: pod.owner.as_ref().map_or("", |owner| &owner.kind),
+            owner_name: pod.owner.as_ref().map_or("", |owner| &owner.name),
+            priority_class: &pod.priority_class,
+            zone: self.node.as_ref().map_or("", |node| &node.zone),
+            node_state: self.verdict.node_state.map_or("", Into::into),
+        }
+    }
+
+    /// Such as `3d 4h`, `12m 5s`, `in 40s` or `invalid`.
+    pub fn overdue_text(&self) -> String {
+        let Some(seconds) = self.overdue_seconds else { return "invalid".into() };
+        let (sign, s) = (if seconds < 0 { "in " } else { "" }, seconds.unsigned_abs());
+        match s {
+            0..60 => format!("{sign}{s}s"),
+            60..3600 => format!("{sign}{}m {}s", s / 60, s % 60),
+            3600..86400 => format!("{sign}{}h {}m", s / 3600, s % 3600 / 60),
+            _ => format!("{sign}{}d {}h", s / 86400, s % 86400 / 3600),
+        }
+    }
+}
+
+impl Serialize for Item {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.fields().serialize(serializer)
+    }
+}

@@ -1,0 +1,39 @@
+//! Whether a pod's process could still be alive.
+
+use super::facts::{ContainerState, Evidence, NodeState, Phase, Pod};
+
+/// The rule that decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Liveness {
+    Unbound,
+    ContainerRunning,
+    ContainersTerminated,
+    KubeletReportedEnd,
+    NothingSaysItStopped,
+}
+
+impl Liveness {
+    pub fn may_be_running(self) -> bool {
+        matches!(self, Self::ContainerRunning | Self::NothingSaysItStopped)
+    }
+}
+
+/// The first that applies.
+pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
+    let containers = pod.containers;
+    let cannot_have_restarted_unseen =
+        containers.never_restart || pod.phase == Phase::Succeeded || evidence.node_state() == NodeState::Ready;
+    let kubelet_wrote_phase = (pod.has_status_reason || containers.any_nonzero_exit) && !pod.phase_set_by_controller;
+
+    if pod.node.is_none() {
+        Liveness::Unbound
+    } else if containers.any_running {
+        Liveness::ContainerRunning
+    } else if containers.regular == ContainerState::AllTerminated && cannot_have_restarted_unseen {
+        Liveness::ContainersTerminated
+    } else if pod.phase.is_terminal() && kubelet_wrote_phase {
+        Liveness::KubeletReportedEnd
+    } else {
+        Liveness::NothingSaysItStopped
+    }
+}

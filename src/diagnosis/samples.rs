@@ -1,0 +1,61 @@
+//! Generators for property tests.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use proptest::test_runner::RngSeed;
+
+use super::deadline::Deadline;
+use super::facts::*;
+
+pub fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+prop_compose! {
+    pub fn any_pod()(
+        flags in any::<[bool; 9]>(),
+        grace_seconds in select(vec![None, Some(0), Some(30), Some(-1)]),
+        finalizers in subsequence(vec![JOB_TRACKING, "orphan", "foregroundDeletion", "example.com/x"], 0..3),
+        phase in select(vec![Phase::Pending, Phase::Running, Phase::Succeeded, Phase::Failed, Phase::Unknown]),
+    ) -> Pod {
+        Pod {
+            node: flags[0].then(|| "n".into()),
+            deadline: if flags[1] { Deadline::At(jiff::Timestamp::UNIX_EPOCH) } else { Deadline::default() },
+            grace_seconds,
+            finalizers: Finalizers::new(finalizers.into_iter().map(Into::into).collect()),
+            phase,
+            has_status_reason: flags[2],
+            phase_set_by_controller: flags[3],
+            containers: Containers {
+                any_running: flags[4],
+                any_nonzero_exit: flags[5],
+                regular: if flags[6] { ContainerState::AllTerminated } else { ContainerState::NotAllTerminated },
+                never_restart: flags[7],
+            },
+            owning_job: flags[8].then(Owner::default),
+            ..Pod::default()
+        }
+    }
+}
+
+fn any_lookup() -> impl Strategy<Value = Lookup<()>> {
+    select(vec![Lookup::Found(()), Lookup::Found(()), Lookup::Missing, Lookup::Unknown])
+}
+
+prop_compose! {
+    pub fn any_evidence()(
+        (node, namespace, job) in (any_lookup(), any_lookup(), any_lookup()),
+        ready in select(vec![None, Some(Ready::True), Some(Ready::False), Some(Ready::Unknown)]),
+        unreachable_taint in prop::bool::weighted(0.2),
+        sandbox in any::<Option<bool>>(),
+    ) -> Evidence {
+        Evidence {
+            node: node.map(|()| Arc::new(Node { ready, unreachable_taint, ..Node::default() })),
+            namespace,
+            job,
+            latest_kill_failure: sandbox.map(|sandbox| KillFailure { second: 0, revision: 0, sandbox }),
+        }
+    }
+}

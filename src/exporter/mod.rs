@@ -1,0 +1,82 @@
+//! The `stuck-pod-exporter` program.
+
+mod metrics;
+mod page;
+mod runbook;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use axum::Router;
+use http::StatusCode;
+use serde::Serialize;
+
+use crate::cluster::snapshot::Snapshot;
+use crate::cluster::sources::Coverage;
+use crate::cluster::view::{SharedView, View};
+use crate::daemon::{CommaSeparated, DaemonFlags};
+use crate::diagnosis::item::Item;
+use crate::server::rendering;
+use crate::{flags, server};
+use metrics::{PodLabel, Scrape};
+
+/// Serves the pods that have outlived their deletion deadline, and why, to Prometheus.
+#[derive(Debug, clap::Parser)]
+#[command(name = "stuck-pod-exporter", version)]
+struct Flags {
+    /// How long after its deletion deadline a pod counts as stuck: 90s, 2m, 1h30m, or seconds
+    #[arg(long, env = "STUCK_POD_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
+    threshold: Duration,
+    /// Pod labels to copy to stuck_pod_info as label_<name>, comma-separated
+    #[arg(long, env = "STUCK_POD_POD_LABELS", value_name = "KEYS", value_parser = PodLabel::parse_all)]
+    pod_labels: Option<CommaSeparated<PodLabel>>,
+    /// Most pods to serve one by one; the totals count all
+    #[arg(long, env = "STUCK_POD_MAX_PODS", value_name = "COUNT", default_value_t = 10_000)]
+    max_pods: usize,
+    #[command(flatten)]
+    daemon: DaemonFlags,
+}
+
+/// Runs `stuck-pod-exporter` with the process's arguments, until SIGTERM or SIGINT.
+///
+/// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
+pub fn run_exporter() -> ExitCode {
+    let Flags { threshold, pod_labels, max_pods, daemon } = flags::parse();
+    daemon.run(async |tasks| {
+        let labels = pod_labels.unwrap_or_default();
+        let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
+        let (api, view) = (daemon.connect().await?, View::shared(threshold, max_pods));
+
+        let scrape = {
+            let (api, view) = (api.clone(), view.clone());
+            move || Scrape { snapshot: Snapshot::take(&view), contact: api.contact(), labels: labels.clone() }
+        };
+        let routes = Router::new()
+            .route("/metrics", server::metrics::route(daemon.cluster_name(), scrape))
+            .route("/api/v1/stuck-pods", json_route(view.clone()))
+            .route("/", page::route(view.clone(), daemon.cluster_name(), threshold));
+        scope.watch_pods_and_nodes(&api, &view, tasks);
+        scope.watch_evidence(&api, &view, tasks);
+        daemon.server.serve(routes, Router::new().route("/runbook", runbook::route()), &api, &view, tasks)
+    })
+}
+
+fn json_route(view: SharedView) -> axum::routing::MethodRouter {
+    #[derive(Serialize)]
+    struct Answer<'a> {
+        synced: bool,
+        omitted: usize,
+        items: &'a [Item],
+    }
+    rendering::route("application/json", move |out| {
+        let Snapshot { sources, items, omitted, .. } = Snapshot::take(&view);
+        if sources.coverage() == Coverage::None {
+            // No `items`, so that a script that ignores the status cannot read this as "nothing is stuck".
+            let (status, reason) = server::NO_VIEW_YET;
+            serde_json::to_writer(out, &serde_json::json!({"synced": false, "error": reason.trim()}))?;
+            return Ok(status);
+        }
+        serde_json::to_writer(out, &Answer { synced: sources.is_synced(), omitted, items: &items })?;
+        Ok(StatusCode::OK)
+    })
+}

@@ -1,0 +1,96 @@
+//! Flag parsing that all three programs share.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+
+use crate::text;
+
+pub(crate) const DEFAULT_THRESHOLD: &str = "2m";
+pub(crate) const DEFAULT_GPU_RESOURCES: &str = "nvidia.com/gpu,nvidia.com/mig-*,amd.com/gpu";
+
+/// Parses the command line, or exits with status 2 and one line that names the mistake.
+pub(crate) fn parse<T: clap::Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+            error.exit()
+        }
+        let rendered = error.to_string();
+        let lines = rendered.lines().map(str::trim).filter(|line| !line.is_empty());
+        let problem: Vec<&str> =
+            lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more")).collect();
+        eprintln!("{} (see --help)", text::printable(&problem.join(" ")));
+        std::process::exit(2)
+    })
+}
+
+/// Prints a fatal error as one line.
+pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {}", text::printable(&format!("{error:#}")));
+    ExitCode::FAILURE
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST: Duration = Duration::from_hours(24 * 365);
+    let text = text.trim();
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        // To humantime `2M` is two months, which would silence every alert of someone who meant minutes.
+        Err(_) if text.contains('M') => return Err("M is ambiguous: write minutes as m".into()),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    match parsed {
+        Some(duration) if duration <= LONGEST => Ok(duration),
+        Some(_) => Err("the longest duration is 365 days".into()),
+        None => Err("expected a duration such as 90s, 2m or 1h30m, or a number of seconds".into()),
+    }
+}
+
+/// The entries of a comma-separated list, without blanks or repeats.
+pub(crate) fn entries(text: &str) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    text.split(',').map(str::trim).filter(|entry| !entry.is_empty() && seen.insert(*entry)).map(Into::into).collect()
+}
+
+pub(crate) fn globs(text: &str) -> Result<GlobSet, String> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in entries(text) {
+        if pattern.contains(char::is_whitespace) {
+            return Err(format!("{pattern:?} holds a space: separate the entries with commas"));
+        }
+        set.add(Glob::new(&pattern).map_err(|error| error.to_string())?);
+    }
+    set.build().map_err(|error| error.to_string())
+}
+
+pub(crate) fn namespace(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    if crate::cluster::resource::is_object_name(name) && name.len() <= 63 && !name.contains('.') {
+        Ok(name.into())
+    } else {
+        Err(format!("{name:?} is not a namespace name: use lower-case letters, digits and '-', with no wildcard"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_type_them() {
+        for (text, seconds) in
+            [("90s", 90), ("2m", 120), ("1h30m", 5400), ("120", 120), (" 2m\n", 120), ("1h 30m", 5400), ("0", 0)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["", "-5", "soon", "2M", "NaN", "1e30", "400d"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn lists_drop_blanks_and_repeats() {
+        assert_eq!(entries(" a, b ,,a,"), ["a", "b"]);
+    }
+}

@@ -1,0 +1,13 @@
+//! Finds Kubernetes pods that have outlived their deletion deadline, and says why.
+//!
+//! The library holds the programs' entry points. The stable interface is their flags, routes, metrics and JSON.
+
+mod cluster;
+mod daemon;
+mod diagnosis;
+mod exporter;
+mod flags;
+mod server;
+mod text;
+
+pub use exporter::run_exporter;

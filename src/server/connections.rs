@@ -1,0 +1,98 @@
+//! Accepts connections. A newcomer is always let in: when the table is full, it displaces someone else.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::{Extension, Router};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+const MAX_CONNECTIONS: usize = 256;
+/// For a TLS handshake, for the head of a request, and for an idle connection.
+const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+/// After this a connection may finish its response, but not take longer than the same again.
+const LIFETIME: Duration = Duration::from_mins(2);
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// The address of the client, as an extension of each request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Peer(IpAddr);
+
+struct Connection {
+    peer: Peer,
+    /// It has sent a whole request.
+    asked: Arc<AtomicBool>,
+    task: JoinHandle<()>,
+}
+
+/// Never returns.
+pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
+    let mut open: Vec<Connection> = Vec::new();
+    loop {
+        let accepted = listener.accept().await;
+        open.retain(|connection| !connection.task.is_finished());
+        // An error here is usually the limit on open files, which making room also cures.
+        if open.len() >= MAX_CONNECTIONS || accepted.is_err() {
+            make_room(&mut open);
+        }
+        match accepted {
+            Ok((socket, address)) => {
+                let (peer, asked) = (Peer(address.ip()), Arc::default());
+                let task =
+                    tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer)), Arc::clone(&asked)));
+                open.push(Connection { peer, asked, task });
+                tokio::task::yield_now().await;
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
+        }
+    }
+}
+
+/// Closes a connection of the address that has the most: the oldest, and one that never asked for anything first.
+fn make_room(open: &mut Vec<Connection>) {
+    let mut counts: HashMap<Peer, usize> = HashMap::new();
+    open.iter().for_each(|connection| *counts.entry(connection.peer).or_default() += 1);
+    let rank = |c: &Connection| (std::cmp::Reverse(counts[&c.peer]), c.asked.load(Ordering::Relaxed));
+    if let Some(victim) = (0..open.len()).min_by_key(|&index| rank(&open[index])) {
+        open.remove(victim).task.abort();
+    }
+}
+
+async fn serve(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router, asked: Arc<AtomicBool>) {
+    // A socket that refuses this still works.
+    let _ = socket.set_nodelay(true);
+    match tls {
+        None => serve_http(socket, routes, asked).await,
+        Some(tls) => {
+            if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, tls.accept(socket)).await {
+                serve_http(stream, routes, asked).await;
+            }
+        }
+    }
+}
+
+/// A client's faults are its own, so they are not logged.
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, asked: Arc<AtomicBool>) {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|request| {
+        asked.store(true, Ordering::Relaxed);
+        routes.call(request)
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER_BYTES);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if timeout(LIFETIME, connection.as_mut()).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(LIFETIME, connection).await;
+    }
+}
