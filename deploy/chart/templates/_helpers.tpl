@@ -1,0 +1,79 @@
+{{/* Templates that take a "program" expect (dict "root" $ "program" "exporter") or "releaser". */}}
+
+{{- define "stuck.name" -}}
+{{- $base := printf "stuck-pod-%s" .program -}}
+{{- if eq .root.Release.Name .root.Chart.Name }}{{ $base }}{{ else }}{{ printf "%s-%s" (.root.Release.Name | trunc 44) $base }}{{ end -}}
+{{- end }}
+
+{{- define "stuck.labels" -}}
+app.kubernetes.io/name: stuck-pod-{{ .program }}
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+{{- end }}
+
+{{- define "stuck.metadata" -}}
+name: {{ include "stuck.name" . }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "stuck.labels" . | nindent 2 }}
+  {{- range $key, $value := .labels }}
+  {{ $key }}: {{ $value | quote }}
+  {{- end }}
+{{- end }}
+
+{{/* A JSON list of the programs that are deployed. */}}
+{{- define "stuck.programs" -}}
+{{ if .Values.releaser.enabled }}["exporter", "releaser"]{{ else }}["exporter"]{{ end }}
+{{- end }}
+
+{{/* Not empty if "switch" is true, or is auto on a cluster with the Prometheus operator. */}}
+{{- define "stuck.enabled" -}}
+{{- $switch := toString .switch -}}
+{{- if or (eq $switch "true") (and (eq $switch "auto") (.root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) }}yes{{ end -}}
+{{- end }}
+
+{{/* One of the chart's files, with its runbook links pointed at this release. */}}
+{{- define "stuck.file" -}}
+{{- $values := .root.Values -}}
+{{- $name := include "stuck.name" (dict "root" .root "program" "exporter") -}}
+{{- $own := printf "%s://%s.%s.svc:8080/runbook" (empty $values.tls.secretName | ternary "http" "https") $name .root.Release.Namespace -}}
+{{ .root.Files.Get .path | replace "http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook" ($values.runbookUrl | default $own) }}
+{{- end }}
+
+{{/* Grants "rules" in "namespace", or cluster-wide, to "subjects" or else to the program.
+     A rule is (list GROUP "RESOURCES OR PATHS" "VERBS" NAME...). */}}
+{{- define "stuck.grant" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+{{- $name := printf "%s:%s:%s" .root.Release.Namespace (include "stuck.name" .) .purpose -}}
+{{- $metadata := dict "name" $name "labels" (include "stuck.labels" . | fromYaml) -}}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- $account := dict "kind" "ServiceAccount" "name" (include "stuck.name" .) "namespace" .root.Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- range .rules }}
+  {{- if hasPrefix "/" (index . 1) }}
+  - nonResourceURLs: {{ splitList " " (index . 1) | toJson }}
+  {{- else }}
+  - apiGroups: [{{ index . 0 | quote }}]
+    resources: {{ splitList " " (index . 1) | toJson }}
+  {{- end }}
+    verbs: {{ splitList " " (index . 2) | toJson }}
+    {{- with slice . 3 }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $name }}
+subjects:
+  {{- toYaml (.subjects | default (list $account)) | nindent 2 }}
+{{- end }}

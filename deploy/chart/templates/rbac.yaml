@@ -1,0 +1,35 @@
+{{- $exporter := dict "root" $ "program" "exporter" }}
+{{- $releaser := dict "root" $ "program" "releaser" }}
+{{- $scopes := .Values.namespaces | default (list "") }}
+
+{{- range $scopes }}
+{{- $rules := list (list "" "pods events" "list watch") (list "batch" "jobs" "get") }}
+{{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $exporter) }}
+{{- end }}
+{{- if or (not .Values.namespaces) .Values.rbac.clusterEvidence }}
+{{- include "stuck.grant" (merge (dict "purpose" "evidence" "rules" (list (list "" "nodes namespaces" "list watch"))) $exporter) }}
+{{- end }}
+
+{{- if .Values.authFilter.enabled }}
+{{- if not .Values.tls.secretName }}{{ fail "authFilter.enabled needs tls.secretName, or tokens would travel in clear text" }}{{ end }}
+{{- $rules := list (list "authentication.k8s.io" "tokenreviews" "create") (list "authorization.k8s.io" "subjectaccessreviews" "create") }}
+{{- range include "stuck.programs" . | fromJsonArray }}
+{{- include "stuck.grant" (dict "root" $ "program" . "purpose" "auth" "rules" $rules) }}
+{{- end }}
+{{- with .Values.authFilter.readers }}
+{{- include "stuck.grant" (merge (dict "purpose" "reader" "subjects" . "rules" (list (list "" "/metrics" "get"))) $exporter) }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.releaser.enabled }}
+{{- include "stuck.grant" (merge (dict "purpose" "nodes" "rules" (list (list "" "nodes" "get list watch"))) $releaser) }}
+{{- $rules := list (list "" "pods" "list watch") }}
+{{- if .Values.releaser.apply }}
+{{- $rules = list (list "" "pods" "list watch delete") (list "" "pods/status" "patch") (list "" "events" "create") }}
+{{- $lease := list (list "coordination.k8s.io" "leases" "create") (list "coordination.k8s.io" "leases" "get update" (include "stuck.name" $releaser)) }}
+{{- include "stuck.grant" (merge (dict "purpose" "lease" "namespace" .Release.Namespace "rules" $lease) $releaser) }}
+{{- end }}
+{{- range $scopes }}
+{{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $releaser) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,84 @@
+image:
+  # No image is published. Build the Dockerfile, push it where your nodes can pull it, and name it here.
+  repository: stuck-pod-exporter
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# With 2, the replicas spread over nodes and get a disruption budget.
+replicas: 1
+
+# The exporter's flags; see docs/flags.md. Empty means the flag's default.
+threshold: 2m
+clusterName: ""
+# Naming namespaces replaces the ClusterRole with a Role in each.
+namespaces: []
+namespacesDenylist: []
+gpuResources: []
+podLabels: []
+maxPods: 10000
+logFormat: json
+
+rbac:
+  # With `namespaces`: also read nodes and namespaces, which takes a ClusterRole and makes causes more exact.
+  clusterEvidence: false
+
+tls:
+  # A kubernetes.io/tls Secret for <name>.<namespace>.svc, with ca.crt, as cert-manager writes it.
+  secretName: ""
+
+authFilter:
+  # Require a bearer token that may get /metrics. Needs tls.secretName.
+  enabled: false
+  # RBAC subjects that may read the metrics, the JSON and the page. kube-prometheus-stack's Prometheus already may.
+  readers: []
+
+# `auto` means: if the cluster has the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: auto
+  interval: 30s
+prometheusRule:
+  enabled: auto
+  # Values of the `cluster` label whose absence pages.
+  expectedClusters: []
+dashboard:
+  enabled: auto
+  labels:
+    grafana_dashboard: "1"
+# Put on the ServiceMonitor and the PrometheusRule. kube-prometheus-stack selects by its own release name.
+monitoringLabels:
+  release: kube-prometheus-stack
+# Where alerts and the dashboard link to. Empty means the exporter's /runbook, at its in-cluster address.
+runbookUrl: ""
+
+networkPolicy:
+  enabled: false
+  # The peers that may connect.
+  from:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/name: prometheus
+
+# From docs/performance.md. A CPU limit would only delay a relist.
+resources:
+  requests:
+    cpu: 10m
+    memory: 32Mi
+  limits:
+    memory: 128Mi
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+
+# Releases opted-in pods from unreachable nodes. Read docs/releaser.md first.
+releaser:
+  enabled: false
+  # Without this it only reports, and has no permission to change a pod.
+  apply: false
+  replicas: 1
+  delay: 60s
+  maxReleasesPerMinute: 10
+  maxUnreachablePercent: 20
+  unreachableNodesFloor: 3

@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Installs pinned programs under target/tools, without root. Usage: install-tools.sh demo|test|lint
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tools=$PWD/target/tools
+mkdir -p "$tools/bin"
+
+# conda_env DIRECTORY PACKAGE...
+conda_env() {
+  local prefix=$tools/$1 manager
+  shift
+  [ "$(cat "$prefix/.pinned" 2>/dev/null)" = "$*" ] && return
+  manager=$(command -v micromamba || command -v mamba || command -v conda) || {
+    echo "error: installing $* needs micromamba, mamba or conda" >&2
+    exit 1
+  }
+  echo "Installing $*"
+  rm -rf "$prefix"
+  "$manager" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null
+  echo "$*" >"$prefix/.pinned"
+}
+
+# provide PACKAGE PROGRAM...: links each program into bin, from KUBEBUILDER_ASSETS if it is there.
+provide() {
+  local package=$1 program
+  shift
+  for program in "$@"; do
+    if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$program" ]; then
+      ln -sf "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "$tools/bin/$program"
+    else
+      conda_env "${package%%=*}" "$package"
+      ln -sf "$tools/${package%%=*}/bin/$program" "$tools/bin/$program"
+    fi
+  done
+}
+
+control_plane() {
+  provide etcd=3.4.16 etcd
+  provide kubernetes-server=1.34.3 kube-apiserver
+  provide kubernetes-client=1.34.3 kubectl
+  provide prometheus=2.34.0 prometheus
+}
+
+# conda-forge has neither Prometheus 3 nor promtool, so they come from their Go module.
+prometheus_3() {
+  local module=github.com/prometheus/prometheus version=v0.316.0 build=$tools/prometheus-3
+  [ "$(cat "$build/.pinned" 2>/dev/null)" = $version ] && return
+  command -v go >/dev/null || provide go-nocgo=1.26 go
+  echo "Building Prometheus 3 and promtool; this takes a few minutes, once"
+  rm -rf "$build"
+  mkdir "$build"
+  (
+    cd "$build"
+    export CGO_ENABLED=0 GOFLAGS=-mod=mod
+    go mod init tools
+    go get "$module@$version"
+    go build -tags remove_all_sd -o . "$module/cmd/prometheus" "$module/cmd/promtool"
+  ) >"$build/log" 2>&1 || { tail "$build/log" >&2; exit 1; }
+  ln -sf "$build/prometheus" "$tools/bin/prometheus-3"
+  ln -sf "$build/promtool" "$tools/bin/promtool"
+  echo $version >"$build/.pinned"
+}
+
+javascript() {
+  command -v npm >/dev/null || provide nodejs=22 node npm
+  [ tests/js/node_modules/.package-lock.json -nt tests/js/package-lock.json ] ||
+    npm ci --prefix tests/js --ignore-scripts --no-audit --no-fund --loglevel error
+}
+
+PATH=$PATH:$tools/bin
+case "${1:-}" in
+  demo) control_plane ;;
+  test)
+    control_plane
+    provide kubernetes-server=1.34.3 kube-controller-manager
+    provide kubernetes-helm=4.2.0 helm
+    conda_env kubernetes-oldest kubernetes-server=1.25.3
+    ln -sf "$tools/kubernetes-oldest/bin/kube-apiserver" "$tools/bin/kube-apiserver-oldest"
+    prometheus_3
+    javascript
+    ;;
+  lint)
+    provide cargo-deny=0.19.0 cargo-deny
+    provide shellcheck shellcheck
+    javascript
+    ;;
+  *) echo "usage: $0 demo|test|lint" >&2; exit 2 ;;
+esac
