@@ -1,0 +1,116 @@
+//! The dashboard, checked without a Grafana server: see `tests/js`.
+
+use harness::objects::*;
+use harness::plane::Plane;
+use harness::process::{Output, command, repository, run};
+use harness::prometheus::Prometheus;
+use harness::proxy::Proxy;
+use harness::{cases, wait};
+use serde_json::{Value, json};
+
+use crate::{cluster, exporter, start_exporter};
+
+const TABLE: &str = "Stuck pods, most overdue first";
+
+fn script(name: &str, dashboard: &std::path::Path, arguments: &[&str]) -> Output {
+    run(command("node").arg(repository("tests/js").join(name)).arg(dashboard).args(arguments))
+}
+
+fn render(prometheus: &Prometheus, variables: &[&str]) -> Value {
+    let arguments = [&[prometheus.url.as_str()], variables].concat();
+    serde_json::from_str(&script("dashboard-render.js", &repository("dashboards/stuck-pods.json"), &arguments).ok())
+        .unwrap()
+}
+
+fn column(shown: &Value, name: &str) -> Value {
+    shown[TABLE]["rows"].as_array().unwrap().iter().map(|row| row[name].clone()).collect()
+}
+
+#[test]
+fn the_dashboard_fits_grafanas_schema_and_a_wrong_one_does_not() {
+    let dashboard = repository("dashboards/stuck-pods.json");
+    script("dashboard-schema.js", &dashboard, &[]).ok();
+    let wrong = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&wrong, std::fs::read_to_string(dashboard).unwrap().replace("color-background", "colour")).unwrap();
+    assert!(script("dashboard-schema.js", wrong.path(), &[]).failed().contains("colour"));
+}
+
+#[test]
+fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
+    let plane = Plane::start();
+    cases::strand_realistic(&plane);
+    plane.strand(Pod::new("overflowed").node("cpu-01").grace(9_999_999_999));
+    let mut proxy = Proxy::start(&plane);
+    let (first, second) = (exporter(&plane, &[]), start_exporter(&proxy.kubeconfig, &[]).ready());
+    let prometheus = Prometheus::start("prometheus", &[&first, &second]);
+    wait::equal(|| prometheus.query("stuck_pod_info").len(), 12);
+
+    let shown = render(&prometheus, &[]);
+    let columns = "Namespace,Pod,Node,Classification,Cause,May be running,Overdue,GPUs,Iris task ID,Phase,Finalizers,Priority class,Grace period";
+    assert_eq!(shown[TABLE]["columns"], json!(columns.split(',').collect::<Vec<_>>()));
+    assert_eq!(
+        column(&shown, "Pod"),
+        json!(["pretrain-70b-0", "tokenize-x7k2p", "finetune-1", "eval-7", "checkpoint-upload", "overflowed"])
+    );
+    let first_row = json!({
+        "Namespace": "training", "Pod": "pretrain-70b-0", "Node": "gpu-01", "Classification": "node_cleanup",
+        "Cause": "container_kill_failed", "May be running": "yes", "Overdue": "2 days, 2 hours", "GPUs": "8",
+        "Iris task ID": "/research/pretrain-70b/0:3", "Phase": "Running", "Finalizers": "", "Priority class": "production",
+        "Grace period": "30 s",
+    });
+    assert_eq!(shown[TABLE]["rows"][0], first_row);
+    assert_eq!([&column(&shown, "Classification")[5], &column(&shown, "Overdue")[5]], ["invalid_timestamp", "invalid"]);
+    assert_eq!([&shown["Can the exporter see?"], &shown["Stuck pods"], &shown["GPUs held"]], ["Current", "6", "14"]);
+    assert_eq!(shown["GPUs held by node"], json!({"gpu-01": "8", "gpu-02": "4", "gpu-03": "2"}));
+    assert_eq!(shown["History by classification"]["finalizer"], "2");
+    assert_eq!(shown["$node"], json!(["cpu-01", "gpu-01", "gpu-02", "gpu-03"]));
+    assert_eq!(
+        column(&render(&prometheus, &["node=cpu-01", "classification=terminal"]), "Pod"),
+        json!(["checkpoint-upload"])
+    );
+
+    proxy.refuse();
+    plane.force_delete(&Pod::new("eval-7").namespace("training").path());
+    wait::eventually(|| {
+        !prometheus.query("stuck_pod_unconfirmed_removal_gpus and on () stuck_pod_exporter_synced == 0").is_empty()
+    });
+    let shown = render(&prometheus, &[]);
+    assert!(
+        !column(&shown, "Pod").to_string().contains("eval-7"),
+        "a frozen replica's rows give way to a current one's"
+    );
+    let removal = &shown["Unconfirmed removals"]["rows"][0];
+    assert_eq!([&removal["Pod"], &removal["GPUs"], &removal["Iris task ID"]], ["eval-7", "2", "/evals/nightly/7:1"]);
+    assert_ne!(shown["Deletion lateness"]["median"], "NaN");
+}
+
+#[test]
+fn clusters_stay_apart_and_nothing_stuck_differs_from_no_data_and_from_blind() {
+    let plane = cluster();
+    let mut proxy = Proxy::start(&plane);
+    let east = exporter(&plane, &["--cluster-name", "east"]);
+    let west = start_exporter(&proxy.kubeconfig, &["--cluster-name", "west"]).ready();
+    let prometheus = Prometheus::start("prometheus-3", &[&east, &west]);
+    let tiles = |variables: &[&str]| {
+        let shown = render(&prometheus, variables);
+        ["Can the exporter see?", "Stuck pods", "GPUs held"].map(|title| shown[title].clone())
+    };
+    wait::equal(|| prometheus.query("stuck_pod_exporter_synced == 1").len(), 2);
+    assert_eq!(tiles(&[]), ["Current", "Nothing stuck", "0"]);
+    assert_eq!(tiles(&["cluster=north"]), ["No data"; 3]);
+
+    let pod = plane.strand(Pod::new("p").grace(9_999_999_999));
+    wait::equal(|| prometheus.query("stuck_pod_info").len(), 2);
+    let shown = render(&prometheus, &[]);
+    assert_eq!(
+        (&shown["$cluster"], column(&shown, "Overdue")),
+        (&json!(["east", "west"]), json!(["invalid", "invalid"]))
+    );
+    assert_eq!(column(&render(&prometheus, &["cluster=west"]), "Cluster"), json!(["west"]));
+
+    plane.force_delete(&pod.path());
+    wait::until(|| prometheus.query("stuck_pod_info"), Vec::is_empty);
+    proxy.refuse();
+    wait::equal(|| prometheus.query("stuck_pod_exporter_synced == 0").len(), 1);
+    assert_eq!(tiles(&[]), ["BLIND", "No data", "No data"]);
+}

@@ -1,0 +1,106 @@
+//! TLS, the auth filter, and clients that misbehave.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use harness::daemon::Daemon;
+use harness::http::{Client, Identity};
+use harness::load::{SERIAL, Template};
+use harness::objects::*;
+use harness::prometheus::Prometheus;
+use harness::proxy::Proxy;
+use harness::wait;
+use serde_json::json;
+
+use crate::{cluster, exporter, start_exporter};
+
+fn status(exporter: &Daemon, path: &str, token: &str) -> u16 {
+    Client::new(None).send("GET", &exporter.url(path), &[("authorization", &format!("Bearer {token}"))], &[]).status
+}
+
+#[test]
+fn prometheus_scrapes_over_tls_with_a_token_and_a_rotated_certificate_is_loaded() {
+    let plane = cluster();
+    plane.plant(Pod::new("p"), 600);
+    let token = plane.user("prometheus");
+    plane.grant("prometheus", None, json!([{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]));
+    let (old, new) = (Identity::generate(), Identity::generate());
+    let (certificate, key) = (plane.write_file("own.crt", old.certificate()), plane.write_file("own.key", old.key()));
+    let exporter =
+        start_exporter(&plane.kubeconfig, &["--tls-cert-file", &certificate, "--tls-key-file", &key, "--auth-filter"]);
+    let trusting = |identity| {
+        Client::new(Some(identity)).send("GET", &format!("https://{}/readyz", exporter.address), &[], &[]).status
+    };
+    wait::equal(|| trusting(&old), 200);
+    assert_eq!(exporter.get("/livez").status, 0, "plain HTTP is not served");
+
+    plane.write_file("own.crt", new.certificate());
+    wait::eventually(|| exporter.process.log().contains("keeping the old TLS certificate"));
+    assert_eq!(trusting(&old), 200, "half a rotation changes nothing");
+    plane.write_file("own.key", new.key());
+    wait::equal(|| (trusting(&old), trusting(&new)), (0, 200));
+
+    let job = json!({
+        "job_name": "secured", "honor_labels": true, "scheme": "https", "static_configs": [{"targets": [exporter.address]}],
+        "tls_config": {"ca_file": certificate}, "authorization": {"credentials": token},
+    });
+    let prometheus = Prometheus::start_with("prometheus-3", &[], json!({"scrape_configs": [job]}));
+    wait::equal(|| prometheus.query("stuck_pod_info{pod='p'}").len(), 1);
+}
+
+#[test]
+fn the_auth_filter_guards_each_route_caches_briefly_and_fails_closed() {
+    let plane = cluster();
+    let (scraper, stranger) = (plane.user("scraper"), plane.user("stranger"));
+    plane.grant("scraper", None, json!([{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]));
+    let mut proxy = Proxy::start(&plane);
+    let exporter = start_exporter(&proxy.kubeconfig, &["--auth-filter", "--log-level", "trace"]).ready();
+    for path in ["/metrics", "/api/v1/stuck-pods", "/"] {
+        assert_eq!(
+            [exporter.get(path).status, status(&exporter, path, "made-up-token"), status(&exporter, path, &stranger)],
+            [401, 401, 403]
+        );
+        assert_eq!(status(&exporter, path, &scraper), 200);
+    }
+
+    proxy.refuse();
+    assert_eq!(status(&exporter, "/metrics", &scraper), 200, "the decision is cached");
+    assert_eq!(status(&exporter, "/metrics", "another-made-up-token"), 503);
+    wait::equal_within(35, || status(&exporter, "/metrics", &scraper), 503);
+    assert_eq!(["/livez", "/readyz", "/runbook"].map(|path| exporter.get(path).status), [200; 3]);
+    let log = exporter.process.log();
+    assert!(
+        log.contains("cannot check tokens")
+            && [&scraper, &stranger, "made-up"].iter().all(|token| !log.contains(token))
+    );
+}
+
+#[test]
+fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
+    let plane = cluster();
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..3000, 100);
+    let exporter = exporter(&plane, &[]);
+    wait::equal(|| exporter.metrics().value("stuck_pods"), Some(3000.0));
+
+    let openings = [
+        "",
+        "GET /metrics HTTP/1.1\r\nhost",
+        "GET /metrics HTTP/1.1\r\nhost: x\r\n\r\n",
+        "GET / HTTP/1.1\r\nhost: x\r\n\r\n",
+    ];
+    let mut clients = Vec::new();
+    for opening in openings.repeat(2) {
+        for _ in 0..80 {
+            let mut client = TcpStream::connect(&exporter.address).unwrap();
+            let _ = client.write_all(opening.as_bytes());
+            clients.push(client);
+        }
+        assert_eq!(["/livez", "/readyz"].map(|path| exporter.get(path).status), [200, 200]);
+        let metrics = exporter.metrics();
+        assert_eq!(metrics.value("stuck_pod_info"), Some(3000.0));
+        assert!(metrics.value("process_open_fds").unwrap() < 300.0);
+    }
+    let mut idle = TcpStream::connect(&exporter.address).unwrap();
+    idle.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    idle.read_to_end(&mut Vec::new()).expect("a client that says nothing is disconnected");
+}

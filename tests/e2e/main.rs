@@ -1,0 +1,38 @@
+//! The real binaries against a real kube-apiserver and Prometheus. `make test` installs those and runs this.
+
+mod causes;
+mod dashboard;
+mod deployment;
+mod detection;
+mod endpoint;
+mod faults;
+mod input;
+mod model;
+mod permissions;
+mod removals;
+mod startup;
+mod wire;
+
+use std::path::Path;
+
+use harness::daemon::Daemon;
+use harness::plane::Plane;
+
+const EXPORTER: &str = env!("CARGO_BIN_EXE_stuck-pod-exporter");
+
+/// A control plane with the Ready node `node-1`.
+fn cluster() -> Plane {
+    let plane = Plane::start();
+    plane.node("node-1");
+    plane
+}
+
+/// An exporter for which a pod is stuck from its deadline on, unless `flags` has a threshold.
+fn start_exporter(kubeconfig: &Path, flags: &[&str]) -> Daemon {
+    let threshold: &[&str] = if flags.contains(&"--threshold") { &[] } else { &["--threshold", "0"] };
+    Daemon::start(EXPORTER, kubeconfig, &[threshold, flags].concat())
+}
+
+fn exporter(plane: &Plane, flags: &[&str]) -> Daemon {
+    start_exporter(&plane.kubeconfig, flags).ready()
+}

@@ -1,0 +1,120 @@
+//! Flags, configuration errors, and the time before the first view.
+
+use std::net::TcpListener;
+
+use harness::objects::Pod;
+use harness::process::{Process, Signal, command, free_port, run};
+use harness::proxy::{Fault, Proxy};
+use harness::{http, wait};
+
+use crate::{EXPORTER, cluster, start_exporter};
+
+/// A kubeconfig for a loopback port on which nothing listens.
+pub fn dead_kubeconfig(directory: &tempfile::TempDir, user: &str) -> String {
+    let text = format!(
+        "current-context: dead\nclusters: [{{name: c, cluster: {{server: 'http://127.0.0.1:{}'}}}}]\n\
+         users: [{{name: u, user: {user}}}]\ncontexts: [{{name: dead, context: {{cluster: c, user: u}}}}]\n",
+        free_port()
+    );
+    let path = directory.path().join(format!("kubeconfig-{}", user.len()));
+    std::fs::write(&path, text).unwrap();
+    path.to_str().unwrap().into()
+}
+
+#[test]
+fn a_bad_flag_kubeconfig_context_or_port_gives_one_clear_line() {
+    let directory = tempfile::tempdir().unwrap();
+    let good = dead_kubeconfig(&directory, "{}");
+    let malformed = dead_kubeconfig(&directory, "{token: [s3cret-token");
+    let plugin =
+        "{exec: {apiVersion: client.authentication.k8s.io/v1, command: sh, args: [-c, 'echo s3cret-token; exit 1']}}";
+    let failing_plugin = dead_kubeconfig(&directory, plugin);
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = taken.local_addr().unwrap().to_string();
+    for (kubeconfig, flags, expected) in [
+        (&*good, &["--threshold", "soon"][..], "expected a duration"),
+        (&good, &["--treshold", "2m"], "--threshold"),
+        (&good, &["--max-pods", "many"], "--max-pods"),
+        (&good, &["--namespaces", "ml-*"], "not a namespace name"),
+        (&good, &["--namespaces", "ml", "--namespaces-denylist", "m*"], "excludes all"),
+        (&good, &["--pod-labels", "a.b,a/b"], "would both become label_a_b"),
+        (&good, &["--listen-address", "127.0.0.1:99999"], "expected a host and port"),
+        (&good, &["--listen-address", &taken], "cannot listen on"),
+        (&good, &["--context", "prod"], "no context \"prod\""),
+        (&good, &["--tls-cert-file", &good], "--tls-key-file"),
+        (&good, &["--tls-cert-file", &good, "--tls-key-file", &good], "no PEM certificate"),
+        ("/no/such/file", &[], "cannot read kubeconfig /no/such/file"),
+        (&malformed, &[], "not a valid kubeconfig at line"),
+        (&failing_plugin, &[], "cannot get credentials"),
+    ] {
+        let mut exporter = command(EXPORTER);
+        let output =
+            run(exporter.env("STUCK_POD_LISTEN_ADDRESS", "127.0.0.1:0").args(["--kubeconfig", kubeconfig]).args(flags))
+                .failed();
+        assert!(
+            output.contains(expected) && output.lines().count() == 1 && !output.contains("s3cret"),
+            "{flags:?}: {output}"
+        );
+    }
+}
+
+#[test]
+fn an_unreachable_server_is_retried_and_never_looks_healthy() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut exporter = start_exporter(dead_kubeconfig(&directory, "{}").as_ref(), &[]);
+    let attempts = || exporter.metrics().sum("stuck_pod_exporter_api_requests_total", &[("resource", "pods")]);
+    wait::until(attempts, |attempts| *attempts >= Some(4.0));
+
+    let metrics = exporter.metrics();
+    assert_eq!((metrics.value("stuck_pods"), metrics.value("stuck_pod_exporter_source_up")), (None, Some(0.0)));
+    assert!(!exporter.synced());
+    assert_eq!(
+        ["/livez", "/readyz", "/api/v1/stuck-pods", "/"].map(|path| exporter.get(path).status),
+        [200, 503, 503, 200]
+    );
+    assert!(!exporter.get("/api/v1/stuck-pods").text().contains("items"));
+    assert_eq!(exporter.process.log().matches("cannot read pods").count(), 1);
+
+    exporter.process.signal(Signal::TERM);
+    assert!(exporter.process.exit_status().success());
+}
+
+#[test]
+fn flags_can_come_from_the_environment() {
+    let plane = cluster();
+    plane.plant(Pod::new("old"), 6000);
+    plane.plant(Pod::new("recent"), 600);
+    let address = format!("127.0.0.1:{}", free_port());
+    let variables = [
+        ("LISTEN_ADDRESS", &*address),
+        ("THRESHOLD", "1h30m"),
+        ("CLUSTER_NAME", "east"),
+        ("AUTH_FILTER", "false"),
+        ("NAMESPACES", ""),
+    ];
+    let variables = variables.map(|(name, value)| (format!("STUCK_POD_{name}"), value));
+    let _exporter = Process::start(command(EXPORTER).env("STUCK_POD_KUBECONFIG", &plane.kubeconfig).envs(variables));
+    let text =
+        wait::until(|| http::get(&format!("http://{address}/metrics")).text(), |text| text.contains("pod=\"old\""));
+    assert!(text.contains("cluster=\"east\"") && !text.contains("recent"));
+
+    let help = run(command(EXPORTER).arg("--help")).ok();
+    let flags = help.lines().filter(|line| line.trim_start().starts_with("--")).count();
+    assert_eq!(help.matches("STUCK_POD_").count(), flags, "every flag has a variable");
+}
+
+#[test]
+fn readiness_waits_until_each_source_has_synced_or_failed() {
+    let plane = cluster();
+    plane.plant(Pod::new("p"), 600);
+    let proxy = Proxy::start(&plane);
+    proxy.set(|request| if request.url.contains("/nodes") { Fault::Stall(0) } else { Fault::None });
+    let exporter = start_exporter(&proxy.kubeconfig, &[]);
+    wait::eventually(|| exporter.source_up("pods"));
+    assert_eq!((exporter.get("/readyz").status, exporter.pods().len(), exporter.synced()), (503, 0, false));
+
+    proxy.set(|request| if request.url.contains("/nodes") { Fault::Status(500, "x: y") } else { Fault::None });
+    proxy.cut();
+    let item = exporter.ready().item("p");
+    assert_eq!([&item["cause"], &item["node_state"]], ["containers_running", "unknown"]);
+}

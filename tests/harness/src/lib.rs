@@ -1,0 +1,16 @@
+//! A real control plane on loopback, for the tests, the demo and the benchmark.
+//!
+//! Every program starts with an empty environment, so nothing can fall back to an ambient cluster.
+//! Everything panics on failure.
+
+pub mod cases;
+pub mod daemon;
+pub mod http;
+pub mod load;
+pub mod metrics;
+pub mod objects;
+pub mod plane;
+pub mod process;
+pub mod prometheus;
+pub mod proxy;
+pub mod wait;

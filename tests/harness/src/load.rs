@@ -1,0 +1,75 @@
+//! Fills etcd with copies of one object, which is many times faster than the API.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use crate::objects::{Pod, node_path};
+use crate::plane::Plane;
+
+/// Stands for the serial number in a template. Copies put seven digits in its place, so every length stays right.
+pub const SERIAL: &str = "9876543";
+const NODE: &str = "node-1234567";
+
+pub fn node_name(number: usize) -> String {
+    format!("node-{number:07}")
+}
+
+/// An object's record as the API server wrote it, in protobuf.
+pub struct Template {
+    key: String,
+    record: Vec<u8>,
+    /// Where the serial number and the node's name stand in the record.
+    places: [Vec<usize>; 2],
+}
+
+impl Template {
+    fn take(plane: &Plane, key: String, uid: &str) -> Self {
+        let mut record = plane.etcd_get(&key);
+        plane.etcd_delete(&key);
+        let find = |record: &[u8], text: &str| -> Vec<usize> {
+            record
+                .windows(text.len())
+                .enumerate()
+                .filter(|(_, window)| *window == text.as_bytes())
+                .map(|(at, _)| at)
+                .collect()
+        };
+        for at in find(&record, uid) {
+            record[at..][..SERIAL.len()].copy_from_slice(SERIAL.as_bytes());
+        }
+        Self { key, places: [find(&record, SERIAL), find(&record, NODE)], record }
+    }
+
+    /// The pod's name must hold [`SERIAL`]. A terminating one is past its deadline within a second.
+    pub fn pod(plane: &Plane, pod: Pod, terminating: bool) -> Self {
+        let pod = if terminating { plane.strand(pod.node(NODE)) } else { plane.create(pod.node(NODE)) };
+        Self::take(plane, pod.etcd_key(), pod.uid())
+    }
+
+    pub fn node(plane: &Plane, status: Value) -> Self {
+        let name = format!("node-{SERIAL}");
+        plane.node(&name);
+        let node = plane.patch(&format!("{}/status", node_path(&name)), json!({"status": status}));
+        Self::take(plane, format!("/registry/minions/{name}"), node["metadata"]["uid"].as_str().unwrap())
+    }
+
+    /// Writes one copy for each number, spread over `nodes` nodes. Writing a copy again is an update.
+    pub fn write(&self, plane: &Plane, numbers: Range<usize>, nodes: usize) {
+        for batch in numbers.collect::<Vec<_>>().chunks(100) {
+            plane.etcd_put(&batch.iter().map(|&number| self.copy(number, nodes)).collect::<Vec<_>>());
+        }
+    }
+
+    pub fn key(&self, number: usize) -> String {
+        self.key.replace(SERIAL, &format!("{number:07}"))
+    }
+
+    fn copy(&self, number: usize, nodes: usize) -> (String, Vec<u8>) {
+        let mut record = self.record.clone();
+        for (places, text) in self.places.iter().zip([format!("{number:07}"), node_name(number % nodes)]) {
+            places.iter().for_each(|&at| record[at..][..text.len()].copy_from_slice(text.as_bytes()));
+        }
+        (self.key(number), record)
+    }
+}

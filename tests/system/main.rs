@@ -1,0 +1,6 @@
+//! Tests that need programs from the system's packages: Alertmanager and Chromium. `make test-system` runs them.
+
+mod alerting;
+mod status_page;
+
+const EXPORTER: &str = env!("CARGO_BIN_EXE_stuck-pod-exporter");
