@@ -6,8 +6,8 @@ metadata:
   name: stuck-pod-exporter
   namespace: "stuck-pod-exporter"
   labels:
-    app.kubernetes.io/name: stuck-pod-exporter
     app.kubernetes.io/instance: "stuck-pod-exporter"
+    app.kubernetes.io/name: "stuck-pod-exporter"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -74,8 +74,8 @@ metadata:
   name: stuck-pod-exporter
   namespace: "stuck-pod-exporter"
   labels:
-    app.kubernetes.io/name: stuck-pod-exporter
     app.kubernetes.io/instance: "stuck-pod-exporter"
+    app.kubernetes.io/name: "stuck-pod-exporter"
 spec:
   selector:
     app.kubernetes.io/name: stuck-pod-exporter
@@ -91,8 +91,8 @@ metadata:
   name: stuck-pod-exporter
   namespace: "stuck-pod-exporter"
   labels:
-    app.kubernetes.io/name: stuck-pod-exporter
     app.kubernetes.io/instance: "stuck-pod-exporter"
+    app.kubernetes.io/name: "stuck-pod-exporter"
 spec:
   replicas: 1
   selector:
@@ -134,7 +134,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 128Mi
+              memory: 256Mi
             requests:
               cpu: 10m
               memory: 32Mi

@@ -67,7 +67,7 @@ fn namespaces(text: &str) -> Result<Vec<String>, String> {
 impl DaemonFlags {
     pub async fn connect(&self) -> anyhow::Result<Api> {
         let context = self.context.as_deref().filter(|name| !name.is_empty());
-        Api::new(Connection::load(self.kubeconfig.as_deref(), context).await?.config)
+        Api::new(Connection::load(self.kubeconfig.as_deref(), context).await?.config).await
     }
 
     pub fn cluster_name(&self) -> Option<String> {

@@ -7,7 +7,12 @@ mod daemon;
 mod diagnosis;
 mod exporter;
 mod flags;
+mod plugin;
+mod recovery;
+mod report;
 mod server;
 mod text;
 
 pub use exporter::run_exporter;
+pub use plugin::run_plugin;
+pub use recovery::releaser::run_releaser;

@@ -11,6 +11,7 @@ replicas: 1
 
 # The exporter's flags; see docs/flags.md. Empty means the flag's default.
 threshold: 2m
+# Releases that report to one Prometheus each need their own.
 clusterName: ""
 # Naming namespaces replaces the ClusterRole with a Role in each.
 namespaces: []
@@ -46,9 +47,9 @@ dashboard:
   enabled: auto
   labels:
     grafana_dashboard: "1"
-# Put on the ServiceMonitor and the PrometheusRule. kube-prometheus-stack selects by its own release name.
-monitoringLabels:
-  release: kube-prometheus-stack
+# Put on the ServiceMonitor and the PrometheusRule. Empty means the labels by which the cluster's Prometheus selects
+# them or, where Helm cannot look (helm template, Argo CD), `release: kube-prometheus-stack`.
+monitoringLabels: {}
 # Where alerts and the dashboard link to. Empty means the exporter's /runbook, at its in-cluster address.
 runbookUrl: ""
 
@@ -67,7 +68,7 @@ resources:
     cpu: 10m
     memory: 32Mi
   limits:
-    memory: 128Mi
+    memory: 256Mi
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

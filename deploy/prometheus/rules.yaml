@@ -10,11 +10,17 @@ groups:
       #   expr: vector(1)
       #   labels: {cluster: east}
 
+      # A cluster without a name is forgotten once only named ones report, as after --cluster-name is first set.
       - record: stuck:known_cluster
-        expr: group by (cluster) (max_over_time(stuck_pod_exporter_synced[1d]))
+        expr: |
+          group by (cluster) (max_over_time(stuck_pod_exporter_synced[1d]))
+          unless on (cluster) (absent(stuck_pod_exporter_synced{cluster=""}) and on () last_over_time(stuck_pod_exporter_synced{cluster!=""}[1d]))
 
       - record: stuck:sighted
         expr: max by (cluster) (stuck_pod_exporter_synced == 1)
+
+      - record: stuck:blind
+        expr: stuck:known_cluster unless on (cluster) stuck:sighted
 
       - record: stuck:namespace_sighted
         expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_synced == 1)
@@ -53,15 +59,16 @@ groups:
               unless on (cluster, namespace) stuck:namespace_sighted
           )
 
-      # A node stays down while its state is unknown.
+      # An unknown state counts, so that an outage is one page also where nodes cannot be read.
       - record: stuck:down_node
-        expr: |
-          group by (cluster, node) (stuck:pod{node_state=~"unreachable|not_ready|missing"})
-          or
-          (stuck:down_node and on (cluster, node) stuck:pod{node_state="unknown"})
+        expr: group by (cluster, node) (stuck:pod{node_state!="ready"} and on (cluster, uid) stuck:gpu)
 
+      # Nodes that went down together, for as long as each stays down. One that fails later pages by itself.
       - record: stuck:outage_node
-        expr: stuck:down_node and on (cluster) count by (cluster) (stuck:down_node) >= 5
+        expr: |
+          (stuck:down_node and on (cluster) count by (cluster) (stuck:down_node unless stuck:down_node offset 15m) >= 5)
+          or
+          (stuck:down_node and last_over_time(stuck:outage_node[1h]))
 
       - record: stuck:other_pod
         expr: stuck:pod unless on (cluster, uid) stuck:gpu unless on (cluster, node) stuck:outage_node
@@ -91,7 +98,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $value }} nodes that hold stuck pods are unreachable, not ready or gone."
+          summary: "{{ $value }} nodes that hold stuck GPU pods are not known to be Ready."
           description: Look for a shared zone, rack or network fault. Do not force-delete in bulk.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodnodeoutage
 
@@ -132,7 +139,7 @@ groups:
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#invalid_timestamp
 
       - alert: StuckPodUnconfirmedGpuRemoval
-        expr: sum by (cluster, node) (max by (cluster, node, uid) (stuck_pod_unconfirmed_removal_gpus > 0))
+        expr: sum by (cluster, node) (max by (cluster, node, uid) (last_over_time(stuck_pod_unconfirmed_removal_gpus[5m]) > 0))
         labels:
           severity: warning
         annotations:
@@ -140,9 +147,13 @@ groups:
           description: It left the API while it may have been running. Look for its process on the node.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
-      # One page for blind, crash-looping and vanished, since an exporter can move between them.
+      # One page for blind, crash-looping and vanished, since an exporter can move between them. It ends after
+      # 10 minutes of sight, so that a crash loop that syncs briefly does not page on each round.
       - alert: StuckPodExporterBlind
-        expr: stuck:known_cluster unless on (cluster) stuck:sighted
+        expr: |
+          stuck:blind
+          or
+          (last_over_time(stuck:blind[10m]) and on (cluster) ALERTS{alertname="StuckPodExporterBlind", alertstate="firing"})
         for: 5m
         labels:
           severity: critical
@@ -191,6 +202,16 @@ groups:
           summary: stuck-pod-exporter cannot read {{ $labels.resource }}.
           description: Its log and its status page say why.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexportersourceunreadable
+
+      - alert: StuckPodExporterNamespaceMissing
+        expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_missing)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: stuck-pod-exporter watches namespace {{ $labels.namespace }}, which does not exist.
+          description: Check --namespaces for a typo.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporternamespacemissing
 
       - alert: StuckPodExporterOmittedPods
         expr: max by (cluster) (stuck_pod_exporter_omitted_pods) > 0

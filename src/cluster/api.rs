@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Method, Request, Response};
@@ -54,7 +54,7 @@ struct Shared {
 }
 
 impl Api {
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+    pub async fn new(mut config: kube::Config) -> anyhow::Result<Self> {
         // Callers retry, with the delay that the server asks for, after they have marked their view as stale.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_PATIENCE);
@@ -65,7 +65,7 @@ impl Api {
             config.auth_info.token = None;
             bearer(path)?;
         }
-        let client = kube::Client::try_from(config.clone()).map_err(|error| anyhow!(ApiError::from(error)));
+        let client = build_client(config.clone()).await;
         let client = Mutex::new((client.context("cannot set up the Kubernetes client")?, Instant::now()));
         Ok(Self(Arc::new(Shared {
             config,
@@ -92,8 +92,18 @@ impl Api {
         }
     }
 
+    /// Sends one object as JSON, and returns the answer.
+    pub async fn write(&self, resource: Resource, method: Method, url: &str, object: &Value) -> Result<Value> {
+        self.call(resource, method, url, Some((JSON, object))).await
+    }
+
+    /// `kind` is `json`, `merge` or `strategic-merge`.
+    pub async fn patch(&self, resource: Resource, url: &str, kind: &str, patch: &Value) -> Result<Value> {
+        self.call(resource, Method::PATCH, url, Some((&format!("application/{kind}-patch+json"), patch))).await
+    }
+
     /// Exchanges JSON. A body comes with its content type.
-    pub async fn call<T: Field>(
+    async fn call<T: Field>(
         &self,
         resource: Resource,
         method: Method,
@@ -148,9 +158,7 @@ impl Api {
             }
             *built = Instant::now();
         }
-        let config = self.0.config.clone();
-        let build = tokio::task::spawn_blocking(|| kube::Client::try_from(config).ok());
-        if let Ok(Ok(Some(client))) = tokio::time::timeout(CONNECT_PATIENCE, build).await {
+        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, build_client(self.0.config.clone())).await {
             self.0.client.lock().0 = client;
         }
     }
@@ -206,6 +214,12 @@ impl Stream {
         self.decoder.push(chunk?.data_ref().map_or(&[], |data| data), sink)?;
         Ok(true)
     }
+}
+
+/// Off the runtime's thread, since it runs the credential plugin, which can wait for a login.
+async fn build_client(config: kube::Config) -> Result<kube::Client> {
+    let built = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from)).await;
+    built.map_err(|error| ApiError::Transport(error.to_string()))?
 }
 
 async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {

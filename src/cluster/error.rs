@@ -69,6 +69,12 @@ impl From<kube::Error> for ApiError {
             matches!(error, kube::Error::Auth(_)) || chain().any(|e| e.is::<kube::client::AuthError>());
         Self::Transport(if about_credentials {
             "cannot get credentials: run the kubeconfig's credential plugin by hand, or check its token".into()
+        } else if matches!(
+            error,
+            kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }
+        ) {
+            // And these quote the proxy's URL, with its password.
+            "the proxy's scheme is not http, https or socks5".into()
         } else {
             root
         })

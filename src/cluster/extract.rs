@@ -45,7 +45,7 @@ impl Extractor {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),
             resource_version: metadata.resource_version.clone(),
-            node: Some(spec.node.clone()).filter(|name| !name.is_empty()),
+            node: Some(bounded(&spec.node)).filter(|name| !name.is_empty()),
             deadline,
             grace_seconds: metadata.grace_seconds,
             finalizers: Finalizers::new(metadata.finalizers.clone()),
@@ -97,6 +97,18 @@ pub(crate) fn iris_task_id(pod: &model::Pod) -> &str {
     let task = pod.spec.containers.iter().find(|container| container.name == iris::CONTAINER);
     let entry = task.and_then(|task| task.env.iter().rfind(|entry| entry.name == iris::VARIABLE));
     entry.filter(|entry| entry.value_from.is_none()).map_or("", |entry| &entry.value)
+}
+
+/// A message about `pod` without the pod's environment values and annotations, which events and admission errors quote.
+pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
+    /// Shorter values are ordinary words and numbers.
+    const SHORTEST: usize = 8;
+    let variables = pod.spec.containers.iter().chain(&pod.spec.init_containers).flat_map(|container| &container.env);
+    let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
+    let mut secrets: Vec<&String> =
+        values.chain(pod.metadata.annotations.values()).filter(|value| value.len() >= SHORTEST).collect();
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    secrets.into_iter().fold(message.into(), |message, secret| message.replace(secret, "[redacted]"))
 }
 
 /// The controller among `owners`, or else the first.

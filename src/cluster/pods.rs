@@ -18,6 +18,8 @@ pub(super) struct Tracked {
     pub boot_id: Option<String>,
     /// The log has said that it is stuck.
     pub announced: bool,
+    /// A later delete has cut its grace period.
+    shortened: bool,
 }
 
 #[derive(Debug)]
@@ -38,13 +40,20 @@ impl Pods {
     pub fn update(&mut self, mut pod: Pod, now: Timestamp) {
         let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
             let (uid, promised) = (pod.uid.clone(), pod.deadline.clone());
-            self.by_uid.insert(uid, Tracked { pod: pod.into(), promised, boot_id: None, announced: false });
+            self.by_uid
+                .insert(uid, Tracked { pod: pod.into(), promised, boot_id: None, announced: false, shortened: false });
             return;
         };
+        tracked.shortened |= pod.grace_seconds < tracked.pod.grace_seconds;
         // A force delete moves the timestamp to now, which must not make a stuck pod look healthy.
         let was_stuck = tracked.pod.deadline.is_stuck(now, self.threshold);
         if was_stuck {
             pod.deadline = tracked.pod.deadline.clone();
+        } else if let (Deadline::At(old), Deadline::At(new)) = (&tracked.pod.deadline, &pod.deadline)
+            && tracked.shortened
+        {
+            // Older servers move it back to the first delete, which would make a long, healthy shutdown look stuck.
+            pod.deadline = Deadline::At(Timestamp::from_second(now.as_second()).unwrap_or(now).min(*old).max(*new));
         }
         if was_stuck || pod.node_lock_holds() {
             tracked.promised = pod.deadline.clone();

@@ -55,6 +55,8 @@ impl Source {
 pub(crate) struct Sources {
     sources: Vec<Source>,
     pub undecodable_objects: u64,
+    /// Those of `--namespaces` that do not exist. A typo there would otherwise read as nothing stuck.
+    pub missing_namespaces: Vec<String>,
 }
 
 impl Sources {
@@ -107,6 +109,15 @@ impl Sources {
         if source.should_log("undecodable") {
             tracing::warn!("skipped one of the {} that did not decode: {error}", source.collection);
         }
+    }
+
+    pub(super) fn note_missing_namespaces(&mut self, is_missing: impl Fn(&str) -> bool) {
+        let named = self.of(Resource::PODS).filter_map(|source| source.collection.namespace.clone());
+        let missing: Vec<String> = named.filter(|name| is_missing(name)).collect();
+        for name in missing.iter().filter(|name| !self.missing_namespaces.contains(name)) {
+            tracing::warn!("namespace {name:?} does not exist; check --namespaces");
+        }
+        self.missing_namespaces = missing;
     }
 
     pub fn all(&self) -> &[Source] {

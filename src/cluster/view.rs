@@ -13,10 +13,11 @@ use super::kill_failures::KillFailures;
 use super::pods::{Pods, Tracked};
 use super::resource::Resource;
 use super::sources::{Coverage, Sources};
-use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, Pod};
+use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod};
 use crate::diagnosis::item::Item;
 
 const REMOVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+const MAX_REMOVALS: usize = 2000;
 const LATENESS_BUCKETS: [f64; 12] = [0., 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600., 86400.];
 
 pub(crate) type SharedView = Arc<Mutex<View>>;
@@ -85,6 +86,12 @@ impl View {
         pod.node.as_ref().map_or(Lookup::Unknown, |name| self.nodes.get(name, self.sources.is_up(Resource::NODES)))
     }
 
+    /// How many nodes are unreachable, and how many there are.
+    pub fn unreachable_nodes(&self) -> (usize, usize) {
+        let known = self.nodes.entries.values().filter_map(Lookup::found);
+        (known.filter(|node| node.state() == NodeState::Unreachable).count(), self.nodes.entries.len())
+    }
+
     pub(super) fn evidence(&self, pod: &Pod) -> Evidence {
         Evidence {
             node: self.node_of(pod),
@@ -134,7 +141,7 @@ impl View {
         if let Some(item) = self.log_departure(&tracked, now).filter(|item| item.verdict.may_be_running) {
             let boot_id = tracked.boot_id.or_else(|| boot_id(&self.node_of(&item.pod)));
             self.removals.push_back(Removal { item, at: now, boot_id });
-            if self.removals.len() > self.max_pods {
+            if self.removals.len() > self.max_pods.min(MAX_REMOVALS) {
                 let without_gpus = self.removals.iter().position(|removal| removal.item.pod.gpus == 0);
                 self.removals.remove(without_gpus.unwrap_or(0));
             }
@@ -166,6 +173,8 @@ impl View {
             removal.boot_id = boot_id(&self.node_of(&removal.item.pod));
         }
         self.removals = removals;
+        let (namespaces, current) = (&self.namespaces, self.sources.is_up(Resource::NAMESPACES));
+        self.sources.note_missing_namespaces(|name| namespaces.get(name, current).is_missing());
         if self.sources.coverage() != Coverage::None {
             for pod in self.pods.newly_stuck(now) {
                 log("pod is stuck", &self.item(&pod, now));

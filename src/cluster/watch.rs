@@ -40,9 +40,12 @@ enum State {
     ListFromCache,
     /// When the cache is behind the last version seen, too slow, or absent.
     ListInPages,
-    WatchAfterList,
-    Resume,
+    /// The view counts as current once the watch has lasted this long.
+    Watch(Duration),
 }
+
+/// What went wrong, and where to go on after the back-off.
+type Failure = (ApiError, State);
 
 pub(super) struct Watcher<S> {
     api: Api,
@@ -82,15 +85,14 @@ impl<S: Store> Watcher<S> {
         loop {
             let attempt = match state {
                 State::ListFromCache | State::ListInPages => self.list(state).await,
-                State::WatchAfterList => self.watch(Duration::ZERO).await,
-                State::Resume => self.resume().await,
+                State::Watch(settle) => self.watch(settle).await,
             };
             state = match attempt {
                 Ok(next) => next,
-                Err(error) => {
+                Err((error, next)) => {
                     self.view.lock().sources.failed(self.source, &error);
                     tokio::time::sleep(self.backoff.next().unwrap_or_default() + error.retry_after()).await;
-                    self.after_failure(state, &error)
+                    next
                 }
             };
         }
@@ -105,20 +107,23 @@ impl<S: Store> Watcher<S> {
         if self.is_cached() { State::ListFromCache } else { State::ListInPages }
     }
 
-    fn after_failure(&self, state: State, error: &ApiError) -> State {
-        let watching = matches!(state, State::WatchAfterList | State::Resume);
-        match (error, error.code()) {
-            // A frame that cannot be read would come again if the watch were resumed.
-            (ApiError::Decode(_), _) | (_, Some(410 | 504)) if watching => self.relist(),
-            _ if watching => State::Resume,
-            // If pages expired or the whole list was too much for the server, the other way may work.
+    fn after_list_failure(&self, state: State, error: ApiError) -> Failure {
+        // If pages expired, or the whole list was too much for the server, the other way may work.
+        let next = match (&error, error.code()) {
             (_, Some(410)) if state == State::ListInPages => self.relist(),
             (ApiError::Silent(_) | ApiError::Decode(_), _) | (_, Some(410 | 504)) => State::ListInPages,
             _ => state,
-        }
+        };
+        (error, next)
     }
 
-    async fn list(&mut self, state: State) -> Result<State, ApiError> {
+    fn after_watch_failure(&self, error: ApiError) -> Failure {
+        // A frame that cannot be read would come again if the watch were resumed.
+        let lost_its_place = matches!(error, ApiError::Decode(_)) || matches!(error.code(), Some(410 | 504));
+        (error, if lost_its_place { self.relist() } else { State::Watch(SETTLE) })
+    }
+
+    async fn list(&mut self, state: State) -> Result<State, Failure> {
         let freshness = if state == State::ListFromCache {
             Freshness::NotOlderThan(&self.version)
         } else {
@@ -132,39 +137,34 @@ impl<S: Store> Watcher<S> {
                 self.view.lock().sources.undecodable(self.source, &error);
             }
         });
-        self.version = version.await?;
+        self.version = version.await.map_err(|error| self.after_list_failure(state, error))?;
         self.store.commit_list(all_named);
         self.view.lock().sources.listed(self.source);
-        Ok(State::WatchAfterList)
+        Ok(State::Watch(Duration::ZERO))
     }
 
-    /// Reads the store's current version before it watches again. That proves that the server still reaches etcd,
-    /// and shows a restore from backup, after which a watch from a later version would stay silent for good.
-    async fn resume(&mut self) -> Result<State, ApiError> {
+    /// Reads etcd's current version first. That proves that the server is more than a frozen cache, and shows a restore
+    /// from backup, after which a watch from a later version would stay silent for good.
+    async fn watch(&mut self, settle: Duration) -> Result<State, Failure> {
         let namespace = self.collection.namespace.as_deref().unwrap_or("default");
         let nothing = self.collection.resource.within(Some(namespace)).with_field("metadata.name", PROBE_NAME);
-        let current = list(&self.api, &nothing, Freshness::Latest(1), Encoding::Protobuf, |_| {}).await?;
+        let current = list(&self.api, &nothing, Freshness::Latest(1), Encoding::Protobuf, |_| {}).await;
+        let current = current.map_err(|error| (error, State::Watch(SETTLE)))?;
         if is_older(&current, &self.version) {
             let error = ApiError::Transport("the server's data is older than the view, as after a restore".into());
-            self.view.lock().sources.failed(self.source, &error);
-            return Ok(State::ListInPages);
+            return Err((error, State::ListInPages));
         }
+
         let started = Instant::now();
-        let next = self.watch(SETTLE).await?;
+        let outcome = self.follow(settle).await;
+        self.api.account(self.collection.resource, outcome).await.map_err(|error| self.after_watch_failure(error))?;
         // Without a cache there are no bookmarks, and etcd would replay ever more history. A watch that ran its full
         // time has delivered everything from before it began.
-        if !self.is_cached()
-            && started.elapsed().as_secs() >= *WATCH_SECONDS.start()
-            && is_older(&self.version, &current)
-        {
+        let ran_in_full = started.elapsed().as_secs() >= *WATCH_SECONDS.start();
+        if !self.is_cached() && ran_in_full && is_older(&self.version, &current) {
             self.version = current;
         }
-        Ok(next)
-    }
-
-    async fn watch(&mut self, settle: Duration) -> Result<State, ApiError> {
-        let outcome = self.follow(settle).await;
-        self.api.account(self.collection.resource, outcome).await.map(|()| State::Resume)
+        Ok(State::Watch(SETTLE))
     }
 
     async fn follow(&mut self, settle: Duration) -> Result<(), ApiError> {

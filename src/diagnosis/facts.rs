@@ -6,6 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use super::deadline::Deadline;
 
+pub(crate) const KUEUE_FINALIZER: &str = "kueue.x-k8s.io/managed";
 pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// A pod that has a deletion timestamp.

@@ -17,7 +17,7 @@ pub(crate) struct Item {
     pub verdict: Verdict,
     /// `None` for an invalid timestamp.
     pub overdue_seconds: Option<i64>,
-    node: Option<Arc<Node>>,
+    pub node: Option<Arc<Node>>,
 }
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.

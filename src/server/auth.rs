@@ -147,7 +147,7 @@ impl Filter {
 
     async fn ask(&self, resource: Resource, spec: Value) -> Result<Value, ApiError> {
         let (url, review) = (resource.within(None).path(), json!({"spec": spec}));
-        let answer: Value = self.api.call(resource, Method::POST, &url, Some(("application/json", &review))).await?;
+        let answer = self.api.write(resource, Method::POST, &url, &review).await?;
         Ok(answer["status"].clone())
     }
 

@@ -2,13 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -30,8 +27,6 @@ pub(super) struct Peer(IpAddr);
 
 struct Connection {
     peer: Peer,
-    /// It has sent a whole request.
-    asked: Arc<AtomicBool>,
     task: JoinHandle<()>,
 }
 
@@ -47,10 +42,9 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
         }
         match accepted {
             Ok((socket, address)) => {
-                let (peer, asked) = (Peer(address.ip()), Arc::default());
-                let task =
-                    tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer)), Arc::clone(&asked)));
-                open.push(Connection { peer, asked, task });
+                let peer = Peer(address.ip());
+                let task = tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer))));
+                open.push(Connection { peer, task });
                 tokio::task::yield_now().await;
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -58,36 +52,31 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
     }
 }
 
-/// Closes a connection of the address that has the most: the oldest, and one that never asked for anything first.
+/// Closes the oldest connection of the address that has the most.
 fn make_room(open: &mut Vec<Connection>) {
     let mut counts: HashMap<Peer, usize> = HashMap::new();
     open.iter().for_each(|connection| *counts.entry(connection.peer).or_default() += 1);
-    let rank = |c: &Connection| (std::cmp::Reverse(counts[&c.peer]), c.asked.load(Ordering::Relaxed));
-    if let Some(victim) = (0..open.len()).min_by_key(|&index| rank(&open[index])) {
+    if let Some(victim) = (0..open.len()).min_by_key(|&index| std::cmp::Reverse(counts[&open[index].peer])) {
         open.remove(victim).task.abort();
     }
 }
 
-async fn serve(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router, asked: Arc<AtomicBool>) {
+async fn serve(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) {
     // A socket that refuses this still works.
     let _ = socket.set_nodelay(true);
     match tls {
-        None => serve_http(socket, routes, asked).await,
+        None => serve_http(socket, routes).await,
         Some(tls) => {
             if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, tls.accept(socket)).await {
-                serve_http(stream, routes, asked).await;
+                serve_http(stream, routes).await;
             }
         }
     }
 }
 
 /// A client's faults are its own, so they are not logged.
-async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router, asked: Arc<AtomicBool>) {
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(|request| {
-        asked.store(true, Ordering::Relaxed);
-        routes.call(request)
-    });
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
+    let service = TowerToHyperService::new(routes);
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER_BYTES);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));

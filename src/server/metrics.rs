@@ -99,6 +99,9 @@ impl Families<'_> {
         });
         self.gauges(&name("namespace_synced"), "1 while the view of one of --namespaces is current.", namespaces)?;
 
+        let missing = sources.missing_namespaces.iter().map(|namespace| ([("namespace", namespace)], 1));
+        self.gauges(&name("namespace_missing"), "1 for each of --namespaces that does not exist.", missing)?;
+
         let mut resources: Vec<Resource> = sources.all().iter().map(|source| source.collection.resource).collect();
         resources.sort_by_key(|resource| resource.plural);
         resources.dedup();

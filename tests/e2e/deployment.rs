@@ -75,7 +75,9 @@ fn kustomize_installs_on_a_bare_cluster_with_just_enough_permissions() {
 
 /// Stand-ins for the operator's CRDs, which accept any spec.
 fn install_monitoring_crds(plane: &Plane) {
-    for (plural, kind) in [("servicemonitors", "ServiceMonitor"), ("prometheusrules", "PrometheusRule")] {
+    for (plural, kind) in
+        [("servicemonitors", "ServiceMonitor"), ("prometheusrules", "PrometheusRule"), ("prometheuses", "Prometheus")]
+    {
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let spec = json!({
             "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"plural": plural, "kind": kind},
@@ -98,6 +100,12 @@ fn the_chart_adds_monitoring_objects_where_the_operator_is_installed() {
     );
 
     install_monitoring_crds(&plane);
+    let selector = json!({"matchLabels": {"release": "kps"}});
+    let prometheus = json!({
+        "apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "kps"},
+        "spec": {"serviceMonitorSelector": selector, "ruleSelector": selector},
+    });
+    plane.post("/apis/monitoring.coreos.com/v1/namespaces/default/prometheuses", prometheus);
     helm_install(
         &plane,
         NAME,
@@ -106,6 +114,10 @@ fn the_chart_adds_monitoring_objects_where_the_operator_is_installed() {
     let custom =
         |plural: &str| plane.get(&format!("/apis/monitoring.coreos.com/v1/namespaces/monitoring/{plural}/{NAME}"));
     let monitor = custom("servicemonitors");
+    assert_eq!(
+        [&monitor, &custom("prometheusrules")].map(|object| &object["metadata"]["labels"]["release"]),
+        ["kps", "kps"]
+    );
     assert_eq!(monitor["spec"]["endpoints"][0]["honorLabels"], true);
     assert_eq!(
         monitor["spec"]["selector"]["matchLabels"],

@@ -100,6 +100,19 @@ fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
         assert_eq!(metrics.value("stuck_pod_info"), Some(3000.0));
         assert!(metrics.value("process_open_fds").unwrap() < 300.0);
     }
+    let request = b"GET /livez HTTP/1.1\r\nhost: x\r\n\r\n";
+    let answered = |mut client: TcpStream| {
+        let mut start = [0; 12];
+        client.write_all(request).and_then(|()| client.read_exact(&mut start)).unwrap();
+        assert_eq!(&start, b"HTTP/1.1 200");
+        client
+    };
+    let connect = || TcpStream::connect(&exporter.address).unwrap();
+    clients = (0..300).map(|_| answered(connect())).collect();
+    let hesitant = connect();
+    clients.extend((0..50).map(|_| answered(connect())));
+    answered(hesitant);
+
     let mut idle = TcpStream::connect(&exporter.address).unwrap();
     idle.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     idle.read_to_end(&mut Vec::new()).expect("a client that says nothing is disconnected");

@@ -221,6 +221,19 @@ fn a_frozen_api_server_or_etcd_is_blindness() {
 }
 
 #[test]
+fn a_cache_that_answers_while_etcd_does_not_never_looks_current() {
+    let (plane, proxy, exporter) = behind_proxy();
+    proxy
+        .set(|request| if request.url.contains("resourceVersion=") { Fault::None } else { Fault::Status(504, "x: y") });
+    proxy.cut();
+    goes_blind_within(15, &exporter);
+    wait::throughout(6, || assert!(!exporter.synced()));
+    change(&plane);
+    proxy.heal();
+    recovers(&exporter);
+}
+
+#[test]
 fn a_quiet_cluster_never_reads_as_blind() {
     let (plane, proxy, exporter) = behind_proxy();
     wait::throughout(100, || {

@@ -28,6 +28,9 @@ fn huge_and_hostile_pods_give_small_valid_series() {
         Pod::new("quantity")
             .with(json!({"spec": {"containers": [{"name": "a", "image": "i", "resources": {"limits": limits}}]}})),
     );
+    let bound = plane.plant(Pod::new("long-node"), -600).node(&"n".repeat(100_000));
+    let bound = bound.with(json!({"metadata": {"deletionTimestamp": ago(600)}}));
+    plane.etcd_put(&[(bound.etcd_key(), bound.0.to_string().into())]);
     plane.strand(Pod::new("longest-grace").grace(i64::MAX));
     plane.strand(Pod::new("far-future").grace(9_000_000_000));
     let year_one = plane
@@ -35,7 +38,17 @@ fn huge_and_hostile_pods_give_small_valid_series() {
         .with(json!({"metadata": {"deletionTimestamp": "0001-01-01T00:00:01Z"}}));
     plane.etcd_put(&[(year_one.etcd_key(), year_one.0.to_string().into())]);
 
-    let stuck = ["controls", "finalizers", "huge", "long-id", "longest-grace", "quantity", "variables", "year-one"];
+    let stuck = [
+        "controls",
+        "finalizers",
+        "huge",
+        "long-id",
+        "long-node",
+        "longest-grace",
+        "quantity",
+        "variables",
+        "year-one",
+    ];
     wait::equal(|| exporter.pods(), stuck);
     let field = |pod: &str, name: &str| exporter.item(pod)[name].clone();
     assert_eq!(

@@ -89,3 +89,13 @@ fn a_rotated_token_file_is_picked_up() {
     plane.plant(Pod::new("p"), 600);
     wait::within(45, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["p"]);
 }
+
+#[test]
+fn a_mistyped_namespace_shows() {
+    let plane = cluster();
+    let exporter = crate::exporter(&plane, &["--namespaces", "default,defualt"]);
+    wait::equal(|| exporter.metrics().label_values("stuck_pod_exporter_namespace_missing", "namespace"), ["defualt"]);
+    assert!(
+        exporter.process.log().contains("\"defualt\" does not exist") && exporter.get("/").text().contains("defualt")
+    );
+}

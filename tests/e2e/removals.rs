@@ -61,3 +61,15 @@ fn lateness_is_measured_from_the_deadline_before_the_final_delete() {
     assert_eq!(buckets, [1.0, 1.0, 2.0].map(Some), "{metrics:?}");
     assert_eq!(metrics.value(UNCONFIRMED), None, "neither was stuck");
 }
+
+#[test]
+fn a_long_healthy_shutdown_is_not_stuck_where_the_final_delete_moves_the_timestamp_back() {
+    let plane = harness::plane::Plane::start_with("kube-apiserver-oldest");
+    let pod = plane.plant(Pod::new("checkpointing").grace(1800).finalizers(&[KUEUE]), -600);
+    let exporter = exporter(&plane, &["--threshold", "2m"]);
+    assert!(Pod(plane.force_delete(&pod.path())).field("deletionTimestamp") < ago(1000).as_str());
+    plane.set_status(&pod.finished());
+    plane.plant(Pod::new("marker"), 600);
+    wait::equal(|| exporter.pods(), ["marker"]);
+    assert!(!exporter.process.log().contains("checkpointing"));
+}

@@ -29,6 +29,11 @@ fn a_bad_flag_kubeconfig_context_or_port_gives_one_clear_line() {
     let plugin =
         "{exec: {apiVersion: client.authentication.k8s.io/v1, command: sh, args: [-c, 'echo s3cret-token; exit 1']}}";
     let failing_plugin = dead_kubeconfig(&directory, plugin);
+    let proxied = directory.path().join("proxied").to_str().unwrap().to_owned();
+    let with_proxy = std::fs::read_to_string(&good)
+        .unwrap()
+        .replace("{server:", "{proxy-url: 'socks4://u:s3cret@127.0.0.1:1', server:");
+    std::fs::write(&proxied, with_proxy).unwrap();
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = taken.local_addr().unwrap().to_string();
     for (kubeconfig, flags, expected) in [
@@ -45,6 +50,7 @@ fn a_bad_flag_kubeconfig_context_or_port_gives_one_clear_line() {
         (&good, &["--tls-cert-file", &good, "--tls-key-file", &good], "no PEM certificate"),
         ("/no/such/file", &[], "cannot read kubeconfig /no/such/file"),
         (&malformed, &[], "not a valid kubeconfig at line"),
+        (&proxied, &[], "the proxy's scheme"),
         (&failing_plugin, &[], "cannot get credentials"),
     ] {
         let mut exporter = command(EXPORTER);
@@ -117,4 +123,17 @@ fn readiness_waits_until_each_source_has_synced_or_failed() {
     proxy.cut();
     let item = exporter.ready().item("p");
     assert_eq!([&item["cause"], &item["node_state"]], ["containers_running", "unknown"]);
+}
+
+#[test]
+fn a_credential_plugin_that_hangs_does_not_block_sigterm() {
+    let directory = tempfile::tempdir().unwrap();
+    let flag = directory.path().join("running");
+    let script = format!("touch {0}; while [ -e {0} ]; do sleep 0.1; done", flag.display());
+    let plugin =
+        format!("{{exec: {{apiVersion: client.authentication.k8s.io/v1, command: sh, args: [-c, '{script}']}}}}");
+    let mut exporter = Process::start(command(EXPORTER).args(["--kubeconfig", &dead_kubeconfig(&directory, &plugin)]));
+    wait::eventually(|| flag.exists());
+    exporter.signal(Signal::TERM);
+    assert!(exporter.exit_status().success());
 }

@@ -14,8 +14,7 @@ app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
 name: {{ include "stuck.name" . }}
 namespace: {{ .root.Release.Namespace | quote }}
 labels:
-  {{- include "stuck.labels" . | nindent 2 }}
-  {{- range $key, $value := .labels }}
+  {{- range $key, $value := merge (include "stuck.labels" . | fromYaml) (.labels | default dict) }}
   {{ $key }}: {{ $value | quote }}
   {{- end }}
 {{- end }}
@@ -29,6 +28,17 @@ labels:
 {{- define "stuck.enabled" -}}
 {{- $switch := toString .switch -}}
 {{- if or (eq $switch "true") (and (eq $switch "auto") (.root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) }}yes{{ end -}}
+{{- end }}
+
+{{/* As JSON. */}}
+{{- define "stuck.monitoringLabels" -}}
+{{- $labels := deepCopy .Values.monitoringLabels -}}
+{{- if and (not $labels) (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus") -}}
+{{- range (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items -}}
+{{- $labels = merge $labels (dig "spec" "serviceMonitorSelector" "matchLabels" dict .) (dig "spec" "ruleSelector" "matchLabels" dict .) -}}
+{{- end -}}
+{{- end -}}
+{{ $labels | default (dict "release" "kube-prometheus-stack") | toJson }}
 {{- end }}
 
 {{/* One of the chart's files, with its runbook links pointed at this release. */}}

@@ -1,8 +1,9 @@
 {{- $values := .Values }}
+{{- $labels := include "stuck.monitoringLabels" . | fromJson }}
 {{- $exporter := dict "root" $ "program" "exporter" }}
 {{- if include "stuck.enabled" (dict "root" $ "switch" $values.serviceMonitor.enabled) }}
 {{- range include "stuck.programs" . | fromJsonArray }}
-{{- $this := dict "root" $ "program" . "labels" $values.monitoringLabels }}
+{{- $this := dict "root" $ "program" . "labels" $labels }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -45,7 +46,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "stuck.metadata" (merge (dict "labels" $values.monitoringLabels) $exporter) | nindent 2 }}
+  {{- include "stuck.metadata" (merge (dict "labels" $labels) $exporter) | nindent 2 }}
 spec:
   {{- toYaml $rules | nindent 2 }}
 {{- end }}

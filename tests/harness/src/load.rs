@@ -56,6 +56,12 @@ impl Template {
 
     /// Writes one copy for each number, spread over `nodes` nodes. Writing a copy again is an update.
     pub fn write(&self, plane: &Plane, numbers: Range<usize>, nodes: usize) {
+        numbers.for_each(|number| plane.etcd_put(&[self.copy(number, nodes)]));
+    }
+
+    /// Faster, but only for when the API server is down: a batch shares one revision, and a watch that resumed
+    /// inside it would miss the rest.
+    pub fn write_in_batches(&self, plane: &Plane, numbers: Range<usize>, nodes: usize) {
         for batch in numbers.collect::<Vec<_>>().chunks(100) {
             plane.etcd_put(&batch.iter().map(|&number| self.copy(number, nodes)).collect::<Vec<_>>());
         }

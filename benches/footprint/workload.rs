@@ -1,0 +1,111 @@
+//! The cluster under measurement.
+
+use std::time::{Duration, Instant};
+
+use harness::load::{SERIAL, Template};
+use harness::objects::{Pod, ago};
+use harness::plane::{ADMIN_TOKEN, Plane};
+use serde_json::{Map, Value, json};
+
+use crate::subject::wait_until_idle;
+
+const PODS_PER_NODE: usize = 30;
+const CHURN_CHANGES: usize = 3000;
+const CHURN_INTERVAL: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub pods: usize,
+    /// About 8 KB in protobuf; otherwise about 2.5 KB.
+    pub large: bool,
+}
+
+pub struct Workload {
+    pub plane: Plane,
+    pub size: Size,
+    pub nodes: usize,
+    pub stuck: usize,
+    running: Template,
+    terminating: Template,
+    /// Writing a pod's record with this template changes it.
+    updated: Template,
+}
+
+fn pod(large: bool) -> Pod {
+    let (variables, volumes) = if large { (44, 8) } else { (2, 1) };
+    let labels: Map<String, Value> =
+        (0..volumes + 2).map(|n| (format!("example.com/label-{n}"), json!("some-value"))).collect();
+    let conditions = ["Initialized", "Ready", "ContainersReady", "PodScheduled"]
+        .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": ago(3600)}));
+    let mounts: Vec<Value> =
+        (0..volumes).map(|n| json!({"name": format!("volume-{n}"), "mountPath": format!("/mnt/data/{n}")})).collect();
+    let volumes: Vec<Value> = mounts.iter().map(|mount| json!({"name": mount["name"], "emptyDir": {}})).collect();
+    let pod = Pod::new(&format!("train-{SERIAL}"))
+        .gpus(1)
+        .iris(&format!("/user/job/{SERIAL}:0"))
+        .owner("Job", "train", "job-uid");
+    let mut pod =
+        (0..variables).fold(pod, |pod, n| pod.env(&format!("SETTING_{n}"), "s3://bucket/path/to/some/setting"));
+    pod.0["spec"]["containers"][0]["volumeMounts"] = mounts.into();
+    pod.with(json!({"metadata": {"labels": labels}, "spec": {"volumes": volumes}, "status": {"conditions": conditions, "podIP": "10.0.0.1"}}))
+}
+
+impl Workload {
+    pub fn load(size: Size, stuck: usize) -> Self {
+        eprintln!("{} pods: loading", size.pods);
+        let (mut plane, nodes) = (Plane::start(), size.pods.div_ceil(PODS_PER_NODE));
+        let images: Vec<Value> = (0..20)
+            .map(|n| json!({"names": [format!("images/app-{n}@sha256:{n:064}")], "sizeBytes": 1 << 30}))
+            .collect();
+        let node = Template::node(&plane, json!({"images": images}));
+        let running = Template::pod(&plane, pod(size.large), false);
+        let terminating = Template::pod(&plane, pod(size.large), true);
+        let updated = Template::pod(&plane, pod(size.large).label("example.com/step", "next"), false);
+
+        // With the server down, its watch cache fills once and not record by record.
+        plane.api_server.kill();
+        node.write_in_batches(&plane, 0..nodes, nodes);
+        terminating.write_in_batches(&plane, 0..stuck, nodes);
+        running.write_in_batches(&plane, stuck..size.pods, nodes);
+        plane.restart_api_server();
+        Self { plane, size, nodes, stuck, running, terminating, updated }
+    }
+
+    pub fn settle(&self) {
+        wait_until_idle(&self.plane.api_server, 0.1);
+    }
+
+    /// The time and bytes of the pod list from the watch cache, read and thrown away.
+    pub fn bare_download(&self) -> (f64, u64) {
+        let (url, token) =
+            (format!("{}/api/v1/pods?resourceVersion=0", self.plane.url), format!("Bearer {ADMIN_TOKEN}"));
+        let start = Instant::now();
+        let headers = [("authorization", &*token), ("accept", "application/vnd.kubernetes.protobuf")];
+        let response =
+            self.plane.client.open("GET", &url, &headers, &[]).filter(|response| response.status() == 200).unwrap();
+        let mut body = std::io::BufReader::with_capacity(1 << 20, response.into_body().into_reader());
+        let bytes = std::io::copy(&mut body, &mut std::io::sink()).unwrap();
+        (start.elapsed().as_secs_f64(), bytes)
+    }
+
+    /// One change at a time, as in a live cluster: an update, a deletion that starts and ends, and a creation.
+    pub fn churn(&self) {
+        let start = Instant::now();
+        for change in 0..CHURN_CHANGES {
+            let number = self.stuck + change / 5;
+            match change % 5 {
+                0 | 3 => self.updated.write(&self.plane, number..number + 1, self.nodes),
+                1 => self.terminating.write(&self.plane, number..number + 1, self.nodes),
+                2 => self.plane.etcd_delete(&self.running.key(number)),
+                _ => self.running.write(&self.plane, number..number + 1, self.nodes),
+            }
+            std::thread::sleep((CHURN_INTERVAL * change as u32).saturating_sub(start.elapsed()));
+        }
+        self.settle();
+    }
+
+    pub fn strand(&mut self, stuck: usize) {
+        self.terminating.write(&self.plane, self.stuck..stuck, self.nodes);
+        self.stuck = stuck;
+    }
+}

@@ -1,0 +1,48 @@
+//! The connection and cluster name in an Iris cluster file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::Value;
+
+use crate::cluster::dump::documents;
+
+#[derive(Debug, Default)]
+pub(super) struct IrisConfig {
+    pub cluster: Option<String>,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+}
+
+impl IrisConfig {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::parse(path).with_context(|| format!("cannot read Iris config {}", path.display()))
+    }
+
+    fn parse(path: &Path) -> anyhow::Result<Self> {
+        let file = documents(&std::fs::read(path)?)?.into_iter().find(Value::is_object).unwrap_or_default();
+        let setting = |name: &str| match &file["platform"]["coreweave"][name] {
+            Value::Null => Ok(None),
+            Value::String(text) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
+            _ => bail!("platform.coreweave.{name} is not a string; put it in quotes"),
+        };
+        let (kubeconfig, context) = (setting("kubeconfig_path")?.map(PathBuf::from), setting("kube_context")?);
+        // Falling back to the current context would pair one cluster's pods with another's Iris commands.
+        ensure!(
+            kubeconfig.is_some() || context.is_some(),
+            "platform.coreweave has neither kubeconfig_path nor kube_context"
+        );
+        let expand = |path: PathBuf| match path.strip_prefix("~") {
+            Ok(rest) => std::env::home_dir().map(|home| home.join(rest)).context("there is no home directory for ~"),
+            Err(_) => Ok(path),
+        };
+        Ok(Self {
+            // `iris --cluster=NAME` finds the file NAME.yaml.
+            cluster: path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+            kubeconfig: kubeconfig.map(expand).transpose()?,
+            context,
+            namespace: setting("namespace")?,
+        })
+    }
+}

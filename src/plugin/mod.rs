@@ -1,0 +1,60 @@
+//! The `kubectl-stuck` program.
+
+mod completion;
+mod iris_config;
+pub(crate) mod session;
+
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+use crate::recovery::{self, RecoverFlags};
+use crate::report::explain::{self, ExplainFlags};
+use crate::report::list::{self, ListFlags};
+use crate::{daemon, flags};
+use session::SessionFlags;
+
+/// Finds pods that have outlived their deletion deadline, says why, and recovers them safely.
+#[derive(Debug, clap::Parser)]
+#[command(name = "kubectl-stuck", bin_name = "kubectl stuck", version)]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the stuck pods, most overdue first (read-only)
+    List(ListFlags),
+    /// Show why one pod is stuck, and what to do about it (read-only)
+    Explain(ExplainFlags),
+    /// Walk through the recovery of one pod, asking before each change
+    Recover(RecoverFlags),
+    /// Print a shell's completion script for kubectl-stuck
+    Completion { shell: clap_complete::Shell },
+}
+
+/// Runs `kubectl-stuck` with the process's arguments.
+///
+/// Exits with 1 on an error or an incomplete answer, 2 on a bad flag, and 3 if `--exit-code` found stuck pods.
+pub fn run_plugin() -> ExitCode {
+    if let Some(candidates) = completion::for_kubectl(Flags::command()) {
+        return crate::report::output::print(&candidates).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let Flags { command, session } = flags::parse();
+    let run = async {
+        match command {
+            Command::List(flags) => list::run(&session, &flags).await,
+            Command::Explain(flags) => explain::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
+            Command::Recover(flags) => recovery::run(&session, &flags).await,
+            Command::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Flags::command(), "kubectl-stuck", &mut script);
+                crate::report::output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+            }
+        }
+    };
+    daemon::runtime().and_then(|runtime| runtime.block_on(run)).unwrap_or_else(|error| flags::fail(&error))
+}

@@ -1,0 +1,150 @@
+//! The flags that every command of the plugin takes, and the cluster or files that they select.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use globset::GlobSet;
+use jiff::Timestamp;
+
+use super::iris_config::IrisConfig;
+use crate::cluster::api::Api;
+use crate::cluster::connect::Connection;
+use crate::cluster::dump::Dump;
+use crate::cluster::extract::Extractor;
+use crate::cluster::reader::{Origin, Reader};
+use crate::diagnosis::deadline::parse_rfc3339;
+use crate::diagnosis::facts::Pod;
+use crate::flags;
+use crate::report::kubectl::Kubectl;
+
+const GANG_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub(crate) struct SessionFlags {
+    /// Kubeconfig file [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Kubeconfig context; `list` takes several
+    #[arg(long = "context", global = true, value_name = "NAME")]
+    contexts: Vec<String>,
+    /// Namespace [default: the context's, or all with -f]
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = flags::namespace)]
+    namespace: Option<String>,
+    /// Take the kubeconfig, context, namespace and Iris cluster name from an Iris cluster file
+    #[arg(long, global = true, value_name = "FILE")]
+    iris_config: Option<PathBuf>,
+    /// How long after its deletion deadline a pod counts as stuck
+    #[arg(long, global = true, value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
+    threshold: Duration,
+    /// Resources that count as GPUs
+    #[arg(long, global = true, value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
+    gpu_resources: GlobSet,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct FileFlags {
+    /// Read saved JSON or YAML and not a cluster: a file, a directory, or - for standard input; repeatable
+    #[arg(short, long = "filename", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Judge the files as of this time, such as 2026-03-01T04:00:00Z
+    #[arg(long, value_name = "TIME", requires = "files", value_parser = time)]
+    now: Option<Timestamp>,
+}
+
+fn time(text: &str) -> Result<Timestamp, &'static str> {
+    parse_rfc3339(text.trim())
+        .or(text.trim().parse().ok())
+        .ok_or("expected a time with a zone, such as 2026-03-01T04:00:00Z")
+}
+
+/// Takes `NAME` and `pod/NAME`, as kubectl does.
+pub(crate) fn pod_name(text: &str) -> Result<String, String> {
+    let name = match text.trim().split_once('/') {
+        Some((kind, name)) if ["pod", "pods", "po"].contains(&&*kind.to_lowercase()) => name,
+        Some((namespace, name)) => return Err(format!("write it as {name} -n {namespace}, or as pod/NAME")),
+        None => text.trim(),
+    };
+    if crate::cluster::resource::is_object_name(name) {
+        Ok(name.into())
+    } else {
+        Err("that is not a pod's name".into())
+    }
+}
+
+/// One cluster, or one set of files.
+pub(crate) struct Session {
+    pub reader: Reader,
+    pub kubectl: Kubectl,
+    /// `None` stands for every namespace in the files.
+    pub namespace: Option<String>,
+    pub iris_cluster: Option<String>,
+    pub extractor: Extractor,
+    pub threshold: Duration,
+    frozen_time: Option<Timestamp>,
+}
+
+impl SessionFlags {
+    pub fn names_its_cluster(&self) -> bool {
+        self.contexts.iter().any(|name| !name.is_empty()) || self.iris_config.is_some()
+    }
+
+    /// One entry for each cluster; `None` is the default one.
+    pub fn contexts(&self, files: &FileFlags) -> anyhow::Result<Vec<Option<&str>>> {
+        let mut contexts: Vec<Option<&str>> = self.contexts.iter().map(|name| Some(&**name)).collect();
+        contexts.sort_unstable();
+        contexts.dedup();
+        ensure!(contexts.len() < 2 || files.files.is_empty(), "-f takes at most one --context");
+        Ok(if contexts.is_empty() { vec![None] } else { contexts })
+    }
+
+    pub async fn open_one(&self, files: &FileFlags) -> anyhow::Result<Session> {
+        let [context] = self.contexts(files)?[..] else { bail!("only list takes more than one --context") };
+        self.open(files, context).await
+    }
+
+    pub async fn open(&self, files: &FileFlags, context: Option<&str>) -> anyhow::Result<Session> {
+        let iris = self.iris_config.as_deref().map(IrisConfig::read).transpose()?.unwrap_or_default();
+        if let Some((given, configured)) = context.zip(iris.context.as_deref()) {
+            ensure!(given == configured, "--context is {given:?}, but the Iris config is for {configured:?}");
+        }
+        let (kubeconfig, context) =
+            (self.kubeconfig.clone().or(iris.kubeconfig), context.map(Into::into).or(iris.context));
+        let mut namespace = self.namespace.clone().or(iris.namespace);
+        let (origin, kubectl) = if files.files.is_empty() {
+            let Connection { config, kubeconfigs, context } =
+                Connection::load(kubeconfig.as_deref(), context.as_deref()).await?;
+            let api = Api::new(config).await?;
+            namespace.get_or_insert_with(|| api.default_namespace().into());
+            (Origin::Cluster(api), Kubectl::connected(&kubeconfigs, context))
+        } else {
+            let kubeconfig = kubeconfig.map(std::path::absolute).transpose().context("cannot resolve --kubeconfig")?;
+            (Origin::Files(Dump::read(&files.files)?), Kubectl::for_files(kubeconfig.as_deref(), context))
+        };
+        Ok(Session {
+            reader: Reader::new(origin),
+            kubectl,
+            namespace,
+            iris_cluster: iris.cluster,
+            extractor: Extractor { gpu_resources: self.gpu_resources.clone(), labels: vec![GANG_LABEL.into()] },
+            threshold: self.threshold,
+            frozen_time: files.now,
+        })
+    }
+}
+
+impl Session {
+    pub fn now(&self) -> Timestamp {
+        self.frozen_time.unwrap_or_else(Timestamp::now)
+    }
+
+    pub fn is_stuck(&self, pod: &Pod) -> bool {
+        pod.deadline.is_stuck(self.now(), self.threshold)
+    }
+
+    /// The name of the pod's Kueue pod group, which this session's extractor keeps as the only label.
+    pub fn pod_group(pod: &Pod) -> Option<&String> {
+        pod.labels.first().filter(|name| !name.is_empty())
+    }
+}

@@ -1,0 +1,137 @@
+//! Carries out one change. Each request is refused by the server if its object changed after it was read.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::action::Action;
+use super::note::{ANNOTATION, Note};
+use super::observe::{FIELD_MANAGER, read_exactly};
+use super::world::{LiveNode, LivePod};
+use crate::cluster::api::Api;
+use crate::cluster::error::ApiError;
+use crate::cluster::resource::Resource;
+use crate::report::explain::finalizers::refusal;
+use crate::report::kubectl::{Kubectl, Tie};
+use crate::report::shell::join;
+
+#[derive(Debug)]
+pub(super) enum Failure {
+    /// Nothing was changed, and a fresh read may lead to another action.
+    Outdated,
+    Fatal(anyhow::Error),
+}
+
+pub(super) struct Executor<'a> {
+    pub api: &'a Api,
+    pub timeout: Duration,
+}
+
+fn tie(pod: &LivePod) -> Tie<'_> {
+    Tie { namespace: &pod.id.namespace, name: &pod.id.name, uid: &pod.id.uid, version: Some(&pod.version) }
+}
+
+/// The kubectl equivalent of an action, for the record.
+pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) -> Option<String> {
+    Some(match action {
+        Action::Cordon { node, .. } if !node.cordoned => kubectl.line(namespace, &["cordon", &node.name]),
+        Action::Uncordon(node) => kubectl.line(namespace, &["uncordon", &node.name]),
+        Action::Delete(pod) => kubectl.delete(tie(pod), false),
+        Action::ForceDelete(clearance) => kubectl.delete(tie(clearance.pod()), true),
+        Action::RemoveFinalizer(clearance) => {
+            kubectl.remove_finalizer(tie(clearance.pod()), 0, clearance.pod().finalizers.first()?)
+        }
+        _ => return None,
+    })
+}
+
+impl Executor<'_> {
+    /// `command` is the action's outside command, unless it has none or the operator runs it.
+    pub async fn apply(&self, action: &Action, command: Option<&[String]>) -> Result<(), Failure> {
+        match action {
+            Action::Cordon { node, note } => {
+                self.patch_node(&node.name, Some(&node.version), Some(note), (!node.cordoned).then_some(true)).await
+            }
+            Action::SaveNote { node, note } => {
+                self.patch_node(&node.name, Some(&node.version), note.as_ref(), None).await
+            }
+            Action::Uncordon(node) => self.patch_node(&node.name, Some(&node.version), None, Some(false)).await,
+            Action::Quiesce { .. } => self.run(command).await.map_err(Failure::Fatal),
+            Action::Reboot { node, note } => self.reboot(node, note, command).await,
+            Action::Delete(pod) => self.delete(pod, false).await,
+            Action::ForceDelete(clearance) => self.delete(clearance.pod(), true).await,
+            Action::RemoveFinalizer(clearance) => {
+                let (pod, tie) = (clearance.pod(), tie(clearance.pod()));
+                let answer = self
+                    .api
+                    .patch(Resource::PODS, &tie.path(), "json", &tie.finalizer_removal(0, &pod.finalizers[0]))
+                    .await;
+                self.judge(pod, answer).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn delete(&self, pod: &LivePod, force: bool) -> Result<(), Failure> {
+        self.judge(
+            pod,
+            self.api.write(Resource::PODS, Method::DELETE, &tie(pod).path(), &tie(pod).delete_options(force)).await,
+        )
+        .await
+    }
+
+    async fn judge(&self, pod: &LivePod, answer: Result<Value, ApiError>) -> Result<(), Failure> {
+        let Err(error) = answer else { return Ok(()) };
+        // A failed JSON patch test is not reported as a conflict, so the pod itself is asked.
+        Err(match read_exactly(self.api, &pod.id).await.map_err(Failure::Fatal)? {
+            Some(now) if now.metadata.resource_version == pod.version => Failure::Fatal(anyhow!(refusal(&now, &error))),
+            _ => Failure::Outdated,
+        })
+    }
+
+    async fn patch_node(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        note: Option<&Note>,
+        cordon: Option<bool>,
+    ) -> Result<(), Failure> {
+        let mut patch = json!({"metadata": {"annotations": {ANNOTATION: note.map(|note| json!(note).to_string())}}});
+        if let Some(version) = version {
+            patch["metadata"]["resourceVersion"] = version.into();
+        }
+        if let Some(cordon) = cordon {
+            patch["spec"] = json!({"unschedulable": cordon.then_some(true)});
+        }
+        let url = format!("{}?fieldManager={FIELD_MANAGER}", Resource::NODES.object_path("", name));
+        match self.api.patch(Resource::NODES, &url, "merge", &patch).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.code() == Some(409) || error.is_not_found() => Err(Failure::Outdated),
+            Err(error) => Err(Failure::Fatal(anyhow!("cannot update node {name}: {error}"))),
+        }
+    }
+
+    /// Writing the note first also keeps two operators from both rebooting.
+    async fn reboot(&self, node: &LiveNode, note: &Note, command: Option<&[String]>) -> Result<(), Failure> {
+        self.patch_node(&node.name, Some(&node.version), Some(note), None).await?;
+        let Err(error) = self.run(command).await else { return Ok(()) };
+        // A command that ran out of time may still have started the reboot.
+        if !error.is::<tokio::time::error::Elapsed>() {
+            self.patch_node(&node.name, None, node.note.as_ref(), None).await?;
+        }
+        Err(Failure::Fatal(anyhow!("{error:#}; a force delete is no substitute for the reboot")))
+    }
+
+    async fn run(&self, command: Option<&[String]>) -> anyhow::Result<()> {
+        let Some(command @ [program, arguments @ ..]) = command else { return Ok(()) };
+        let mut child = tokio::process::Command::new(program);
+        let status = tokio::time::timeout(self.timeout, child.args(arguments).kill_on_drop(true).status()).await;
+        let status = status
+            .with_context(|| format!("{program} did not finish"))?
+            .with_context(|| format!("cannot run {program}"))?;
+        ensure!(status.success(), "{} failed with {status}", join(command));
+        Ok(())
+    }
+}

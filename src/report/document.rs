@@ -1,0 +1,123 @@
+//! A report as sections of plain text, rendered for a terminal or as Markdown. All escaping happens here.
+
+use anstyle::{AnsiColor, Style};
+
+use crate::text::printable;
+
+#[derive(Debug, Default)]
+pub(crate) struct Entry {
+    pub text: String,
+    /// Shell-quoted already.
+    pub commands: Vec<String>,
+}
+
+impl<T: Into<String>> From<T> for Entry {
+    fn from(text: T) -> Self {
+        Self { text: text.into(), commands: Vec::new() }
+    }
+}
+
+#[derive(Debug)]
+struct Section {
+    title: String,
+    numbered: bool,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Document {
+    title: String,
+    sections: Vec<Section>,
+}
+
+impl Document {
+    pub fn new(title: String) -> Self {
+        Self { title, sections: Vec::new() }
+    }
+
+    /// A section without entries is left out.
+    pub fn section(&mut self, title: &str, entries: impl IntoIterator<Item = impl Into<Entry>>) {
+        self.add(title, false, entries);
+    }
+
+    pub fn numbered(&mut self, title: &str, entries: impl IntoIterator<Item = impl Into<Entry>>) {
+        self.add(title, true, entries);
+    }
+
+    fn add(&mut self, title: &str, numbered: bool, entries: impl IntoIterator<Item = impl Into<Entry>>) {
+        let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
+        self.sections.extend((!entries.is_empty()).then(|| Section { title: title.into(), numbered, entries }));
+    }
+
+    pub fn text(&self) -> String {
+        let (bold, code) = (Style::new().bold(), AnsiColor::Cyan.on_default());
+        let mut out = format!("{bold}{}{bold:#}\n", printable(&self.title));
+        for section in &self.sections {
+            out += &format!("\n{bold}{}{bold:#}\n", printable(&section.title));
+            for (marker, entry) in section.marked() {
+                out += &format!("  {marker} {}\n", printable(&entry.text));
+                out.extend(
+                    entry.commands.iter().map(|command| format!("       {code}{}{code:#}\n", printable(command))),
+                );
+            }
+        }
+        out
+    }
+
+    pub fn markdown(&self) -> String {
+        let mut out = format!("## {}\n", literal(&self.title));
+        for section in &self.sections {
+            out += &format!("\n### {}\n\n", literal(&section.title));
+            for (marker, entry) in section.marked() {
+                out += &format!("{marker} {}\n", literal(&entry.text));
+                if !entry.commands.is_empty() {
+                    // A command is one line that starts with a program, so it cannot close the fence.
+                    let lines =
+                        ["```sh"].into_iter().chain(entry.commands.iter().map(|command| &**command)).chain(["```"]);
+                    out.extend(lines.map(|line| format!("{} {}\n", " ".repeat(marker.len()), printable(line))));
+                }
+            }
+        }
+        out
+    }
+}
+
+impl Section {
+    fn marked(&self) -> impl Iterator<Item = (String, &Entry)> {
+        (1..)
+            .zip(&self.entries)
+            .map(|(number, entry)| (if self.numbered { format!("{number}.") } else { "-".into() }, entry))
+    }
+}
+
+/// Text that Markdown shows as it is.
+fn literal(text: &str) -> String {
+    let characters: Vec<char> = printable(text).trim_start().chars().collect();
+    let is_word =
+        |index: Option<usize>| index.and_then(|index| characters.get(index)).is_some_and(|c| c.is_alphanumeric());
+    let escape = |(index, &c): (usize, &char)| {
+        let inside_word = c == '_' && is_word(index.checked_sub(1)) && is_word(Some(index + 1));
+        let special = "\\`*_[]<>&|~#@$".contains(c) && !inside_word || index == 0 && c.is_ascii_punctuation();
+        if special { format!("\\{c}") } else { c.into() }
+    };
+    characters.iter().enumerate().map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use pulldown_cmark::{Event, Options, Parser};
+
+    use super::*;
+
+    #[test]
+    fn markup_in_cluster_text_stays_text() {
+        let text = "- a_b _c_ **d** [e](f) ![g](h) <img src=x> `i` ~~j~~ &amp; $k$ \\* | #";
+        let markdown = literal(text);
+        let events: Vec<Event> =
+            Parser::new_ext(&markdown, Options::all() - Options::ENABLE_SMART_PUNCTUATION).collect();
+        let inner = events[1..events.len() - 1]
+            .iter()
+            .map(|event| if let Event::Text(text) = event { &**text } else { "MARKUP" });
+        assert_eq!(inner.collect::<String>(), text);
+    }
+}

@@ -1,0 +1,67 @@
+//! Who owns each finalizer, and whether admission would let it go.
+
+use serde::Serialize;
+
+use crate::cluster::api::Api;
+use crate::cluster::error::ApiError;
+use crate::cluster::extract::without_secrets;
+use crate::cluster::resource::Resource;
+use crate::cluster::wire::model;
+use crate::diagnosis::facts::{Finalizers, JOB_TRACKING, KUEUE_FINALIZER};
+use crate::report::kubectl::Tie;
+
+pub(super) const MAX_DESCRIBED: usize = 32;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Finalizer {
+    pub name: String,
+    pub controller: Option<&'static str>,
+    /// Only with `--probe`.
+    pub probe: Option<Probe>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Probe {
+    pub accepted: bool,
+    pub message: String,
+}
+
+pub(crate) fn controller(finalizer: &str) -> Option<&'static str> {
+    Some(match finalizer {
+        JOB_TRACKING => "the Job controller in kube-controller-manager",
+        KUEUE_FINALIZER => "Kueue's controller manager",
+        _ if Finalizers::is_garbage_collector(finalizer) => "the garbage collector in kube-controller-manager",
+        "workflows.argoproj.io/status" => "the Argo Workflows controller",
+        "flyte/flytek8s" | "flyte.org/finalizer-k8s" => "FlytePropeller",
+        _ if finalizer.starts_with("chaos-mesh") => "Chaos Mesh's controller manager",
+        _ => return None,
+    })
+}
+
+pub(super) async fn describe(pod: &model::Pod, probe_with: Option<&Api>) -> Vec<Finalizer> {
+    let mut described = Vec::new();
+    for (index, name) in pod.metadata.finalizers.iter().enumerate().take(MAX_DESCRIBED) {
+        let probe = match probe_with {
+            Some(api) => Some(probe(api, pod, index).await),
+            None => None,
+        };
+        described.push(Finalizer { name: name.clone(), controller: controller(name), probe });
+    }
+    described
+}
+
+/// A server-side dry run of removing one finalizer. Admission runs, and nothing is stored.
+pub(crate) async fn probe(api: &Api, pod: &model::Pod, index: usize) -> Probe {
+    let model::Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
+    let tie = Tie { namespace, name, uid, version: None };
+    let (url, patch) = (format!("{}?dryRun=All", tie.path()), tie.finalizer_removal(index, &finalizers[index]));
+    match api.patch(Resource::PODS, &url, "json", &patch).await {
+        Ok(_) => Probe { accepted: true, message: "admission would accept its removal".into() },
+        Err(error) => Probe { accepted: false, message: refusal(pod, &error) },
+    }
+}
+
+/// Why a change to `pod` was refused. The first line only: the rest can be a diff of the whole spec.
+pub(crate) fn refusal(pod: &model::Pod, error: &ApiError) -> String {
+    without_secrets(pod, &error.to_string()).lines().next().unwrap_or_default().into()
+}
