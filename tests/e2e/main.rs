@@ -9,6 +9,8 @@ mod faults;
 mod input;
 mod model;
 mod permissions;
+mod plugin;
+mod releaser;
 mod removals;
 mod startup;
 mod wire;

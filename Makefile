@@ -1,0 +1,39 @@
+.PHONY: demo test test-system lint bench generate
+
+# Most tests spend their time waiting, so more of them run at once than a small machine has cores.
+export RUST_TEST_THREADS ?= 4
+
+demo:
+	scripts/install-tools.sh demo
+	cargo build --locked --bins --example demo
+	"$${CARGO_TARGET_DIR:-target}/debug/examples/demo"
+
+test:
+	scripts/install-tools.sh test
+	cargo test --locked
+
+# Needs Alertmanager and Chromium from the system's packages.
+test-system:
+	scripts/install-tools.sh test
+	cargo test --locked --test system
+
+lint: export PATH := $(PATH):$(CURDIR)/target/tools/bin
+lint:
+	scripts/install-tools.sh lint
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 fuzz/framing.rs
+	cargo clippy --locked --workspace --all-targets --test system -- -D warnings
+	target/tools/bin/cargo-deny --log-level error check licenses bans sources
+	target/tools/bin/shellcheck scripts/*.sh .ci/run
+	target/tools/bin/helm lint --strict --kubeconfig /dev/null deploy/chart
+	tests/js/node_modules/.bin/eslint --config tests/js/eslint.config.js templates tests/js
+	tests/js/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --target es2022 templates/status.js
+
+# KUBE_STATE_METRICS=path adds the peer. PODS=5000 and ROUNDS=1 make it quick.
+bench:
+	scripts/install-tools.sh demo
+	cargo bench --locked --bench footprint
+
+generate:
+	scripts/install-tools.sh test
+	scripts/generate.sh

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Checks that `cargo install` gives working programs from a path, from the Git repository and from the packaged crate.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+unset KUBECONFIG "${!KUBERNETES_SERVICE_@}"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+check() {
+  cargo install --quiet --locked --debug --target-dir target/install --root "$scratch/root" "$@" stuck-pod-exporter
+  "$scratch/root/bin/stuck-pod-exporter" --version
+  "$scratch/root/bin/stuck-pod-releaser" --version
+  "$scratch/root/bin/kubectl-stuck" list -f examples/dump.yaml | grep container_kill_failed
+  rm -r "$scratch/root"
+}
+
+check --path .
+check --git "file://$PWD"
+cargo package --quiet --locked --no-verify --allow-dirty --target-dir "$scratch"
+tar -xzf "$scratch"/package/*.crate -C "$scratch"
+check --path "$scratch"/stuck-pod-exporter-*

@@ -1,0 +1,121 @@
+use harness::load::{SERIAL, Template};
+use harness::objects::*;
+use harness::plane::Plane;
+use harness::process::{command, free_port, run};
+use harness::{cases, wait};
+use serde_json::{Value, json};
+
+use super::{PLUGIN, assert_has, on_terminal, parse, plugin_as, stuck};
+use crate::{cluster, exporter};
+
+#[test]
+fn the_plugin_and_the_exporter_give_the_same_items() {
+    let plane = Plane::start();
+    let expected = cases::strand_all(&plane);
+    let listed = || parse(stuck(&plane, "list -A -o json --threshold 0").ok())["items"].as_array().unwrap().clone();
+    crate::causes::assert_verdicts(listed, &expected);
+    let timeless = |mut items: Vec<Value>| {
+        items.iter_mut().for_each(|item| drop(item["overdue_seconds"].take()));
+        items
+    };
+    let exporter = exporter(&plane, &[]);
+    wait::equal_within(5, || timeless(exporter.items()), timeless(listed()));
+}
+
+#[test]
+fn filters_formats_and_exit_codes_follow_kubectl() {
+    let plane = Plane::start();
+    cases::strand_realistic(&plane);
+    plane.strand(Pod::new("shutting-down").namespace("training").grace(600));
+    let names =
+        |flags: &str| stuck(&plane, &format!("list -o name {flags}")).ok().replace("pod/", "").replace('\n', " ");
+    assert_eq!(names("-A"), "pretrain-70b-0 tokenize-x7k2p finetune-1 eval-7 checkpoint-upload ");
+    assert_eq!(names("-n default"), "");
+    assert_eq!(names("-A --node cpu-01 --classification finalizer,unbound"), "tokenize-x7k2p ");
+    assert_eq!(names("-A --cause node_unreachable"), "eval-7 ");
+    assert_eq!(names("-A -l kueue.x-k8s.io/pod-group-name=finetune"), "finetune-1 ");
+    assert_eq!(names("-A --threshold 1d"), "pretrain-70b-0 ");
+    assert!(names("-n training --all").ends_with("shutting-down "));
+    assert_eq!(
+        ["-A", "-n default", "-A --all --node node-1"]
+            .map(|flags| stuck(&plane, &format!("list --exit-code {flags}")).code),
+        [3, 0, 0].map(Some)
+    );
+
+    let table = stuck(&plane, "list -n training -o wide").ok();
+    assert_has(&table, &["FINALIZERS", "2d 2h", "Job/tokenize", "/research/pretrain-70b/0:3"]);
+    assert!(table.starts_with("NAME ") && !table.contains('\u{1b}'));
+    assert!(on_terminal(&plane, "list -A", "").ok().contains("\u{1b}[31m"), "colour only on a terminal");
+}
+
+#[test]
+fn an_unreachable_cluster_is_reported_and_hides_no_other() {
+    let plane = cluster();
+    plane.plant(Pod::new("p"), 600);
+    let mut config = parse(std::fs::read_to_string(&plane.kubeconfig).unwrap());
+    let dead = json!({"name": "dead", "cluster": {"server": format!("http://127.0.0.1:{}", free_port())}});
+    config["clusters"].as_array_mut().unwrap().push(dead);
+    let contexts = [("dead", "dead"), ("twin", "c")]
+        .map(|(name, cluster)| json!({"name": name, "context": {"cluster": cluster, "user": "u"}}));
+    config["contexts"].as_array_mut().unwrap().extend(contexts);
+    let kubeconfig = plane.write_file("three", config.to_string());
+
+    let output = run(&mut plugin_as(
+        &plane,
+        kubeconfig.as_ref(),
+        &["list", "-o", "json", "--context", "dead", "--context", "twin"],
+    ));
+    let answer = parse(output.stdout);
+    assert_eq!(
+        (output.code, [0, 1].map(|index| answer["items"][index]["context"].clone())),
+        (Some(1), [json!("loopback"), json!("twin")])
+    );
+    assert!(
+        output.stderr.contains("context dead: cannot list pods") && answer["errors"].as_array().unwrap().len() == 1
+    );
+
+    let alone = run(command(PLUGIN).args(["list", "-o", "json", "--kubeconfig", &kubeconfig, "--context", "dead"]));
+    assert_eq!((alone.code, alone.stdout.as_str()), (Some(1), ""), "blind is not an empty list");
+}
+
+#[test]
+fn partial_permissions_give_an_answer_that_says_what_it_lacks() {
+    let plane = cluster();
+    plane.plant(Pod::new("p").node("gone").finalizers(&[KUEUE]), 600);
+    let kubeconfig = plane.kubeconfig_with_token(&plane.user("tenant"));
+    plane.grant("tenant", Some("default"), read_only(&["pods"]));
+    let tenant = |arguments: &[&str]| run(&mut plugin_as(&plane, &kubeconfig, arguments));
+    let listed = wait::until(|| tenant(&["list"]), |output| output.code == Some(0));
+    assert_has(&listed.stdout, &["containers_running"]);
+    assert_has(&listed.stderr, &["could not see nodes", "could not see events"]);
+    assert_has(&tenant(&["list", "-A"]).failed(), &["forbidden"]);
+    assert_has(
+        &tenant(&["explain", "p"]).ok(),
+        &["Could not see", "mutatingwebhookconfigurations", "there may be more"],
+    );
+}
+
+#[test]
+fn a_listing_of_many_pages_is_whole_and_shows_progress() {
+    let plane = cluster();
+    plane.node(&harness::load::node_name(0));
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..4100, 41);
+    let list = |cause: &str| stuck(&plane, &format!("list --threshold 0 -o name --cause {cause}")).ok().lines().count();
+    wait::equal(|| (list("containers_running"), list("node_missing")), (100, 4000));
+    assert_has(&on_terminal(&plane, "list --node none", "").ok(), &["Read 4000 pods"]);
+}
+
+#[test]
+fn completion_works_for_the_program_and_through_kubectl() {
+    let script = run(command(PLUGIN).args(["completion", "bash"])).ok();
+    let complete = "COMP_WORDS=(kubectl-stuck ex); COMP_CWORD=1; $(complete -p kubectl-stuck | grep -o '_kubectl[^ ]*') kubectl-stuck ex kubectl-stuck; echo $COMPREPLY";
+    assert_eq!(run(command("bash").args(["-c", &format!("{script}\n{complete}")])).ok(), "explain\n");
+
+    let plane = Plane::start();
+    std::os::unix::fs::symlink(PLUGIN, plane.path("kubectl_complete-stuck")).unwrap();
+    let mut kubectl = super::with_plugin(&plane, "kubectl");
+    let answer =
+        run(kubectl.env("KUBECONFIG", &plane.kubeconfig).args(["__complete", "stuck", "list", "--cause", "node_n"]))
+            .ok();
+    assert_eq!(answer, "node_not_ready\n:4\n");
+}

@@ -1,0 +1,92 @@
+//! `kubectl stuck`.
+
+mod explain;
+mod files;
+mod list;
+mod recover;
+mod recover_finalizers;
+mod stand_ins;
+
+use std::path::Path;
+use std::process::Command;
+
+use base64::prelude::*;
+use harness::http::{Identity, serve_json};
+use harness::objects::{JOB_TRACKING, Pod, terminated};
+use harness::plane::{CONTEXT, Plane};
+use harness::process::{Output, command, run};
+use harness::wait;
+use serde_json::{Value, json};
+
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-stuck");
+
+/// A program that finds the plugin and the stand-ins on its `PATH`.
+fn with_plugin(plane: &Plane, program: &str) -> Command {
+    let mut command = command(program);
+    let tools = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().to_owned();
+    let directories =
+        [plane.path(""), Path::new(PLUGIN).parent().unwrap().into()].into_iter().chain(std::env::split_paths(&tools));
+    command
+        .env("PATH", std::env::join_paths(directories).unwrap())
+        .env("HOME", plane.path(""))
+        .env("USER", "first-shift");
+    command
+}
+
+fn plugin_as(plane: &Plane, kubeconfig: &Path, arguments: &[&str]) -> Command {
+    let mut plugin = with_plugin(plane, PLUGIN);
+    plugin.args(arguments).args(["--context", CONTEXT, "--kubeconfig"]).arg(kubeconfig);
+    plugin
+}
+
+/// `arguments` are split at spaces.
+fn stuck(plane: &Plane, arguments: &str) -> Output {
+    run(&mut plugin_as(plane, &plane.kubeconfig, &arguments.split(' ').collect::<Vec<_>>()))
+}
+
+fn parse(text: String) -> Value {
+    serde_json::from_str(&text).unwrap()
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
+}
+
+/// Runs the plugin on a terminal, with `typed` as the operator's answers.
+fn on_terminal(plane: &Plane, arguments: &str, typed: &str) -> Output {
+    let line = format!("kubectl stuck {arguments} --context {CONTEXT} --kubeconfig {}", plane.kubeconfig.display());
+    harness::process::run_with_input(
+        with_plugin(plane, "script").env("TERM", "xterm").args(["-qec", &line, "/dev/null"]),
+        typed,
+    )
+}
+
+const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+
+fn webhook(name: &str, client: Value, operation: &str) -> Value {
+    let rule = json!({"operations": [operation], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]});
+    json!({"name": name, "clientConfig": client, "rules": [rule], "sideEffects": "None", "admissionReviewVersions": ["v1"]})
+}
+
+/// A finished pod of a deleted Job, behind a real webhook that adds an init container on every update.
+fn job_pod_behind_injector(plane: &Plane) -> Pod {
+    let pod = Pod::new("tracked").grace(0).finalizers(&[JOB_TRACKING]).owner("Job", "deleted", "job-uid");
+    let pod = plane.plant(pod.state("Failed", terminated(1, "Error")), 600);
+    let identity = Identity::generate();
+    let url = serve_json(Some(&identity), |review| {
+        let patch =
+            json!([{"op": "add", "path": "/spec/initContainers", "value": [{"name": "injected", "image": "i"}]}]);
+        let response = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch.to_string())});
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+    });
+    let client = json!({"url": url, "caBundle": BASE64_STANDARD.encode(identity.certificate())});
+    plane.post(
+        WEBHOOKS,
+        json!({"metadata": {"name": "injector"}, "webhooks": [webhook("inject.example.com", client, "UPDATE")]}),
+    );
+    let update =
+        || plane.request("PATCH", &format!("{}?dryRun=All", pod.path()), &json!({"metadata": {"labels": {"a": "b"}}}));
+    wait::equal(|| update().status, 422);
+    pod
+}
