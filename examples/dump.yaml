@@ -612,3 +612,7 @@ items:
 kind: List
 metadata:
   resourceVersion: ""
+---
+apiVersion: batch/v1
+items: []
+kind: JobList

@@ -15,6 +15,9 @@ mod diagnosis {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&size, body)) = input.split_first() else { return };
     for framing in wire::exercise::FRAMINGS {
-        assert_eq!(wire::exercise::pods(framing, body, usize::from(size) + 1), wire::exercise::pods(framing, body, usize::MAX));
+        assert_eq!(
+            wire::exercise::pods(framing, body, usize::from(size) + 1),
+            wire::exercise::pods(framing, body, usize::MAX)
+        );
     }
 });

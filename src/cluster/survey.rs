@@ -63,7 +63,7 @@ pub(crate) async fn evidence(reader: &Reader, pods: &[Pod]) -> Vec<Evidence> {
         let answer = owning_job(reader, siblings[0].0).await;
         siblings.into_iter().for_each(|(_, evidence)| evidence.job = answer);
     };
-    futures::stream::iter(asking.into_values()).for_each_concurrent(CONCURRENCY, |siblings| ask(siblings)).await;
+    futures::stream::iter(asking.into_values()).for_each_concurrent(CONCURRENCY, ask).await;
     all
 }
 

@@ -198,7 +198,7 @@ impl Driver<'_> {
                 }
                 Wait::Boot(node) => notice(&format!(
                     "If the provider has no such request, reboot by hand: {}",
-                    join(&self.outside.describe(node))
+                    join(&self.outside.reboot(node, &self.scope.target.to_string()))
                 )),
                 _ => {}
             }

@@ -136,7 +136,7 @@ impl<'a> Plan<'a> {
     }
 
     /// A node can hold the note of another recovery, which this one must leave alone.
-    fn own_note<'n>(self, node: &'n LiveNode) -> Option<&'n Note> {
+    fn own_note(self, node: &LiveNode) -> Option<&Note> {
         let ours = |note: &&Note| {
             note.target.uid == self.world.target.uid || self.world.pods.iter().any(|pod| note.covers(&pod.id))
         };

@@ -23,6 +23,8 @@ const PINNED_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: u64 = 16 << 10;
 
 type Render = dyn Fn(&mut dyn Write) -> io::Result<StatusCode> + Send + Sync;
+/// Gives `None` if the rendering fails.
+type Pending = Shared<BoxFuture<'static, Option<Arc<Rendering>>>>;
 
 struct Rendering {
     status: StatusCode,
@@ -33,7 +35,7 @@ struct Rendering {
 struct Renderer {
     render: Box<Render>,
     /// The rendering that has not begun, so that nobody is served data from before their request.
-    next: Mutex<Option<Shared<BoxFuture<'static, Option<Arc<Rendering>>>>>>,
+    next: Mutex<Option<Pending>>,
     /// Held while rendering. Oldest first.
     being_read: Arc<tokio::sync::Mutex<VecDeque<Weak<Rendering>>>>,
 }
