@@ -31,6 +31,12 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// The words of a command line for those of `(name, value, default)` whose value is not the default.
+pub(crate) fn spell_changed<'a>(flags: impl IntoIterator<Item = (&'a str, &'a str, &'a str)>) -> Vec<String> {
+    let changed = flags.into_iter().filter(|(_, value, default)| value != default);
+    changed.flat_map(|(name, value, _)| [format!("--{name}"), value.into()]).collect()
+}
+
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     const LONGEST: Duration = Duration::from_hours(24 * 365);
     let text = text.trim();

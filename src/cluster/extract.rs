@@ -56,7 +56,7 @@ impl Extractor {
                 || has_condition(RELEASED_CONDITION),
             containers: containers(pod),
             gpus: self.gpus(spec),
-            has_device_claims: !spec.resource_claims.is_empty(),
+            has_devices: has_devices(spec),
             iris_task_id: Some(iris_task_id(pod)).filter(|id| id.len() <= iris::MAX_LABEL_BYTES).unwrap_or("").into(),
             owner: main_owner(metadata.owners.iter()),
             owning_job: main_owner(metadata.owners.iter().filter(is_job)),
@@ -99,16 +99,11 @@ pub(crate) fn iris_task_id(pod: &model::Pod) -> &str {
     entry.filter(|entry| entry.value_from.is_none()).map_or("", |entry| &entry.value)
 }
 
-/// A message about `pod` without the pod's environment values and annotations, which events and admission errors quote.
-pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
-    /// Shorter values are ordinary words and numbers.
-    const SHORTEST: usize = 8;
-    let variables = pod.spec.containers.iter().chain(&pod.spec.init_containers).flat_map(|container| &container.env);
-    let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
-    let mut secrets: Vec<&String> =
-        values.chain(pod.metadata.annotations.values()).filter(|value| value.len() >= SHORTEST).collect();
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    secrets.into_iter().fold(message.into(), |message, secret| message.replace(secret, "[redacted]"))
+fn has_devices(spec: &model::PodSpec) -> bool {
+    let resources = spec.containers.iter().chain(&spec.init_containers).map(|container| &container.resources);
+    let mut names = resources.flat_map(|resources| resources.limits.keys().chain(resources.requests.keys()));
+    let marks = ["gpu", "nvidia.com/", "deviceclass.resource.kubernetes.io/"];
+    !spec.resource_claims.is_empty() || names.any(|name| marks.iter().any(|mark| name.contains(mark)))
 }
 
 /// The controller among `owners`, or else the first.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::IsTerminal;
 
 use super::api::Api;
-use super::dump::Dump;
+use super::dump::{Coverage, Dump};
 use super::list::{Freshness, list};
 use super::resource::{Collection, Resource};
 use super::wire::{DecodeError, Encoding, Field, Raw};
@@ -62,8 +62,8 @@ impl Reader {
             Err(error) => listing.skipped.push(format!("{}: {error}", place())),
         };
         match &self.origin {
-            Origin::Files(dump) if !dump.has_kind(collection.resource) => {
-                return Err(format!("{}: not in the files", collection.resource.plural));
+            Origin::Files(dump) if !dump.can_list(collection.resource, collection.namespace.as_deref()) => {
+                return Err(format!("{collection}: none are in the files"));
             }
             Origin::Files(dump) => dump
                 .objects(collection.resource, collection.namespace.as_deref())
@@ -104,9 +104,16 @@ impl Reader {
                 Some(object) => {
                     Raw::Parsed(object).decode().map(Lookup::Found).map_err(|error| format!("{name}: {error}"))
                 }
-                None if dump.has_listed(resource, namespace) => Ok(Lookup::Missing),
-                None if dump.has_kind(resource) => Err(format!("{name} is not in the files")),
-                None => Err("not in the files".into()),
+                None => match dump.coverage(resource, namespace) {
+                    Some(Coverage::Whole) => Ok(Lookup::Missing),
+                    Some(Coverage::Presumed) => {
+                        let plural = resource.plural;
+                        self.note_unseen(format!("{plural}: {name} is not in the saved list, and is taken to be gone"));
+                        Ok(Lookup::Missing)
+                    }
+                    None if dump.can_list(resource, None) => Err(format!("{name} is not in the files")),
+                    None => Err("none are in the files".into()),
+                },
             },
         };
         answer.unwrap_or_else(|reason| {

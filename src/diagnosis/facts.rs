@@ -26,7 +26,8 @@ pub(crate) struct Pod {
     pub phase_set_by_controller: bool,
     pub containers: Containers,
     pub gpus: u32,
-    pub has_device_claims: bool,
+    /// It has device claims, or asks for what looks like a GPU, whatever `--gpu-resources` says.
+    pub has_devices: bool,
     /// Empty if the pod has none.
     pub iris_task_id: String,
     pub owner: Option<Owner>,

@@ -37,9 +37,10 @@ impl IrisConfig {
             Ok(rest) => std::env::home_dir().map(|home| home.join(rest)).context("there is no home directory for ~"),
             Err(_) => Ok(path),
         };
+        let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
         Ok(Self {
             // `iris --cluster=NAME` finds the file NAME.yaml.
-            cluster: path.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+            cluster: path.file_stem().filter(|_| is_yaml).map(|stem| stem.to_string_lossy().into_owned()),
             kubeconfig: kubeconfig.map(expand).transpose()?,
             context,
             namespace: setting("namespace")?,

@@ -17,6 +17,7 @@ use crate::diagnosis::deadline::parse_rfc3339;
 use crate::diagnosis::facts::Pod;
 use crate::flags;
 use crate::report::kubectl::Kubectl;
+use crate::report::output;
 
 const GANG_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
 
@@ -39,8 +40,8 @@ pub(crate) struct SessionFlags {
     #[arg(long, global = true, value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
     threshold: Duration,
     /// Resources that count as GPUs
-    #[arg(long, global = true, value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
-    gpu_resources: GlobSet,
+    #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_RESOURCES)]
+    gpu_resources: (GlobSet, String),
 }
 
 #[derive(Debug, Default, clap::Args)]
@@ -51,6 +52,10 @@ pub(crate) struct FileFlags {
     /// Judge the files as of this time, such as 2026-03-01T04:00:00Z
     #[arg(long, value_name = "TIME", requires = "files", value_parser = time)]
     now: Option<Timestamp>,
+}
+
+fn globs_and_text(text: &str) -> Result<(GlobSet, String), String> {
+    Ok((flags::globs(text)?, text.into()))
 }
 
 fn time(text: &str) -> Result<Timestamp, &'static str> {
@@ -82,6 +87,8 @@ pub(crate) struct Session {
     pub iris_cluster: Option<String>,
     pub extractor: Extractor,
     pub threshold: Duration,
+    /// The flags that make another run judge pods alike.
+    pub as_flags: Vec<String>,
     frozen_time: Option<Timestamp>,
 }
 
@@ -120,15 +127,28 @@ impl SessionFlags {
             (Origin::Cluster(api), Kubectl::connected(&kubeconfigs, context))
         } else {
             let kubeconfig = kubeconfig.map(std::path::absolute).transpose().context("cannot resolve --kubeconfig")?;
-            (Origin::Files(Dump::read(&files.files)?), Kubectl::for_files(kubeconfig.as_deref(), context))
+            let dump = Dump::read(&files.files)?;
+            if files.now.is_none() && files.files.iter().any(|file| file.as_os_str() != "-") {
+                output::notice("Judging the files as of now. For an old dump, pass --now with the time it was saved.");
+            }
+            (Origin::Files(dump), Kubectl::for_files(kubeconfig.as_deref(), context))
         };
+        let default_threshold = flags::duration(flags::DEFAULT_THRESHOLD).unwrap_or_default();
         Ok(Session {
             reader: Reader::new(origin),
             kubectl,
             namespace,
             iris_cluster: iris.cluster,
-            extractor: Extractor { gpu_resources: self.gpu_resources.clone(), labels: vec![GANG_LABEL.into()] },
+            extractor: Extractor { gpu_resources: self.gpu_resources.0.clone(), labels: vec![GANG_LABEL.into()] },
             threshold: self.threshold,
+            as_flags: flags::spell_changed([
+                (
+                    "threshold",
+                    &*self.threshold.as_secs_f64().to_string(),
+                    &*default_threshold.as_secs_f64().to_string(),
+                ),
+                ("gpu-resources", &self.gpu_resources.1, flags::DEFAULT_GPU_RESOURCES),
+            ]),
             frozen_time: files.now,
         })
     }

@@ -43,6 +43,7 @@ pub(super) enum Action {
     },
     Quiesce {
         attempt: String,
+        namespace: String,
     },
     Delete(LivePod),
     AskIfOff {
@@ -78,7 +79,9 @@ impl Action {
                 let change = if node.cordoned { "leave it cordoned and note that on it" } else { "cordon it" };
                 (Step::Cordon, format!("Start node-level recovery of {} for {}, and {change}", node.name, pods(note)))
             }
-            Self::Quiesce { attempt } => (Step::Quiesce, format!("Stop Iris from running attempt {attempt}")),
+            Self::Quiesce { attempt, namespace } => {
+                (Step::Quiesce, format!("Stop Iris from running attempt {attempt} in namespace {namespace}"))
+            }
             Self::Delete(pod) => {
                 (Step::Delete, format!("Ask for an ordinary deletion of {} (UID {})", pod.id, pod.id.uid))
             }

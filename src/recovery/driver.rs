@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::action::{Action, Step, Wait};
@@ -119,7 +119,12 @@ impl Driver<'_> {
         let in_advance = self.operator.given_in_advance(step);
         let (policy, command) = match action {
             _ if in_advance == Some(Consent::ByHand) => (None, None),
-            Action::Quiesce { attempt } => {
+            // Another namespace may belong to another Iris cluster, where the same name is another job.
+            Action::Quiesce { namespace, .. } if *namespace != self.scope.named.namespace => {
+                self.operator.confirm_by_hand(step, &change, "its namespace may belong to another Iris cluster")?;
+                return Ok(Approval { step, change, consent: Consent::ByHand, policy: None, command: None });
+            }
+            Action::Quiesce { attempt, .. } => {
                 let policy = self.operator.retry_policy(attempt)?;
                 let command = self.outside.iris(&iris_arguments(Some(policy), attempt, self.flags.older_iris));
                 let hint =
@@ -131,14 +136,6 @@ impl Driver<'_> {
             }
             _ => (None, None),
         };
-        if let Action::Reboot { node, .. } = action
-            && self.progress.rebooted.contains_key(&node.name)
-        {
-            notice(&format!(
-                "{} shows no reboot since it was noted, so the reference given is no proof yet.",
-                node.name
-            ));
-        }
         let ask = || self.operator.consent(step, &change, command.as_deref().map(join).as_deref());
         let consent = in_advance.map_or_else(ask, Ok)?;
         Ok(Approval { step, change, consent, policy, command: command.filter(|_| consent == Consent::Run) })
@@ -149,6 +146,9 @@ impl Driver<'_> {
         let command = approval.and_then(|approval| approval.command.as_deref());
         let text = match (approval, action) {
             (Some(Approval { change, consent: Consent::ByHand, .. }), _) => format!("{change} (by hand)"),
+            (Some(Approval { change, policy: Some(RetryPolicy::StopJob), .. }), _) => {
+                format!("{change}, by stopping its whole job")
+            }
             (Some(approval), _) => approval.change.clone(),
             (None, Action::SaveNote { node, note: None }) => format!("Remove the note from {}", node.name),
             (None, _) => "Update the note on the node".into(),
@@ -170,10 +170,11 @@ impl Driver<'_> {
             Err(Failure::Fatal(error)) => (Event::Failed, format!("{error:#}")),
         };
         self.journal.write(Entry { event, text, ..intent })?;
-        if let (Ok(()), Action::Quiesce { attempt }, Some(RetryPolicy::StopJob)) =
+        if let (Ok(()), Action::Quiesce { attempt, namespace }, Some(RetryPolicy::StopJob)) =
             (&outcome, action, approval.and_then(|a| a.policy))
         {
-            let attempts = self.scope.pods.iter().filter_map(|pod| pod.attempt.clone());
+            let pods = self.scope.pods.iter().filter(|pod| pod.namespace == *namespace);
+            let attempts = pods.filter_map(|pod| pod.attempt.clone());
             self.progress.quiesced.extend(attempts.filter(|other| iris::job(other) == iris::job(attempt)));
         }
         match outcome {
@@ -217,7 +218,7 @@ impl Driver<'_> {
     async fn probe(&self, pod: &LivePod) -> anyhow::Result<()> {
         let object = observe::read_exactly(self.api, &pod.id).await?;
         let Some(object) = object.filter(|object| !object.metadata.finalizers.is_empty()) else { return Ok(()) };
-        let probe = finalizers::probe(self.api, &object, 0).await;
+        let probe = finalizers::probe(self.api, &object, 0).await.map_err(|what| anyhow!("cannot make {what}"))?;
         // If the controller got there first, the refusal was about that.
         if probe.accepted || observe::read_exactly(self.api, &pod.id).await?.is_none_or(|now| now != object) {
             return Ok(());
@@ -238,7 +239,7 @@ impl Driver<'_> {
     fn ask_if_off(&mut self, node: &str) -> anyhow::Result<()> {
         notice(&format!("{node} is not Ready. To ask the provider about it: {}", join(&self.outside.describe(node))));
         let question = "If the provider says that it is off or destroyed, enter their reference (or nothing):";
-        let Some(reference) = self.operator.reference(question, &format!("{node} is off")) else { return Ok(()) };
+        let Some(reference) = self.operator.reference(question, node, "is off") else { return Ok(()) };
         self.journal.write(word(node, "is off", &reference))?;
         self.progress.off.insert(node.into(), reference);
         Ok(())
@@ -247,7 +248,7 @@ impl Driver<'_> {
     fn ask_for_reboot_reference(&mut self, node: &str) -> anyhow::Result<()> {
         notice(&format!("To ask the provider about {node}: {}", join(&self.outside.describe(node))));
         let question = "Once the provider says that the reboot has finished, enter their reference:";
-        let reference = self.operator.reference(question, &format!("{node} rebooted"));
+        let reference = self.operator.reference(question, node, "rebooted");
         let reference = reference
             .with_context(|| format!("proof also needs the provider's word: pass --rebooted {node}=REFERENCE"))?;
         self.journal.write(word(node, "rebooted", &reference))?;

@@ -52,12 +52,12 @@ impl Executor<'_> {
     pub async fn apply(&self, action: &Action, command: Option<&[String]>) -> Result<(), Failure> {
         match action {
             Action::Cordon { node, note } => {
-                self.patch_node(&node.name, Some(&node.version), Some(note), (!node.cordoned).then_some(true)).await
+                self.patch_node(&node.name, &node.version, Some(note), (!node.cordoned).then_some(true)).await.map(drop)
             }
             Action::SaveNote { node, note } => {
-                self.patch_node(&node.name, Some(&node.version), note.as_ref(), None).await
+                self.patch_node(&node.name, &node.version, note.as_ref(), None).await.map(drop)
             }
-            Action::Uncordon(node) => self.patch_node(&node.name, Some(&node.version), None, Some(false)).await,
+            Action::Uncordon(node) => self.patch_node(&node.name, &node.version, None, Some(false)).await.map(drop),
             Action::Quiesce { .. } => self.run(command).await.map_err(Failure::Fatal),
             Action::Reboot { node, note } => self.reboot(node, note, command).await,
             Action::Delete(pod) => self.delete(pod, false).await,
@@ -91,23 +91,22 @@ impl Executor<'_> {
         })
     }
 
+    /// Returns the node's new resource version.
     async fn patch_node(
         &self,
         name: &str,
-        version: Option<&str>,
+        version: &str,
         note: Option<&Note>,
         cordon: Option<bool>,
-    ) -> Result<(), Failure> {
-        let mut patch = json!({"metadata": {"annotations": {ANNOTATION: note.map(|note| json!(note).to_string())}}});
-        if let Some(version) = version {
-            patch["metadata"]["resourceVersion"] = version.into();
-        }
+    ) -> Result<String, Failure> {
+        let note = note.map(|note| json!(note).to_string());
+        let mut patch = json!({"metadata": {"resourceVersion": version, "annotations": {ANNOTATION: note}}});
         if let Some(cordon) = cordon {
             patch["spec"] = json!({"unschedulable": cordon.then_some(true)});
         }
         let url = format!("{}?fieldManager={FIELD_MANAGER}", Resource::NODES.object_path("", name));
         match self.api.patch(Resource::NODES, &url, "merge", &patch).await {
-            Ok(_) => Ok(()),
+            Ok(node) => Ok(node["metadata"]["resourceVersion"].as_str().unwrap_or(version).into()),
             Err(error) if error.code() == Some(409) || error.is_not_found() => Err(Failure::Outdated),
             Err(error) => Err(Failure::Fatal(anyhow!("cannot update node {name}: {error}"))),
         }
@@ -115,13 +114,17 @@ impl Executor<'_> {
 
     /// Writing the note first also keeps two operators from both rebooting.
     async fn reboot(&self, node: &LiveNode, note: &Note, command: Option<&[String]>) -> Result<(), Failure> {
-        self.patch_node(&node.name, Some(&node.version), Some(note), None).await?;
+        let version = self.patch_node(&node.name, &node.version, Some(note), None).await?;
         let Err(error) = self.run(command).await else { return Ok(()) };
-        // A command that ran out of time may still have started the reboot.
-        if !error.is::<tokio::time::error::Elapsed>() {
-            self.patch_node(&node.name, None, node.note.as_ref(), None).await?;
-        }
-        Err(Failure::Fatal(anyhow!("{error:#}; a force delete is no substitute for the reboot")))
+        // The reboot may have started all the same if the command ran out of time, or if the node has changed since.
+        let withdrawn = !error.is::<tokio::time::error::Elapsed>()
+            && self.patch_node(&node.name, &version, node.note.as_ref(), None).await.is_ok();
+        let next = if withdrawn {
+            "The next run asks for it again; if it did start, pass --by-hand reboot"
+        } else {
+            "It may have started, so the next run waits for it"
+        };
+        Err(Failure::Fatal(anyhow!("{error:#}; a force delete is no substitute for the reboot. {next}")))
     }
 
     async fn run(&self, command: Option<&[String]>) -> anyhow::Result<()> {

@@ -11,6 +11,7 @@ mod operator;
 mod outline;
 mod plan;
 mod proof;
+mod references;
 pub(crate) mod releaser;
 mod scope;
 #[cfg(test)]
@@ -53,11 +54,11 @@ pub(crate) struct RecoverFlags {
     /// Use the commands of an older Iris: job stop and job kick
     #[arg(long)]
     older_iris: bool,
-    /// The provider's reference for a finished reboot; the boot ID is still checked
-    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = reference)]
+    /// The provider's ticket or operation ID for a reboot that has finished; the boot ID is still checked
+    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = references::parse)]
     rebooted: Vec<String>,
-    /// The provider's reference for a machine that is off or destroyed; the Node must not be Ready
-    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = reference)]
+    /// The provider's ticket or operation ID for a machine that is off or destroyed; the Node must not be Ready
+    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = references::parse)]
     machine_off: Vec<String>,
     /// Show the diagnosis and the plan, and change nothing
     #[arg(long)]
@@ -83,18 +84,6 @@ fn outside_step(text: &str) -> Result<Step, &'static str> {
     }
 }
 
-/// An unset variable in a script must not pass for the provider's word.
-fn reference(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    match text.len() {
-        _ if text.is_empty() || text.ends_with('=') && !text.ends_with("==") => {
-            Err("the provider's reference is empty")
-        }
-        1025.. => Err("a reference is at most 1,024 bytes"),
-        _ => Ok(text.into()),
-    }
-}
-
 pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow::Result<ExitCode> {
     ensure!(
         session.names_its_cluster(),
@@ -105,7 +94,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow:
     let outside = flags.outside.with_default_cluster(session.iris_cluster.as_ref());
 
     let scope = Scope::find(&session, api, &flags.pod, flags.uid.as_deref()).await?;
-    let progress = operator::words_from_flags(flags, &scope)?;
+    let progress = references::from_flags(flags, &scope, api).await?;
     outline::show(&session, api, &scope, &progress, flags, &outside).await?;
     if flags.dry_run {
         output::print("\nThis was a dry run. Nothing was changed.\n")?;

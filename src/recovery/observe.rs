@@ -62,6 +62,7 @@ pub(super) async fn world(session: &Session, api: &Api, scope: &Scope, operator:
         target: scope.target.clone(),
         operator: operator.into(),
         now,
+        covered: scope.pods.clone(),
         pods: pods.collect(),
         machines: Vec::new(),
     };

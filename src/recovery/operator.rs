@@ -4,10 +4,8 @@ use std::io::IsTerminal;
 
 use anyhow::{bail, ensure};
 
-use super::RecoverFlags;
 use super::action::Step;
-use super::scope::Scope;
-use super::world::Progress;
+use super::{RecoverFlags, references};
 use crate::report::output::notice;
 use crate::report::outside::RetryPolicy;
 use crate::text::printable;
@@ -37,9 +35,12 @@ impl<'a> Operator<'a> {
     }
 
     /// A "no" or a "wait" typed at this prompt must not become the provider's word, so it is read back.
-    pub fn reference(&self, question: &str, claim: &str) -> Option<String> {
-        let reference = super::reference(&self.ask(question)?).inspect_err(|reason| notice(reason)).ok()?;
-        self.agrees(&format!("Record {reference:?} as the provider's word that {claim}?")).then_some(reference)
+    pub fn reference(&self, question: &str, node: &str, claim: &str) -> Option<String> {
+        let reference = references::parse(&self.ask(question)?).and_then(|reference| {
+            if reference.eq_ignore_ascii_case(node) { Err(references::NOT_A_NODE) } else { Ok(reference) }
+        });
+        let reference = reference.inspect_err(|reason| notice(reason)).ok()?;
+        self.agrees(&format!("Record {reference:?} as the provider's word that {node} {claim}?")).then_some(reference)
     }
 
     fn agrees(&self, question: &str) -> bool {
@@ -69,6 +70,15 @@ impl<'a> Operator<'a> {
         }
     }
 
+    /// For a step that only the operator can do, because of `reason`.
+    pub fn confirm_by_hand(&self, step: Step, change: &str, reason: &str) -> anyhow::Result<()> {
+        let task = format!("{change}. Do that by hand, since {reason}");
+        ensure!(self.present, "step {step}: {task}, and pass --by-hand {step}");
+        notice(&format!("[{step}] {task}."));
+        ensure!(self.agrees("Have you done it?"), "step {step} was declined");
+        Ok(())
+    }
+
     pub fn retry_policy(&self, attempt: &str) -> anyhow::Result<RetryPolicy> {
         let question =
             format!("For {attempt}: stop the whole job (s), or preempt this attempt so that Iris retries it (p)?");
@@ -82,20 +92,4 @@ impl<'a> Operator<'a> {
 
 fn is_yes(answer: &str) -> bool {
     ["y", "yes"].contains(&&*answer.to_lowercase())
-}
-
-/// A reference speaks for one node: the one that it names, or else the named pod's.
-pub(super) fn words_from_flags(flags: &RecoverFlags, scope: &Scope) -> anyhow::Result<Progress> {
-    let (mut progress, nodes) = (Progress::default(), scope.nodes());
-    for (given, words) in [(&flags.rebooted, &mut progress.rebooted), (&flags.machine_off, &mut progress.off)] {
-        for text in given {
-            // A mistyped node must not turn the word for one machine into the word for another.
-            let named = text.split_once('=').filter(|(node, _)| crate::cluster::resource::is_object_name(node.trim()));
-            let (node, reference) =
-                named.map_or((&*scope.named.node, &**text), |(node, reference)| (node.trim(), reference.trim()));
-            ensure!(nodes.contains(node), "{text:?} is a reference for {node:?}, but this recovery covers {nodes:?}");
-            words.insert(node.into(), reference.into());
-        }
-    }
-    Ok(progress)
 }

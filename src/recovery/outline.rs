@@ -62,10 +62,15 @@ pub(super) async fn show(
             } else {
                 "This procedure will not uncordon it"
             };
-            format!(
-                "{} began on {} at {}, in boot {:?}. {cordon}.",
-                note.operator, node.name, note.started, note.boot_id
-            )
+            let began =
+                format!("{} began on {} at {}, in boot {:?}", note.operator, node.name, note.started, note.boot_id);
+            let sentences = [
+                Some(began),
+                Some(cordon.into()),
+                (!note.quiesced.is_empty()).then(|| format!("Iris has stopped {}", note.quiesced.join(", "))),
+                note.reboot_requested.as_ref().map(|when| format!("A reboot was requested {when}")),
+            ];
+            sentences.into_iter().flatten().collect::<Vec<_>>().join(". ") + "."
         }),
     );
     document.section(
@@ -119,12 +124,13 @@ fn why(pod: &LivePod) -> String {
 
 /// The steps that can come up. Any of them falls away if the pods go sooner.
 fn steps(world: &World) -> Vec<(Step, &'static str)> {
-    let any = |test: fn(&LivePod) -> bool| world.pods.iter().any(test);
-    let on_a_node = |pod: &LivePod| pod.route == Route::Node && world.nodes().any(|node| node.name == pod.id.node);
-    let (cordon, reboot) =
-        (world.pods.iter().any(on_a_node), world.pods.iter().any(|pod| on_a_node(pod) && pod.may_be_running));
+    let any = |test: &dyn Fn(&LivePod) -> bool| world.pods.iter().any(test);
+    let cordon = any(&|pod| world.needs_cordon(pod));
+    let reboot = any(&|pod| {
+        pod.route == Route::Node && pod.may_be_running && world.node_of(pod).is_some() && !world.is_rebooting(pod)
+    });
     let uncordon = world.nodes().any(|node| node.cordon_is_ours() || cordon && !node.cordoned);
-    let force = if any(|pod| pod.may_be_running) {
+    let force = if any(&|pod| pod.may_be_running) {
         "only with proof that the machine rebooted or is off"
     } else {
         "remove what is left"
@@ -132,19 +138,19 @@ fn steps(world: &World) -> Vec<(Step, &'static str)> {
     let steps = [
         (cordon, Step::Cordon, "keep retries off the nodes, and note their boot IDs"),
         (
-            any(|pod| pod.route == Route::Node && pod.id.attempt.is_some()),
+            any(&|pod| world.attempt_to_quiesce(pod).is_some()),
             Step::Quiesce,
             "stop the Iris job, or preempt the attempt",
         ),
         (
-            any(|pod| pod.node_lock || pod.finalizers.is_empty() && !pod.may_be_running),
+            any(&|pod| pod.is_safe_to_delete() && !world.is_rebooting(pod)),
             Step::Delete,
             "ask for an ordinary deletion, and watch",
         ),
         (reboot, Step::Reboot, "through the provider, unless the machine is off"),
-        (any(|pod| pod.node_lock || pod.finalizers.is_empty()), Step::ForceDelete, force),
+        (any(&|pod| pod.node_lock || pod.finalizers.is_empty()), Step::ForceDelete, force),
         (
-            any(|pod| !pod.finalizers.is_empty()),
+            any(&|pod| !pod.finalizers.is_empty()),
             Step::RemoveFinalizer,
             "one at a time, under the same rule, after its controller has had time",
         ),
@@ -159,7 +165,7 @@ pub(super) fn outcome(world: &World) -> String {
             " {} is off and stays cordoned. Take off any out-of-service taint before it returns, then run this again.",
             node.name
         ),
-        _ => format!(" {} stays cordoned, since this procedure did not cordon it.", node.name),
+        _ => format!(" {} stays cordoned, since its cordon is not known to be this procedure's.", node.name),
     });
     format!("Every pod is gone.{}", nodes.collect::<String>())
 }

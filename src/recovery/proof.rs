@@ -62,7 +62,7 @@ impl std::fmt::Display for Clearance {
             Basis::Rebooted { reference, boot_ids } => {
                 let boot = boot_ids
                     .as_ref()
-                    .map_or("it reports no boot ID".into(), |(old, new)| format!("boot ID {old} became {new}"));
+                    .map_or("it had no boot ID to compare".into(), |(old, new)| format!("boot ID {old} became {new}"));
                 write!(out, "{} rebooted ({boot}; provider's reference: {reference})", id.node)
             }
         }

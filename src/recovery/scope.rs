@@ -10,6 +10,7 @@ use crate::cluster::api::Api;
 use crate::cluster::extract;
 use crate::cluster::resource::Resource;
 use crate::cluster::wire::{Encoding, model};
+use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::{Route, route};
 use crate::plugin::session::Session;
 use crate::report::explain::{Subject, impact, related_pods, same_gang};
@@ -75,23 +76,31 @@ impl Scope {
         Ok(scope)
     }
 
-    /// Adds the stuck pods that need node-level steps, on this pod's node and on those of its gang.
+    /// Adds the stuck pods that need node-level steps: those on this pod's node and on the nodes of its gang, and so on
+    /// for the gang of each one added, since its job is about to be stopped too.
     async fn widen(&mut self, session: &Session, object: model::Pod) {
         let needs_node =
             |subject: &Subject| route(&subject.pod, &subject.evidence) == Route::Node && session.is_stuck(&subject.pod);
-        let Some(Subject { pod, .. }) = Subject::of(session, object).await.filter(needs_node) else { return };
-        let related = related_pods(session, &pod).await;
-        let gang = related.iter().filter(|other| same_gang(&pod, &other.pod) && other.verdict.may_be_running);
-        let nodes: BTreeSet<&String> = gang.flat_map(|other| &other.pod.node).chain(&pod.node).collect();
-        for node in nodes {
-            for object in impact::pods_on(&session.reader, node, &pod.namespace).await.0 {
-                let id = reference(&object);
-                if !self.pods.iter().any(|known| known.uid == id.uid)
-                    && Subject::of(session, object).await.is_some_and(|s| needs_node(&s))
-                {
-                    self.pods.push(id);
+        let mut queue =
+            Vec::from_iter(Subject::of(session, object).await.filter(needs_node).map(|subject| subject.pod));
+        let (mut followed, mut visited) = (Vec::<Pod>::new(), BTreeSet::new());
+        while let Some(pod) = queue.pop() {
+            if followed.iter().any(|other| other.namespace == pod.namespace && same_gang(other, &pod)) {
+                continue;
+            }
+            let related = if same_gang(&pod, &pod) { related_pods(session, &pod).await } else { Vec::new() };
+            let gang = related.iter().filter(|other| same_gang(&pod, &other.pod) && other.verdict.may_be_running);
+            let nodes = pod.node.iter().chain(gang.flat_map(|other| &other.pod.node));
+            for node in nodes.filter(|&node| visited.insert(node.clone())) {
+                for object in impact::pods_on(&session.reader, node, &pod.namespace).await.0 {
+                    let id = reference(&object);
+                    if let Some(subject) = Subject::of(session, object).await.filter(needs_node) {
+                        self.pods.extend(self.pods.iter().all(|known| known.uid != id.uid).then_some(id));
+                        queue.push(subject.pod);
+                    }
                 }
             }
+            followed.push(pod);
         }
     }
 

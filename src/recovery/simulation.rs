@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use proptest::prelude::*;
 
-use super::action::Action;
+use super::action::{Action, Wait};
 use super::note::PodRef;
 use super::plan;
 use super::world::{LiveNode, LivePod, Machine, Progress, World};
@@ -27,6 +27,8 @@ struct Simulation {
     reboot_requested: HashSet<String>,
     /// Nodes for which an operator has ever given a reboot's reference.
     referenced: HashSet<String>,
+    /// Nodes with a boot ID whose requested reboot has not happened, for as long as their note says so.
+    reboot_pending: HashSet<String>,
     cordoned_by_us: HashMap<String, bool>,
     removed_with_proof: usize,
     uncordoned: usize,
@@ -69,6 +71,7 @@ impl Simulation {
             namespace_missing: false,
             gpus: 0,
         });
+        self.world.covered.extend(self.world.pods.last().map(|pod| pod.id.clone()));
     }
 
     fn node(&mut self, name: &str) -> Option<&mut LiveNode> {
@@ -82,6 +85,7 @@ impl Simulation {
 
     fn reboot(&mut self, name: &str) {
         self.rebooted_since.extend(self.uids_on(name));
+        self.reboot_pending.remove(name);
         self.node(name).filter(|node| !node.boot_id.is_empty()).into_iter().for_each(|node| node.boot_id.push('+'));
     }
 
@@ -103,7 +107,10 @@ impl Simulation {
             8 if flag => {
                 self.world.machines[index].node = if self.random.bool() { Lookup::Missing } else { Lookup::Unknown }
             }
-            9 => self.node(name).into_iter().for_each(|node| node.note = None),
+            9 => {
+                self.reboot_pending.remove(name);
+                self.node(name).into_iter().for_each(|node| node.note = None);
+            }
             10 => self.add_pod(),
             11 => self.world.pods.iter_mut().take(1).for_each(|pod| pod.node_lock = false),
             12 => {
@@ -116,6 +123,8 @@ impl Simulation {
                 .node(name)
                 .into_iter()
                 .for_each(|node| node.unhealthy = flag.then(String::new).into_iter().collect()),
+            20 => _ = self.world.pods.pop(),
+            21 => self.progress.rebooted_by_hand = flag,
             _ => {}
         }
     }
@@ -142,8 +151,11 @@ impl Simulation {
             Action::Uncordon(node) => {
                 assert_eq!(self.cordoned_by_us.get(&node.name), Some(&true));
                 assert!(node.unhealthy.is_empty() && self.world.pods.is_empty());
+                assert!(!self.reboot_pending.contains(&node.name), "the reboot would hit new work");
             }
             Action::Reboot { node, .. } => {
+                assert!(!self.reboot_pending.contains(&node.name), "this would be a second request");
+                assert!(self.progress.rebooted_by_hand || !self.progress.rebooted.contains_key(&node.name));
                 assert!(node.cordoned && self.world.pods_on(&node.name).any(|pod| pod.may_be_running))
             }
             Action::Quiesce { .. } => {
@@ -174,6 +186,7 @@ impl Simulation {
             Action::Reboot { node, note } => {
                 self.node(&node.name).unwrap().note = Some(note.clone());
                 self.reboot_requested.extend(self.uids_on(&node.name));
+                self.reboot_pending.extend((!node.boot_id.is_empty()).then(|| node.name.clone()));
                 provider_works.then(|| self.reboot(&node.name));
             }
             Action::Uncordon(node) => {
@@ -186,6 +199,7 @@ impl Simulation {
             Action::RemoveFinalizer(clearance) => {
                 self.change_pod(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(0))
             }
+            Action::Wait(Wait::Boot(name), _) if provider_works && self.random.bool() => self.reboot(name),
             Action::Wait(wait, _) => _ = self.progress.expired.insert(wait.clone()),
             Action::Stop(_) => self.progress = Progress::default(),
             _ => {}

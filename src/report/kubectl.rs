@@ -70,9 +70,13 @@ impl Kubectl {
 
     /// Files do not say which cluster they are from, so what no flag gave is left for the reader to set.
     pub fn for_files(kubeconfig: Option<&Path>, context: Option<String>) -> Self {
-        let file = kubeconfig.map_or_else(|| required("KUBECONFIG"), |path| quote(&path.to_string_lossy()));
+        let (environment, file) = match kubeconfig {
+            Some(path) => (String::new(), format!(" --kubeconfig {}", quote(&path.to_string_lossy()))),
+            // The variable can name several files, which the flag cannot.
+            None => (format!("KUBECONFIG={} ", required("KUBECONFIG")), String::new()),
+        };
         let named = context.as_deref().map_or_else(|| required("CONTEXT"), quote);
-        Self { environment: String::new(), flags: format!(" --kubeconfig {file} --context {named}"), context }
+        Self { environment, flags: format!("{file} --context {named}"), context }
     }
 
     pub fn line(&self, namespace: &str, arguments: &[&str]) -> String {

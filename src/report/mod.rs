@@ -6,4 +6,5 @@ pub(crate) mod kubectl;
 pub(crate) mod list;
 pub(crate) mod output;
 pub(crate) mod outside;
+mod secrets;
 pub(crate) mod shell;

@@ -2,18 +2,28 @@
 
 use super::shell::{join, required};
 use crate::diagnosis::iris;
+use crate::flags;
 
 const DEFAULT_IRIS: &str = "iris";
+const DEFAULT_REBOOT: &str = "cwic node reboot --force --message {message} {node}";
+const DEFAULT_DESCRIBE: &str = "cwic node describe {node}";
 
 /// A command as a user wrote it in a flag, split as a shell would split it.
 #[derive(Clone, Debug)]
-struct Words(Vec<String>);
+struct Words {
+    text: String,
+    words: Vec<String>,
+}
 
 fn words(text: &str) -> Result<Words, &'static str> {
     let words =
         shlex::split(text).filter(|words| !words.is_empty()).ok_or("expected a command, with its quotes closed")?;
     let for_a_shell = words.iter().any(|word| ["|", "||", "&&", ";", ">"].contains(&word.as_str()));
-    if for_a_shell { Err("no shell runs this command: put pipes and sequences in a script") } else { Ok(Words(words)) }
+    if for_a_shell {
+        Err("no shell runs this command: put pipes and sequences in a script")
+    } else {
+        Ok(Words { text: text.into(), words })
+    }
 }
 
 fn node_command(text: &str) -> Result<Words, &'static str> {
@@ -30,10 +40,10 @@ pub(crate) struct Outside {
     #[arg(long, value_name = "NAME")]
     iris_cluster: Option<String>,
     /// How to reboot a node; {node} and {message} are replaced
-    #[arg(long, env = "STUCK_POD_REBOOT_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = "cwic node reboot --force --message {message} {node}")]
+    #[arg(long, env = "STUCK_POD_REBOOT_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = DEFAULT_REBOOT)]
     reboot_command: Words,
     /// How to ask the provider about a node; {node} is replaced
-    #[arg(long, env = "STUCK_POD_DESCRIBE_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = "cwic node describe {node}")]
+    #[arg(long, env = "STUCK_POD_DESCRIBE_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = DEFAULT_DESCRIBE)]
     describe_command: Words,
 }
 
@@ -68,9 +78,20 @@ impl Outside {
         Self { iris_cluster: self.iris_cluster.as_ref().or(cluster).cloned(), ..self.clone() }
     }
 
+    /// The flags that differ from their defaults.
+    pub fn as_flags(&self) -> Vec<String> {
+        let all = [
+            ("iris-cluster", self.iris_cluster.as_deref().unwrap_or_default(), ""),
+            ("iris-command", &self.iris_command.text, DEFAULT_IRIS),
+            ("reboot-command", &self.reboot_command.text, DEFAULT_REBOOT),
+            ("describe-command", &self.describe_command.text, DEFAULT_DESCRIBE),
+        ];
+        flags::spell_changed(all)
+    }
+
     /// `None` if nothing names the Iris cluster: its default could hold another job of the same name.
     pub fn iris(&self, arguments: &[&str]) -> Option<Vec<String>> {
-        let program = &self.iris_command.0;
+        let program = &self.iris_command.words;
         let names_cluster = program.iter().any(|word| word.starts_with("--cluster") || word.starts_with("--config"));
         let cluster = if names_cluster { None } else { Some(format!("--cluster={}", self.iris_cluster.as_ref()?)) };
         Some(program.iter().cloned().chain(cluster).chain(arguments.iter().map(|&word| word.into())).collect())
@@ -78,7 +99,7 @@ impl Outside {
 
     pub fn iris_line(&self, arguments: &[&str]) -> String {
         let unnamed =
-            || format!("{} --cluster={} {}", join(&self.iris_command.0), required("IRIS_CLUSTER"), join(arguments));
+            || format!("{} --cluster={} {}", join(&self.iris_command.words), required("IRIS_CLUSTER"), join(arguments));
         self.iris(arguments).map_or_else(unnamed, |command| join(&command))
     }
 
@@ -92,5 +113,5 @@ impl Outside {
 }
 
 fn fill(template: &Words, node: &str, message: &str) -> Vec<String> {
-    template.0.iter().map(|word| word.replace("{node}", node).replace("{message}", message)).collect()
+    template.words.iter().map(|word| word.replace("{node}", node).replace("{message}", message)).collect()
 }

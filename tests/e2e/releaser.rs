@@ -143,9 +143,22 @@ fn each_guard_holds_until_its_condition_is_met() {
 }
 
 #[test]
-fn the_rate_limit_holds() {
+fn a_gpu_that_is_not_among_the_gpu_resources_still_holds_its_pod() {
     let plane = unreachable_cluster();
-    (0..5).for_each(|n| drop(plane.plant(opted_in(&format!("p{n}"), DELETE), 600)));
+    for (index, name) in ["nvidia.com/gpu.shared", "deviceclass.resource.kubernetes.io/accel"].into_iter().enumerate() {
+        let mut pod = opted_in(&format!("p{index}"), DELETE);
+        pod.0["spec"]["containers"][0]["resources"] = json!({"limits": {name: "1"}});
+        plane.plant(pod, 600);
+    }
+    let releaser = releaser(&plane.kubeconfig, &["--apply"]);
+    wait::equal(|| declined(&releaser, "holds_devices"), 2.0);
+}
+
+#[test]
+fn the_rate_limit_holds_also_for_running_pods_that_have_the_condition() {
+    let plane = unreachable_cluster();
+    let condition = json!({"status": {"conditions": [{"type": "StuckPodReleased", "status": "False"}]}});
+    (0..5).for_each(|n| drop(plane.plant(opted_in(&format!("p{n}"), DELETE).with(condition.clone()), 600)));
     let releaser = releaser(&plane.kubeconfig, &["--apply", "--max-releases-per-minute", "2"]);
     wait::equal(|| declined(&releaser, "rate_limited"), 3.0);
     wait::throughout(4, || assert_eq!(actions(&releaser, "delete", "success"), 2.0));

@@ -57,6 +57,7 @@ messages! {
         20 "initContainers" init_containers: Vec<Container>,
         24 "priorityClassName" priority_class: String,
         39 "resourceClaims" resource_claims: Vec<()>,
+        0 "ephemeralContainers" ephemeral_containers: Vec<Container>,
         0 "volumes" volumes: Vec<Volume>,
     }
     Container {

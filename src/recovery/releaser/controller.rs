@@ -108,7 +108,7 @@ impl Controller {
         self.recent.retain(|began| began.elapsed() < MINUTE);
         if !self.leadership.as_ref().ok_or(Decline::ReportOnly)?.is_held() {
             Err(Decline::NotLeader)
-        } else if !pod.released && self.recent.len() >= self.limits.max_releases_per_minute.into() {
+        } else if !is_marked(pod) && self.recent.len() >= self.limits.max_releases_per_minute.into() {
             Err(Decline::RateLimited)
         } else if self.attempts.get(&pod.uid).is_some_and(|last| last.failed && last.at.elapsed() < MINUTE) {
             Err(Decline::WriteFailed)
@@ -143,7 +143,7 @@ impl Controller {
     /// A pod that is already marked, as after a crash between the writes, is only deleted.
     async fn release(&mut self, pod: &Pod) -> Result<(), ApiError> {
         let mut version = pod.resource_version.clone();
-        if !pod.released || !pod.phase.is_terminal() {
+        if !is_marked(pod) {
             let marked = release::mark(&self.api, pod).await;
             // A write that failed may still have been stored, so only a conflict leaves the rate unspent.
             self.recent.extend((!marked.as_ref().is_err_and(is_conflict)).then(Instant::now));
@@ -165,6 +165,10 @@ impl Controller {
         tracing::info!(namespace = pod.namespace, pod = pod.name, uid = pod.uid, node, %action, outcome, problem, "releasing pod");
         result
     }
+}
+
+fn is_marked(pod: &Pod) -> bool {
+    pod.released && pod.phase.is_terminal()
 }
 
 /// The pod changed or went after it was seen. The next look decides afresh.

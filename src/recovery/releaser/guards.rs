@@ -62,7 +62,7 @@ pub(super) fn check(pod: &Pod, node: Option<&Node>, conditions: Conditions, limi
         Err(Decline::InvalidTimestamp)
     } else if !node.is_some_and(|node| node.unreachable_taint) {
         Err(Decline::NodeNotUnreachable)
-    } else if (pod.gpus > 0 || pod.has_device_claims) && !node.is_some_and(|node| node.out_of_service_taint) {
+    } else if (pod.gpus > 0 || pod.has_devices) && !node.is_some_and(|node| node.out_of_service_taint) {
         Err(Decline::HoldsDevices)
     } else if looks_like_a_partition {
         Err(Decline::TooManyUnreachable)

@@ -30,11 +30,16 @@ pub(super) fn all(pod: &Pod, evidence: &Evidence) -> Vec<Blocker> {
         cause: None,
         detail: format!("Job {} with UID {} no longer exists.", job.name, job.uid),
     });
+    let node_gone = pod.node.as_ref().filter(|_| evidence.node.is_missing()).map(|name| Blocker {
+        kind: "node",
+        cause: None,
+        detail: format!("Node {name} no longer exists, so no kubelet will update the pod's status."),
+    });
     let blockers = [
         pod.deadline.is_invalid().then(|| with_cause("timestamp", Cause::BadTimestamp)),
         evidence.namespace.is_missing().then(|| with_cause("namespace", Cause::NamespaceMissing)),
         node_lock,
-        node_cause(pod, evidence).map(|cause| with_cause("node", cause)),
+        node_cause(pod, evidence).map(|cause| with_cause("node", cause)).or(node_gone),
         finalizer_lock,
         owner,
     ];

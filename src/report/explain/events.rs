@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use crate::cluster::extract::{FAILED_KILL_POD, without_secrets};
+use crate::cluster::extract::FAILED_KILL_POD;
 use crate::cluster::reader::Reader;
 use crate::cluster::resource::Resource;
 use crate::cluster::wire::{Encoding, model};
+use crate::report::secrets::without_secrets;
 
 /// These are always shown. Of the others, only the latest few are.
 const ABOUT_DELETION: [&str; 3] = [FAILED_KILL_POD, "ExceededGracePeriod", "FailedPreStopHook"];

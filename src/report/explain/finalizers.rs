@@ -4,11 +4,12 @@ use serde::Serialize;
 
 use crate::cluster::api::Api;
 use crate::cluster::error::ApiError;
-use crate::cluster::extract::without_secrets;
+use crate::cluster::reader::Reader;
 use crate::cluster::resource::Resource;
 use crate::cluster::wire::model;
 use crate::diagnosis::facts::{Finalizers, JOB_TRACKING, KUEUE_FINALIZER};
 use crate::report::kubectl::Tie;
+use crate::report::secrets::without_secrets;
 
 pub(super) const MAX_DESCRIBED: usize = 32;
 
@@ -38,11 +39,11 @@ pub(crate) fn controller(finalizer: &str) -> Option<&'static str> {
     })
 }
 
-pub(super) async fn describe(pod: &model::Pod, probe_with: Option<&Api>) -> Vec<Finalizer> {
+pub(super) async fn describe(reader: &Reader, pod: &model::Pod, with_probe: bool) -> Vec<Finalizer> {
     let mut described = Vec::new();
     for (index, name) in pod.metadata.finalizers.iter().enumerate().take(MAX_DESCRIBED) {
-        let probe = match probe_with {
-            Some(api) => Some(probe(api, pod, index).await),
+        let probe = match reader.api().filter(|_| with_probe) {
+            Some(api) => probe(api, pod, index).await.map_err(|reason| reader.note_unseen(reason)).ok(),
             None => None,
         };
         described.push(Finalizer { name: name.clone(), controller: controller(name), probe });
@@ -51,13 +52,19 @@ pub(super) async fn describe(pod: &model::Pod, probe_with: Option<&Api>) -> Vec<
 }
 
 /// A server-side dry run of removing one finalizer. Admission runs, and nothing is stored.
-pub(crate) async fn probe(api: &Api, pod: &model::Pod, index: usize) -> Probe {
+///
+/// Fails if the request did not get as far as admission.
+pub(crate) async fn probe(api: &Api, pod: &model::Pod, index: usize) -> Result<Probe, String> {
     let model::Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
     let tie = Tie { namespace, name, uid, version: None };
     let (url, patch) = (format!("{}?dryRun=All", tie.path()), tie.finalizer_removal(index, &finalizers[index]));
     match api.patch(Resource::PODS, &url, "json", &patch).await {
-        Ok(_) => Probe { accepted: true, message: "admission would accept its removal".into() },
-        Err(error) => Probe { accepted: false, message: refusal(pod, &error) },
+        Ok(_) => Ok(Probe { accepted: true, message: "admission would accept its removal".into() }),
+        // A webhook can answer 403 too.
+        Err(error) if error.code().is_none() || error.to_string().contains("cannot patch resource") => {
+            Err(format!("a dry run of removing a finalizer: {}", refusal(pod, &error)))
+        }
+        Err(error) => Ok(Probe { accepted: false, message: refusal(pod, &error) }),
     }
 }
 

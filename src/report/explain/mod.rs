@@ -155,7 +155,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
     let (reader, task_id) = (&session.reader, extract::iris_task_id(object));
     let (events, finalizer_details, webhooks, related, reboot_impact) = tokio::join!(
         events::of(reader, object),
-        finalizers::describe(object, reader.api().filter(|_| probe)),
+        finalizers::describe(reader, object, probe),
         webhooks::matching(reader, object),
         related_pods(session, pod),
         async { Some(impact::of(session, pod.node.as_ref().filter(|_| !evidence.node.is_missing())?, pod).await) },

@@ -67,10 +67,16 @@ impl Explanation {
                     "It lacks the usual form, so no Iris command is offered.".into(),
                 ],
             };
-            let others = iris.other_stuck_pods.iter().map(|other| format!("Also stuck: {}", sibling(other)));
+            let in_gang = |other: &Item| self.gang.iter().any(|member| member.pod.uid == other.pod.uid);
+            let others = iris.other_stuck_pods.iter().map(|other| {
+                format!("Also stuck{}: {}", if in_gang(other) { ", in its gang" } else { "" }, sibling(other))
+            });
             document.section("Iris", identity.into_iter().chain(others));
         }
-        document.section("Other stuck pods of its gang", self.gang.iter().map(sibling));
+        let shown = |member: &Item| {
+            self.iris.iter().flat_map(|iris| &iris.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
+        };
+        document.section("Other stuck pods of its gang", self.gang.iter().filter(|member| !shown(member)).map(sibling));
         if let Some(impact) = &self.reboot_impact {
             document.section(&impact.title(), impact.lines());
         }

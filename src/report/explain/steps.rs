@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{Explanation, Subject};
 use crate::diagnosis::cause::{Cause, finalizer_cause, node_cause};
 use crate::diagnosis::facts::NodeState;
+use crate::diagnosis::item::Item;
 use crate::diagnosis::route::{Route, route};
 use crate::plugin::session::Session;
 use crate::report::kubectl::Tie;
@@ -68,6 +69,13 @@ impl Steps<'_> {
         self.session.kubectl.line(&self.subject.pod.namespace, arguments)
     }
 
+    /// With the flags of this run, so that it judges and acts alike.
+    fn plugin(&self, arguments: &[&str]) -> String {
+        let flags = [self.session.as_flags.clone(), self.outside.as_flags()].concat();
+        let words: Vec<&str> = arguments.iter().copied().chain(flags.iter().map(String::as_str)).collect();
+        self.session.kubectl.plugin(&self.subject.pod.namespace, &words)
+    }
+
     fn tie(&self) -> Tie<'_> {
         let pod = &self.subject.pod;
         Tie { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
@@ -87,7 +95,8 @@ impl Steps<'_> {
                 Cause::NamespaceMissing => vec![self.kubectl(&["create", "namespace", &pod.namespace])],
                 Cause::NodeMissing | Cause::NodeUnreachable => vec![join(&self.outside.describe(node))],
                 Cause::JobMissing | Cause::GarbageCollectorPending | Cause::FinalizerPending => {
-                    vec![self.session.kubectl.plugin(&pod.namespace, &["explain", &pod.name, "--probe"])]
+                    let probed = self.explanation.finalizer_details.iter().any(|one| one.probe.is_some());
+                    Vec::from_iter((!probed).then(|| self.plugin(&["explain", &pod.name, "--probe"])))
                 }
                 Cause::BadTimestamp | Cause::ApiCleanupPending => {
                     vec![self.kubectl(&["get", "--raw", "/readyz?verbose"])]
@@ -103,7 +112,7 @@ impl Steps<'_> {
 
     fn offer_recover(&mut self) {
         let pod = &self.subject.pod;
-        let command = self.session.kubectl.plugin(&pod.namespace, &["recover", &pod.name, "--uid", &pod.uid]);
+        let command = self.plugin(&["recover", &pod.name, "--uid", &pod.uid]);
         self.add(
             "recover",
             "If that does not clear it, this walks the steps below and asks before each change.",
@@ -120,7 +129,8 @@ impl Steps<'_> {
         let members = gang
             .iter()
             .filter(|member| member.verdict.may_be_running && member.verdict.node_state != Some(NodeState::Missing));
-        let mut nodes: BTreeSet<&str> = members.map(|member| member.node_name()).filter(|name| *name != node).collect();
+        let elsewhere: Vec<&Item> = members.filter(|member| member.node_name() != node).collect();
+        let mut nodes: BTreeSet<&str> = elsewhere.iter().map(|member| member.node_name()).collect();
         nodes.extend((exists && cordoned != Some(true)).then_some(node));
         if !nodes.is_empty() {
             let commands: Vec<String> = nodes.iter().map(|name| self.kubectl(&["cordon", name])).collect();
@@ -145,9 +155,20 @@ impl Steps<'_> {
             let on_node = self.kubectl(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={node}")]);
             self.add("verify", check, [self.kubectl(&["describe", "node", node]), on_node]);
         }
-        if exists && cordoned == Some(false) {
-            let text = "Uncordon, if you cordoned it and the checks passed. A machine that is off stays cordoned.";
-            self.add("uncordon", text, [self.kubectl(&["uncordon", node])]);
+        if !elsewhere.is_empty() {
+            let commands: Vec<String> =
+                elsewhere.iter().map(|member| self.plugin(&["explain", &member.pod.name])).collect();
+            self.add(
+                "gang",
+                "Recover the gang's pods on other nodes. Each node needs its own proof and checks.",
+                commands,
+            );
+        }
+        if !nodes.is_empty() {
+            let text = "Uncordon a node only if you cordoned it, its stuck pods are gone and its checks passed. \
+                        A machine that is off stays cordoned.";
+            let commands: Vec<String> = nodes.iter().map(|name| self.kubectl(&["uncordon", name])).collect();
+            self.add("uncordon", text, commands);
         }
     }
 

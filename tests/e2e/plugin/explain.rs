@@ -149,6 +149,17 @@ fn the_probe_names_a_real_webhook_that_injects_on_update_and_changes_nothing() {
 }
 
 #[test]
+fn the_printed_recover_command_keeps_the_flags_of_explain() {
+    let plane = cluster();
+    ["iris", "cloud"].iter().for_each(|name| stand_ins::install(&plane, name, ""));
+    plane.plant(Pod::new("p").iris("/u/job/0:0"), 10);
+    let explanation = explain(&plane, "p --threshold 1.5 --iris-cluster prod --reboot-command cloud\t{node}");
+    let approvals = "--approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 1s";
+    paste(&plane, "sh", &format!("{} {approvals}", commands(&explanation, "recover")[0])).failed();
+    assert_eq!(stand_ins::lines(&plane), ["iris --cluster=prod job cancel /u/job", "cloud node-1"]);
+}
+
+#[test]
 fn it_shows_every_blocker_both_event_formats_the_jobs_other_pods_and_what_a_reboot_hits() {
     let plane = cluster();
     plane.node("node-2");
@@ -184,9 +195,10 @@ fn it_shows_every_blocker_both_event_formats_the_jobs_other_pods_and_what_a_rebo
     let blockers: Vec<&Value> =
         explanation["blockers"].as_array().unwrap().iter().map(|blocker| &blocker["kind"]).collect();
     assert_eq!(blockers, ["node_lock", "node", "finalizer_lock", "owner"]);
-    assert!(
-        commands(&explanation, "cordon")[0].ends_with("cordon node-2") && !step_ids(&explanation).contains(&"uncordon")
-    );
+    for id in ["cordon", "uncordon"] {
+        assert!(matches!(commands(&explanation, id)[..], [only] if only.ends_with(&format!(" {id} node-2"))));
+    }
+    assert_has(&paste(&plane, "sh", commands(&explanation, "gang")[0]).ok(), &["Pod default/sibling is stuck"]);
     let text = stuck(&plane, "explain p").ok();
     assert_has(
         &text,
@@ -194,7 +206,7 @@ fn it_shows_every_blocker_both_event_formats_the_jobs_other_pods_and_what_a_rebo
             "2026-01-02T00:00:00Z ExceededGracePeriod (x7): did not stop in time",
             "FailedPreStopHook (x3): hook [login [redacted]] failed",
             "Attempt: /u/job/0:2",
-            "Also stuck: sibling on node-2",
+            "Also stuck, in its gang: sibling on node-2",
             "The node is already cordoned. It has 8 allocatable GPUs, and its boot ID is boot-1.",
             "default/neighbour: NO OWNER, so nothing recreates it; 4 GPUs; Iris /v/other/3:1; volume claims checkpoints; emptyDir data in scratch; disruption budget db",
         ],

@@ -31,15 +31,17 @@ fn what_kubectl_saves_gives_the_verdicts_of_the_live_cluster() {
     let typed =
         ["api/v1/pods", "api/v1/nodes", "api/v1/namespaces", "apis/batch/v1/jobs", "apis/events.k8s.io/v1/events"];
     let typed = typed.map(|path| kubectl(&format!("get --raw /{path}")));
-    let documents: Vec<String> =
-        parse(json.clone())["items"].as_array().unwrap().iter().map(|item| format!("---\n{item}\n")).collect();
+    let documents = typed.each_ref().map(|list| format!("---\n{list}\n"));
     let windows = format!("\u{feff}{}", yaml.replace('\n', "\r\n"));
     let powershell: Vec<u8> = format!("\u{feff}{json}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let no_jobs = plane.write_file("jobs.json", &typed[3]);
     kubectl("cluster-info dump --namespaces default,finalized --output-directory dump");
     std::fs::write(plane.path("dump/namespaces.json"), &typed[2]).unwrap();
 
-    let texts = [json, yaml, typed.concat(), documents.concat(), windows].map(String::into_bytes);
+    let printed = kubectl("cluster-info dump --namespaces default,finalized") + &typed[2];
+    assert!(printed.contains("==== START logs"));
+
+    let texts = [json, yaml, typed.concat(), documents.concat(), windows, printed].map(String::into_bytes);
     let files = texts
         .into_iter()
         .chain([powershell])
@@ -65,21 +67,42 @@ fn a_kind_that_is_absent_or_fetched_by_name_is_unknown_and_not_missing() {
     let other_node = json!({"kind": "Node", "metadata": {"name": "other"}});
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("pod.json"), overdue_pod().to_string()).unwrap();
-    for (nodes, state) in [
-        (None, "unknown"),
-        (Some(other_node.clone()), "unknown"),
-        (Some(json!({"kind": "List", "items": [other_node]})), "missing"),
+    let namespace = json!({"kind": "Namespace", "metadata": {"name": "default"}});
+    for (nodes, state, warns) in [
+        (None, "unknown", true),
+        (Some(format!("{other_node}{namespace}")), "unknown", true),
+        (Some(json!({"kind": "List", "items": [other_node, namespace]}).to_string()), "unknown", true),
+        (Some(json!({"kind": "List", "items": [other_node]}).to_string()), "missing", true),
+        (Some(json!({"kind": "NodeList", "items": [other_node]}).to_string()), "missing", false),
     ] {
-        nodes.iter().for_each(|nodes| std::fs::write(directory.path().join("nodes.json"), nodes.to_string()).unwrap());
+        nodes.iter().for_each(|nodes| std::fs::write(directory.path().join("nodes.json"), nodes).unwrap());
         let output = run(command(PLUGIN)
             .args(["list", "-o", "json", "--now", "2030-01-01T01:00:00Z", "-f"])
             .arg(directory.path()));
-        assert_eq!(output.stderr.contains("could not see nodes"), state == "unknown");
+        assert_eq!(output.stderr.contains("could not see nodes"), warns);
         let item = &parse(output.ok())["items"][0];
         assert_eq!((&item["node_state"], &item["overdue_seconds"]), (&json!(state), &json!(3600)));
     }
-    assert_has(&list(r#"{"kind": "NodeList", "items": []}"#).failed(), &["pods: not in the files"]);
-    assert_eq!(parse(list(r#"{"kind": "List", "items": []}"#).ok()), json!({"items": []}));
+}
+
+#[test]
+fn files_that_may_lack_a_stuck_pod_never_read_as_nothing_stuck() {
+    let healthy = Pod::new("p").with(json!({"metadata": {"uid": "other", "resourceVersion": "9"}})).0;
+    let page = json!({"kind": "PodList", "metadata": {"continue": "next"}, "items": [healthy]});
+    for (input, flags, cause) in [
+        (r#"{"kind": "NodeList", "items": []}"#.into(), "-A", "none are in the files"),
+        (r#"{"kind": "List", "items": []}"#.into(), "-A", "none are in the files"),
+        (format!(r#"{{"kind": "PodList", "items": []}} {healthy}"#), "-n=training", "none are in the files"),
+        (page.to_string(), "-A", "one page of a longer list"),
+        (format!("apiVersion: v1\nitems:\n- {healthy}\n"), "-A", "cut short"),
+        (format!("{healthy}\n==== START logs for container c of pod a/b ====\n"), "-A", "cut short"),
+        (format!("{} {healthy}", overdue_pod()), "-A", "has another UID"),
+        (overdue_pod().to_string(), "--cause=node_unreachable", "--cause may miss pods"),
+    ] {
+        let arguments = ["list", "-f", "-", "--now", "2030-01-01T01:00:00Z", flags];
+        assert_has(&run_with_input(command(PLUGIN).args(arguments), input).failed(), &[cause]);
+    }
+    assert_has(&list(healthy.to_string()).stderr, &["No stuck pods found in the files, whose pods are in", "default"]);
 }
 
 #[test]
@@ -104,6 +127,8 @@ fn an_unreadable_file_gives_its_name_the_place_and_the_reason() {
         (format!("kind: Pod\nspec:\n  value: \"{SECRET}\n other: [").into(), ["invalid YAML", "line"]),
         (b"NAME   READY   STATUS\np      1/1     Terminating\n".to_vec(), ["no kind", "-o json"]),
         (b"kind: Pod\nname: caf\xe9\n".to_vec(), ["line 2", "not UTF-8"]),
+        (b"kind: Pod\nkind: Pod\n".to_vec(), ["line 2", "---"]),
+        (b"\x1f\x8b\x08".to_vec(), ["compressed", "zcat"]),
         (Vec::new(), ["it is empty", "error"]),
     ] {
         let message = list(input).failed();

@@ -31,6 +31,8 @@ fn filters_formats_and_exit_codes_follow_kubectl() {
         |flags: &str| stuck(&plane, &format!("list -o name {flags}")).ok().replace("pod/", "").replace('\n', " ");
     assert_eq!(names("-A"), "pretrain-70b-0 tokenize-x7k2p finetune-1 eval-7 checkpoint-upload ");
     assert_eq!(names("-n default"), "");
+    assert_has(&stuck(&plane, "list -n trainng").failed(), &["there is no namespace trainng"]);
+    assert_has(&stuck(&plane, "list -A --node typo").stderr, &["No stuck pods match the filters"]);
     assert_eq!(names("-A --node cpu-01 --classification finalizer,unbound"), "tokenize-x7k2p ");
     assert_eq!(names("-A --cause node_unreachable"), "eval-7 ");
     assert_eq!(names("-A -l kueue.x-k8s.io/pod-group-name=finetune"), "finetune-1 ");
@@ -89,10 +91,10 @@ fn partial_permissions_give_an_answer_that_says_what_it_lacks() {
     assert_has(&listed.stdout, &["containers_running"]);
     assert_has(&listed.stderr, &["could not see nodes", "could not see events"]);
     assert_has(&tenant(&["list", "-A"]).failed(), &["forbidden"]);
-    assert_has(
-        &tenant(&["explain", "p"]).ok(),
-        &["Could not see", "mutatingwebhookconfigurations", "there may be more"],
-    );
+    assert_has(&tenant(&["list", "--cause", "node_missing"]).failed(), &["--cause may miss pods"]);
+    let explained = tenant(&["explain", "p", "--probe"]).ok();
+    assert_has(&explained, &["Could not see", "mutatingwebhookconfigurations", "there may be more", "a dry run of"]);
+    assert!(!explained.contains("REFUSED"));
 }
 
 #[test]

@@ -5,6 +5,9 @@ mod files;
 mod list;
 mod recover;
 mod recover_finalizers;
+mod recover_reboots;
+mod recover_scope;
+mod recovering;
 mod stand_ins;
 
 use std::path::Path;

@@ -4,48 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness::objects::*;
-use harness::plane::Plane;
 use harness::process::{Process, Signal, run};
 use harness::proxy::{Fault, Proxy};
 use harness::wait;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::recovering::*;
 use super::*;
 use crate::cluster;
-
-const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --retry-policy stop-job --iris-cluster prod --timeout 2s";
-
-fn wedged() -> (Plane, Pod) {
-    let plane = cluster();
-    stand_ins::install_working(&plane);
-    let pod = plane.plant(Pod::new("wedged").gpus(8).grace(30).iris("/user/job/0:3"), 600);
-    plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
-    (plane, pod)
-}
-
-fn recover(plane: &Plane, flags: &str) -> Output {
-    stuck(plane, format!("recover wedged {EVERYTHING} {flags}").trim())
-}
-
-/// Whether the node is cordoned, and whether it has a note.
-fn marks(plane: &Plane, name: &str) -> (bool, bool) {
-    let node = plane.get(&node_path(name));
-    (node["spec"]["unschedulable"] == true, node["metadata"]["annotations"]["stuck-pod-exporter/recovery"].is_string())
-}
-
-fn journal(plane: &Plane) -> Vec<Value> {
-    let text = std::fs::read_to_string(plane.path(".local/state/kubectl-stuck/journal.jsonl")).unwrap();
-    assert!(!text.contains(SECRET));
-    text.lines().map(|line| parse(line.into())).collect()
-}
-
-fn steps(plane: &Plane, event: &str) -> Vec<Value> {
-    journal(plane)
-        .iter()
-        .filter(|entry| entry["event"] == event && entry["step"].is_string())
-        .map(|entry| entry["step"].clone())
-        .collect()
-}
 
 #[test]
 fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_proof() {
@@ -152,9 +118,11 @@ fn a_kueue_gang_is_cordoned_whole_before_iris_is_touched_and_each_node_needs_its
     };
     assert_has(&recover("--rebooted node-3=OP").failed(), &["this recovery covers"]);
     assert_has(
-        &recover("--rebooted OP-1").failed(),
-        &["and not its finalizer, calls for node-level steps", "pass --rebooted node-2="],
+        &recover("--operator a").failed(),
+        &["and not its finalizer, calls for node-level steps", "pass --rebooted node-1="],
     );
+    assert_has(&recover("--rebooted OP-1").failed(), &["as NODE=REFERENCE"]);
+    assert_has(&recover("--rebooted node-1=OP-1").failed(), &["pass --rebooted node-2="]);
     assert!(pods.iter().all(|pod| plane.exists(&pod.path())));
     recover("--rebooted node-2=OP-2").ok();
 
@@ -203,11 +171,11 @@ fn a_deleted_node_is_no_proof() {
 fn a_flap_with_an_unchanged_boot_id_or_a_failing_provider_is_refused() {
     let (plane, pod) = wedged();
     assert_has(
-        &recover(&plane, "--rebooted OP-1 --reboot-command no-such-tool\t{node}").failed(),
+        &recover(&plane, "--reboot-command no-such-tool\t{node}").failed(),
         &["cannot run no-such-tool", "no substitute"],
     );
     stand_ins::install(&plane, "cwic", "exit 7");
-    assert_has(&recover(&plane, "--rebooted OP-1").failed(), &["exit status: 7"]);
+    assert_has(&recover(&plane, "").failed(), &["exit status: 7", "asks for it again"]);
 
     let set = |status| {
         format!(
@@ -215,17 +183,13 @@ fn a_flap_with_an_unchanged_boot_id_or_a_failing_provider_is_refused() {
         )
     };
     stand_ins::install(&plane, "cwic", &format!("{}\n{}", set("False"), set("True")));
-    for _ in 0..2 {
+    for flags in ["", "--rebooted OP-1"] {
         assert_has(
-            &recover(&plane, "--rebooted OP-1").failed(),
+            &recover(&plane, flags).failed(),
             &["boot ID other than boot-1", "NotReady followed by Ready is no proof"],
         );
     }
-    assert_eq!(
-        stand_ins::lines(&plane).iter().filter(|call| call.starts_with("cwic")).count(),
-        2,
-        "a resumed run does not reboot again"
-    );
+    assert_eq!(reboots(&plane), 2, "a resumed run does not reboot again");
     assert_eq!(plane.get(&pod.path())["metadata"]["deletionGracePeriodSeconds"], 30);
 }
 
@@ -234,14 +198,15 @@ fn without_a_boot_id_the_reference_must_come_after_the_reboot() {
     let (plane, pod) = wedged();
     plane.set_boot_id("node-1", "");
     stand_ins::install(&plane, "cwic", "");
-    assert_has(&recover(&plane, "--rebooted OP-1").failed(), &["proof also needs the provider's word"]);
+    assert_has(&recover(&plane, "--rebooted OP-1").failed(), &["the reference is no proof"]);
     assert!(plane.exists(&pod.path()));
-    assert_has(&recover(&plane, "--rebooted OP-1").ok(), &["it reports no boot ID"]);
+    assert_has(&reboot_and_recover(&plane).ok(), &["it had no boot ID to compare"]);
 }
 
 #[test]
 fn a_pod_replaced_under_the_same_name_at_the_last_moment_is_untouched() {
     let (plane, pod) = wedged();
+    recover(&plane, "").failed();
     let plane = Arc::new(plane);
     let (proxy, replaced, cluster) = (Proxy::start(&plane), AtomicBool::new(false), Arc::downgrade(&plane));
     proxy.set(move |request| {
@@ -305,8 +270,8 @@ fn someone_elses_cordon_is_never_lifted() {
         }
         kubectl("cordon");
         assert_has(
-            &recover(&plane, "--rebooted OP-1").ok(),
-            &["node-1 stays cordoned, since this procedure did not cordon it"],
+            &reboot_and_recover(&plane).ok(),
+            &["node-1 stays cordoned, since its cordon is not known to be this procedure's"],
         );
         assert_eq!(marks(&plane, "node-1"), (true, false));
     }

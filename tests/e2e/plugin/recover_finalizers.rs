@@ -62,6 +62,7 @@ fn the_last_finalizer_of_a_pod_that_may_be_running_needs_proof() {
     let refused =
         stuck(&plane, "recover p --approve cordon,delete,force-delete,remove-finalizer --timeout 1s").failed();
     assert!(refused.contains("step reboot is not approved") && plane.exists(&pod.path()));
+    assert_has(&stuck(&plane, &format!("recover p {EVERYTHING}")).failed(), &["pass --rebooted"]);
     stuck(&plane, &format!("recover p {EVERYTHING} --rebooted OP-1")).ok();
     assert!(!plane.exists(&pod.path()));
 }

@@ -1,21 +1,24 @@
 //! `kubectl stuck list`.
 
+mod table;
+
 use std::process::ExitCode;
 
-use anstyle::{AnsiColor, Style};
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail, ensure};
 use kube::core::Selector;
 use serde::Serialize;
 
 use super::output;
+use crate::cluster::reader::Origin;
 use crate::cluster::resource::Resource;
 use crate::cluster::{selector, survey};
 use crate::diagnosis::cause::Cause;
 use crate::diagnosis::classification::Classification;
-use crate::diagnosis::facts::Pod;
+use crate::diagnosis::facts::{Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::text::printable;
+use table::table;
 
 const FOUND_STUCK_PODS: u8 = 3;
 
@@ -47,6 +50,12 @@ pub(crate) struct ListFlags {
     output: Format,
     #[command(flatten)]
     files: FileFlags,
+}
+
+impl ListFlags {
+    fn filters(&self) -> bool {
+        self.selector.is_some() || !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -83,15 +92,18 @@ struct Found<'a> {
     answer: Answer<'a>,
     unseen: Vec<String>,
     namespace: Option<String>,
+    /// Where it looked, as in "No stuck pods found in ...".
+    place: String,
 }
 
 pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
     let contexts = session.contexts(&flags.files)?;
     let several = contexts.len() > 1;
+    ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
     let searches = contexts.iter().map(async |&context| {
         search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
     });
-    let (mut answer, mut namespaces) = (Answer::default(), Vec::new());
+    let (mut answer, mut scopes) = (Answer::default(), Vec::new());
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
         let prefix = context.filter(|_| several).map(|name| format!("context {name}: ")).unwrap_or_default();
         match found {
@@ -100,8 +112,8 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
                     output::notice(&format!("warning: {prefix}causes may be less exact; could not see {what}"))
                 });
                 answer.items.extend(found.answer.items);
-                answer.errors.extend(found.answer.errors.iter().map(|error| format!("{prefix}skipped {error}")));
-                namespaces.push(found.namespace);
+                answer.errors.extend(found.answer.errors.iter().map(|error| format!("{prefix}{error}")));
+                scopes.push((found.namespace, found.place));
             }
             Err(error) if several => answer.errors.push(format!("{prefix}{error:#}")),
             Err(error) => return Err(error),
@@ -109,7 +121,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     }
     answer.errors.iter().for_each(|error| output::notice(&format!("error: {error}")));
     // An empty list would read as "nothing is stuck".
-    let scope = namespaces.first().context("no cluster could be read")?;
+    let (namespace, place) = scopes.first().context("no cluster could be read")?;
     answer.items.sort_by(|a, b| a.item.most_overdue_first(&b.item));
 
     match flags.output {
@@ -118,17 +130,22 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         Format::Name => output::print(
             &answer.items.iter().map(|row| format!("pod/{}\n", printable(&row.item.pod.name))).collect::<String>(),
         )?,
-        Format::Table | Format::Wide if answer.items.is_empty() => output::notice(&match scope {
-            _ if !answer.errors.is_empty() => "No stuck pods found in what could be read.".into(),
-            Some(namespace) if !several => {
-                format!("No stuck pods found in the {namespace} namespace. -A looks in all.")
-            }
-            Some(_) => "No stuck pods found in each context's namespace. -A looks in all.".into(),
-            None => "No stuck pods found.".into(),
-        }),
+        Format::Table | Format::Wide if answer.items.is_empty() => {}
         Format::Table | Format::Wide => {
-            output::print(&table(&answer.items, flags.output == Format::Wide, scope.is_none() || several))?
+            output::print(&table(&answer.items, flags.output == Format::Wide, namespace.is_none() || several))?
         }
+    }
+    if answer.items.is_empty() {
+        let place = match namespace {
+            _ if !answer.errors.is_empty() => "what could be read",
+            Some(_) if several => "each context's namespace; -A looks in all",
+            None if several => "these clusters",
+            _ => place,
+        };
+        output::notice(&format!(
+            "No stuck pods {} in {place}.",
+            if flags.filters() { "match the filters" } else { "found" }
+        ));
     }
     Ok(if !answer.errors.is_empty() {
         ExitCode::FAILURE
@@ -147,6 +164,20 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
     let listing = survey::terminating(&session.reader, &session.extractor, pods, &selector).await;
     let mut listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
+    let place = match (&session.reader.origin, &namespace) {
+        (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
+        (Origin::Files(_), Some(name)) => format!("the files' pods of the {name} namespace"),
+        (Origin::Cluster(_), None) => "any namespace".into(),
+        (Origin::Cluster(api), Some(name)) => {
+            // A typo would read as nothing stuck. Pods can outlive their namespace, so it is asked only without any.
+            if listing.items.is_empty()
+                && matches!(api.get::<()>(Resource::NAMESPACES, "", name).await, Ok(Lookup::Missing))
+            {
+                bail!("there is no namespace {name}");
+            }
+            format!("the {name} namespace; -A looks in all")
+        }
+    };
     let nodes: Vec<Option<&str>> =
         flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
     listing.items.retain(|pod| (flags.all || session.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref()));
@@ -161,41 +192,9 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
         allows(&flags.classification, &row.item.verdict.classification) && allows(&flags.cause, &row.item.verdict.cause)
     };
     let items = listing.items.into_iter().zip(evidence).map(row).filter(wanted).collect();
-    Ok(Found { answer: Answer { items, errors: listing.skipped }, unseen: session.reader.take_unseen(), namespace })
-}
-
-fn table(rows: &[Row], wide: bool, with_namespace: bool) -> String {
-    let yes = |flag: bool| String::from(if flag { "yes" } else { "no" });
-    let cells = |row: &Row| -> Vec<(&str, String)> {
-        let pod = row.item.fields();
-        let owner = row.item.pod.owner.as_ref().map(|owner| format!("{}/{}", owner.kind, owner.name));
-        let columns = [
-            ("CONTEXT", row.context.is_some(), row.context.unwrap_or_default().into()),
-            ("NAMESPACE", with_namespace, pod.namespace.into()),
-            ("NAME", true, pod.pod.into()),
-            ("NODE", true, pod.node.into()),
-            ("STUCK", row.stuck.is_some(), yes(row.stuck == Some(true))),
-            ("OVERDUE", true, row.item.overdue_text()),
-            ("CLASSIFICATION", true, pod.classification.to_string()),
-            ("CAUSE", true, pod.cause.to_string()),
-            ("MAY-BE-RUNNING", true, yes(pod.may_be_running)),
-            ("GPUS", true, pod.gpus.to_string()),
-            ("PHASE", wide, pod.phase.into()),
-            ("NODE-STATE", wide, pod.node_state.into()),
-            ("FINALIZERS", wide, pod.finalizers.join(",")),
-            ("OWNER", wide, owner.unwrap_or_default()),
-            ("UID", wide, pod.uid.into()),
-            ("IRIS-TASK-ID", true, pod.iris_task_id.into()),
-        ];
-        let text = |value: String| if value.is_empty() { "<none>".into() } else { printable(&value).into_owned() };
-        columns.into_iter().filter(|(_, shown, _)| *shown).map(|(title, _, value)| (title, text(value))).collect()
-    };
-    let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(cells(&rows[0]).into_iter().map(|(title, _)| title));
-    table.add_rows(rows.iter().map(|row| cells(row).into_iter().map(|(_, value)| value)));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 3)));
-
-    let colour = |row: &Row| if row.item.may_hold_gpus() { AnsiColor::Red.on_default() } else { Style::new() };
-    let styles = std::iter::once(Style::new().bold()).chain(rows.iter().map(colour));
-    table.lines().zip(styles).map(|(line, style)| format!("{style}{}{style:#}\n", line.trim_end())).collect()
+    let unseen = session.reader.take_unseen();
+    let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
+        .then(|| "--cause may miss pods whose evidence could not be seen".into());
+    let errors = listing.skipped.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
+    Ok(Found { answer: Answer { items, errors }, unseen, namespace, place })
 }
