@@ -11,7 +11,7 @@ use harness::objects::Pod;
 use harness::wait;
 
 use results::Results;
-use subject::{Program, Subject, cpu_seconds};
+use subject::{Program, Subject, cpu_seconds, peak_mib};
 use workload::{Size, Workload};
 
 const SIZES: [Size; 3] =
@@ -37,17 +37,18 @@ fn main() {
         setting("PODS").is_none_or(|list| list.split(',').any(|pods| pods.trim().parse() == Ok(size.pods)))
     };
 
+    let directory = harness::process::repository("target/bench");
+    std::fs::create_dir_all(&directory).unwrap();
     for size in SIZES.into_iter().filter(chosen) {
         let mut workload = Workload::load(size, STUCK);
         bench.start_up(&workload);
         bench.relist(&mut workload);
         if size.pods == 50_000 {
+            bench.plugin(&workload);
             bench.outage(&mut workload);
         }
+        std::fs::write(directory.join("results.md"), bench.results.tables()).unwrap();
     }
-    let directory = harness::process::repository("target/bench");
-    std::fs::create_dir_all(&directory).unwrap();
-    std::fs::write(directory.join("results.md"), bench.results.tables()).unwrap();
     std::fs::write(directory.join("memory.svg"), chart::memory(&bench.results, &SIZES.map(|size| size.pods))).unwrap();
     println!("{}\nWritten to {}", bench.results.tables(), directory.display());
 }
@@ -75,7 +76,7 @@ impl Bench {
                 let (seconds, bytes) = subject.scrape();
                 add("Scrape (ms)", seconds * 1e3);
                 add("Scrape, gzip (kB)", bytes as f64 / 1e3);
-                add("Peak RSS after start-up (MiB)", subject.peak_mib());
+                add("Peak RSS after start-up (MiB)", peak_mib(&subject.process).unwrap());
                 if pods == 50_000 {
                     subject.settle();
                     let before = (cpu_seconds(&subject.process), server());
@@ -87,28 +88,46 @@ impl Bench {
         }
     }
 
-    /// A restart of the API server makes everyone list again. It is slow, so all programs sit through the same one.
+    /// A restart of the API server makes everyone list again. That is slow, so each program sits through one. The
+    /// exporter's rounds run side by side; a peer needs gigabytes and has one round.
     fn relist(&mut self, workload: &mut Workload) {
-        eprintln!("{} pods: relist", workload.size.pods);
-        let copies = |program: &Program| if matches!(program, Program::Exporter) { self.rounds } else { 1 };
-        let programs = self.programs.iter().flat_map(|program| std::iter::repeat_n(program, copies(program)));
-        let subjects: Vec<_> = programs.map(|program| (program, Subject::start(program, workload).0)).collect();
-        let extra = workload.plane.plant(Pod::new("added-while-down"), 600);
-        workload.plane.etcd_delete(&extra.etcd_key());
-        subjects.iter().for_each(|(_, subject)| wait::equal(|| subject.stuck_pods(), STUCK));
-        workload.plane.api_server.kill();
-        workload.plane.etcd_put(&[(extra.etcd_key(), extra.0.to_string().into())]);
-        workload.plane.compact();
-        workload.plane.restart_api_server();
-        for (program, subject) in &subjects {
-            let settled = || {
-                subject.settle();
-                subject.stuck_pods()
-            };
-            wait::equal_within(600, settled, STUCK + 1);
-            self.results.add(workload.size.pods, results::PEAK, program.name(), subject.peak_mib());
+        for program in &self.programs {
+            eprintln!("{} pods: relist of {}", workload.size.pods, program.name());
+            let copies = if matches!(program, Program::Exporter) { self.rounds } else { 1 };
+            let subjects: Vec<Subject> = (0..copies).map(|_| Subject::start(program, workload).0).collect();
+            let extra = workload.plane.plant(Pod::new("added-while-down"), 600);
+            workload.plane.etcd_delete(&extra.etcd_key());
+            workload.settle();
+            subjects.iter().for_each(|subject| wait::equal(|| subject.stuck_pods(), STUCK));
+            workload.plane.api_server.kill();
+            workload.plane.etcd_put(&[(extra.etcd_key(), extra.0.to_string().into())]);
+            workload.plane.compact();
+            workload.plane.restart_api_server();
+            for subject in &subjects {
+                let settled = || {
+                    subject.settle();
+                    subject.stuck_pods()
+                };
+                wait::equal_within(600, settled, STUCK + 1);
+                self.results.add(
+                    workload.size.pods,
+                    results::PEAK,
+                    program.name(),
+                    peak_mib(&subject.process).unwrap(),
+                );
+            }
+            workload.plane.etcd_delete(&extra.etcd_key());
+            workload.settle();
         }
-        workload.plane.etcd_delete(&extra.etcd_key());
+    }
+
+    fn plugin(&mut self, workload: &Workload) {
+        for _ in 0..self.rounds {
+            workload.settle();
+            let (seconds, mib) = subject::list_with_plugin(workload);
+            self.results.add(workload.size.pods, "`kubectl stuck list -A` (s)", "exporter", seconds);
+            self.results.add(workload.size.pods, "`kubectl stuck list -A`, peak RSS (MiB)", "exporter", mib);
+        }
     }
 
     /// The exporter watches the outage happen, and then serves every route.
@@ -125,7 +144,12 @@ impl Bench {
                     .for_each(|path| assert_eq!(subject.get(path).status, 200));
             }
             self.results.add(workload.size.pods, "Scrape with 10,000 stuck (ms)", "exporter", subject.scrape().0 * 1e3);
-            self.results.add(workload.size.pods, "Peak RSS with 10,000 stuck (MiB)", "exporter", subject.peak_mib());
+            self.results.add(
+                workload.size.pods,
+                "Peak RSS with 10,000 stuck (MiB)",
+                "exporter",
+                peak_mib(&subject.process).unwrap(),
+            );
         }
     }
 }

@@ -116,11 +116,25 @@ impl Subject {
         scrapes.sort();
         (scrapes[1].0.as_secs_f64(), scrapes[1].1)
     }
+}
 
-    pub fn peak_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+/// The time and the peak RSS of one listing.
+pub fn list_with_plugin(workload: &Workload) -> (f64, f64) {
+    let mut launch = command(env!("CARGO_BIN_EXE_kubectl-stuck"));
+    launch.args(["list", "-A", "--threshold=0", "-o", "name", "--kubeconfig"]).arg(&workload.plane.kubeconfig);
+    let (start, process, mut peak) = (Instant::now(), Process::start(&mut launch), 0.0);
+    while let Some(mib) = peak_mib(&process) {
+        peak = mib;
+        sleep(Duration::from_millis(5));
     }
+    assert_eq!(process.log().matches("pod/").count(), workload.stuck, "{}", process.log());
+    (start.elapsed().as_secs_f64(), peak)
+}
+
+/// `None` once the process has ended.
+pub fn peak_mib(process: &Process) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
+    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
 
 /// From the scheduler's nanosecond counters, since clock ticks are too coarse for the exporter.

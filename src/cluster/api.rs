@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::task::yield_now;
 
 use super::error::ApiError;
 use super::resource::Resource;
@@ -213,6 +214,24 @@ impl Stream {
         };
         self.decoder.push(chunk?.data_ref().map_or(&[], |data| data), sink)?;
         Ok(true)
+    }
+
+    /// As [`Self::next`], and then for every chunk that has already arrived.
+    pub async fn catch_up(&mut self, sink: &mut impl FnMut(Frame) -> Result<()>) -> Result<bool> {
+        let mut open = self.next(sink).await?;
+        while open {
+            // The connection's own task reads the socket, so it gets turns before the stream counts as drained.
+            let turns = async {
+                yield_now().await;
+                yield_now().await;
+            };
+            open = tokio::select! {
+                biased;
+                open = self.next(sink) => open?,
+                () = turns => break,
+            };
+        }
+        Ok(open)
     }
 }
 

@@ -145,13 +145,16 @@ fn insert<T>(
     decoded.map(|value| *entry = Lookup::Found(value))
 }
 
-impl<T: Send + 'static> Store for DirectoryStore<T> {
+impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
     fn discard_list(&mut self) {
         self.listed.clear();
     }
 
     fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        insert(&mut self.listed, header, (self.decode)(object))
+        // A relist shares the entries that have not changed, and so does not hold each of them twice.
+        let known = (self.directory)(&mut self.view.lock()).entries.get(&*header.name).and_then(Lookup::found).cloned();
+        let decoded = (self.decode)(object).map(|fresh| known.filter(|known| *known == fresh).unwrap_or(fresh));
+        insert(&mut self.listed, header, decoded)
     }
 
     fn commit_list(&mut self, all_named: bool) {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use super::api::Api;
+use super::api::{Api, Stream};
 use super::error::ApiError;
 use super::list::{Freshness, list};
 use super::resource::{Collection, Resource};
@@ -19,6 +19,8 @@ const WATCH_SLACK: Duration = Duration::from_secs(10);
 /// A resumed watch must last this long before the view counts as current: an expired version is reported inside a
 /// stream that opened well, and missed changes have to arrive first.
 const SETTLE: Duration = Duration::from_secs(1);
+/// Changes gather in the socket for this long, since waking for each costs several times as much as reading it.
+const BATCH_INTERVAL: Duration = Duration::from_millis(50);
 const PAGE_SIZE: u32 = 500;
 
 /// No object has this name, so asking for it costs the server one key.
@@ -179,15 +181,15 @@ impl<S: Store> Watcher<S> {
         let mut stream = self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience).await?;
 
         let opened = Instant::now();
-        let mut read = async |watcher: &mut Self| {
-            while stream.next(&mut |frame| watcher.apply(frame)).await? {}
+        let missed_changes = async {
+            while stream.next(&mut |frame| self.apply(frame)).await? {}
             Ok(())
         };
-        let ended = match tokio::time::timeout(settle, read(self)).await {
+        let ended = match tokio::time::timeout(settle, missed_changes).await {
             Ok(ended) => ended,
             Err(_settled) => {
                 self.view.lock().sources.set(self.source, Health::Up);
-                read(self).await
+                self.read_in_batches(stream).await
             }
         };
         if opened.elapsed() >= 5 * SETTLE {
@@ -196,6 +198,13 @@ impl<S: Store> Watcher<S> {
             return Err(ApiError::Transport("the watch was closed as soon as it opened".into()));
         }
         ended
+    }
+
+    async fn read_in_batches(&mut self, mut stream: Stream) -> Result<(), ApiError> {
+        while stream.catch_up(&mut |frame| self.apply(frame)).await? {
+            tokio::time::sleep(BATCH_INTERVAL).await;
+        }
+        Ok(())
     }
 
     fn apply(&mut self, frame: Frame) -> Result<(), ApiError> {
