@@ -86,6 +86,11 @@ impl Dump {
                 "object {index} has no kind or no metadata.name; {}",
                 files::HOW_TO_SAVE
             );
+            ensure!(
+                text(&item, "/apiVersion").contains('.') || is_well_spelled(&key.0),
+                "object {index} has the kind {:?}, which Kubernetes does not spell that way",
+                key.0
+            );
             // Other projects have kinds named Job and Node too.
             if !matches!((&*key.0, text(&item, "/apiVersion")), ("Job" | "Node" | "Pod", api) if api.contains('.')) {
                 *counts.entry(key.0.clone()).or_default() += 1;
@@ -157,4 +162,11 @@ impl Dump {
     pub fn pod_namespaces(&self) -> BTreeSet<&str> {
         self.objects(Resource::PODS, None).map(|(pod, _)| text(pod, "/metadata/namespace")).collect()
     }
+}
+
+/// Passing over a mistyped built-in kind would hide a pod, or make its node look missing.
+fn is_well_spelled(kind: &str) -> bool {
+    kind.starts_with(|c: char| c.is_ascii_uppercase())
+        && kind.contains(|c: char| c.is_ascii_lowercase())
+        && kind.chars().all(|c| c.is_ascii_alphanumeric())
 }

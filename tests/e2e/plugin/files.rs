@@ -128,6 +128,8 @@ fn an_unreadable_file_gives_its_name_the_place_and_the_reason() {
         (b"NAME   READY   STATUS\np      1/1     Terminating\n".to_vec(), ["no kind", "-o json"]),
         (b"kind: Pod\nname: caf\xe9\n".to_vec(), ["line 2", "not UTF-8"]),
         (b"kind: Pod\nkind: Pod\n".to_vec(), ["line 2", "---"]),
+        (cut.replace("\"Pod\"", "\"pod\"").into(), ["object 1", "does not spell"]),
+        (cut.replace("\"Pod\"", "\"Pod.\"").into(), ["object 1", "does not spell"]),
         (b"\x1f\x8b\x08".to_vec(), ["compressed", "zcat"]),
         (Vec::new(), ["it is empty", "error"]),
     ] {
