@@ -144,7 +144,10 @@ impl Api {
     pub async fn account<T>(&self, resource: Resource, result: Result<T>) -> Result<T> {
         let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
         *self.0.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
-        if let Err(ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Status { code: 401, .. }) = result {
+        if let Err(
+            ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Behind | ApiError::Status { code: 401, .. },
+        ) = result
+        {
             self.reconnect().await;
         }
         result
@@ -241,7 +244,7 @@ async fn build_client(config: kube::Config) -> Result<kube::Client> {
     built.map_err(|error| ApiError::Transport(error.to_string()))?
 }
 
-async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {
+pub(super) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(patience, step).await.map_err(|_| ApiError::Silent(patience))
 }
 

@@ -10,6 +10,8 @@ pub(crate) enum ApiError {
     Transport(String),
     #[error("no answer from the API server for {} s", .0.as_secs())]
     Silent(Duration),
+    #[error("the watch has fallen behind the cluster")]
+    Behind,
     #[error("{message} (HTTP {code})")]
     Status {
         code: u16,
@@ -40,7 +42,7 @@ impl ApiError {
     pub fn outcome(&self) -> &'static str {
         match self {
             Self::Transport(_) => "connection_error",
-            Self::Silent(_) => "timeout",
+            Self::Silent(_) | Self::Behind => "timeout",
             Self::Decode(_) => "unreadable",
             Self::Status { code: 401, .. } => "unauthorized",
             Self::Status { code: 403, .. } => "forbidden",

@@ -1,10 +1,11 @@
 //! The list-and-watch state machine, the same for every resource and both encodings.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::time::{Instant, timeout_at};
 
-use super::api::{Api, Stream};
+use super::api::{Api, Stream, within};
 use super::error::ApiError;
 use super::list::{Freshness, list};
 use super::resource::{Collection, Resource};
@@ -14,13 +15,15 @@ use super::wire::{DecodeError, Encoding, Frame, Header, Raw, Shape, model};
 
 /// The server is asked to end each watch this soon. Its clean end is the heartbeat of a quiet cluster.
 const WATCH_SECONDS: std::ops::RangeInclusive<u64> = 20..=25;
-/// A watch that stays silent this long past its end is dead.
+/// A watch that has not ended this long past its time is dead, and one that delivers a change this late is behind.
 const WATCH_SLACK: Duration = Duration::from_secs(10);
 /// A resumed watch must last this long before the view counts as current: an expired version is reported inside a
 /// stream that opened well, and missed changes have to arrive first.
 const SETTLE: Duration = Duration::from_secs(1);
 /// Changes gather in the socket for this long, since waking for each costs several times as much as reading it.
 const BATCH_INTERVAL: Duration = Duration::from_millis(50);
+/// After this many changes at once there is no pause, so that a burst does not back up into the server.
+const FULL_BATCH: usize = 50;
 const PAGE_SIZE: u32 = 500;
 
 /// No object has this name, so asking for it costs the server one key.
@@ -49,6 +52,13 @@ enum State {
 /// What went wrong, and where to go on after the back-off.
 type Failure = (ApiError, State);
 
+/// When a watch opened, and the server's version just before. Any older change has waited at least since then.
+#[derive(Clone, Copy)]
+struct Start<'a> {
+    at: Instant,
+    version: &'a str,
+}
+
 pub(super) struct Watcher<S> {
     api: Api,
     view: SharedView,
@@ -57,6 +67,8 @@ pub(super) struct Watcher<S> {
     store: S,
     /// The last version applied. The view never goes back before it.
     version: String,
+    /// The last watch did not end in time.
+    overran: bool,
     backoff: ExponentialBackoff,
 }
 
@@ -77,6 +89,7 @@ impl<S: Store> Watcher<S> {
             source,
             store,
             version: "0".into(),
+            overran: false,
             backoff: backoff(),
         }
     }
@@ -121,7 +134,8 @@ impl<S: Store> Watcher<S> {
 
     fn after_watch_failure(&self, error: ApiError) -> Failure {
         // A frame that cannot be read would come again if the watch were resumed.
-        let lost_its_place = matches!(error, ApiError::Decode(_)) || matches!(error.code(), Some(410 | 504));
+        let lost_its_place =
+            matches!(error, ApiError::Decode(_) | ApiError::Behind) || matches!(error.code(), Some(410 | 504));
         (error, if lost_its_place { self.relist() } else { State::Watch(SETTLE) })
     }
 
@@ -158,7 +172,7 @@ impl<S: Store> Watcher<S> {
         }
 
         let started = Instant::now();
-        let outcome = self.follow(settle).await;
+        let outcome = self.follow(settle, &current).await;
         self.api.account(self.collection.resource, outcome).await.map_err(|error| self.after_watch_failure(error))?;
         // Without a cache there are no bookmarks, and etcd would replay ever more history. A watch that ran its full
         // time has delivered everything from before it began.
@@ -169,7 +183,8 @@ impl<S: Store> Watcher<S> {
         Ok(State::Watch(SETTLE))
     }
 
-    async fn follow(&mut self, settle: Duration) -> Result<(), ApiError> {
+    /// `current` is the server's version from just before.
+    async fn follow(&mut self, settle: Duration, current: &str) -> Result<(), ApiError> {
         let seconds = fastrand::u64(WATCH_SECONDS);
         let url = self.collection.url(&[
             ("watch", "true"),
@@ -178,36 +193,53 @@ impl<S: Store> Watcher<S> {
             ("timeoutSeconds", &seconds.to_string()),
         ]);
         let patience = Duration::from_secs(seconds) + WATCH_SLACK;
-        let mut stream = self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience).await?;
+        let stream = self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience).await?;
 
-        let opened = Instant::now();
-        let missed_changes = async {
-            while stream.next(&mut |frame| self.apply(frame)).await? {}
-            Ok(())
-        };
-        let ended = match tokio::time::timeout(settle, missed_changes).await {
-            Ok(ended) => ended,
-            Err(_settled) => {
-                self.view.lock().sources.set(self.source, Health::Up);
-                self.read_in_batches(stream).await
-            }
-        };
-        if opened.elapsed() >= 5 * SETTLE {
+        let start = Start { at: Instant::now(), version: current };
+        let ended = within(patience, self.read(stream, start, settle)).await.flatten();
+        let lasted = start.at.elapsed();
+        if lasted >= 5 * SETTLE {
             self.backoff = backoff();
-        } else if ended.is_ok() && opened.elapsed() < SETTLE {
-            return Err(ApiError::Transport("the watch was closed as soon as it opened".into()));
         }
-        ended
+        let overran_before = std::mem::replace(&mut self.overran, matches!(ended, Err(ApiError::Silent(_))));
+        match ended {
+            // Watches open and deliver nothing, as behind a proxy that buffers them. Only a list can catch up.
+            Err(_) if self.overran && overran_before => Err(ApiError::Behind),
+            Ok(()) if lasted < SETTLE => Err(ApiError::Transport("the watch was closed as soon as it opened".into())),
+            ended => ended,
+        }
     }
 
-    async fn read_in_batches(&mut self, mut stream: Stream) -> Result<(), ApiError> {
-        while stream.catch_up(&mut |frame| self.apply(frame)).await? {
-            tokio::time::sleep(BATCH_INTERVAL).await;
+    async fn read(&mut self, mut stream: Stream, start: Start<'_>, settle: Duration) -> Result<(), ApiError> {
+        let mut settled = start.at + settle;
+        while let Ok(open) = timeout_at(settled, stream.next(&mut |frame| self.apply(frame, start))).await {
+            if !open? {
+                return Ok(());
+            }
+            if is_older(&self.version, start.version) {
+                settled = Instant::now() + settle;
+            } else if Instant::now() >= settled {
+                break;
+            }
         }
-        Ok(())
+        self.view.lock().sources.set(self.source, Health::Up);
+
+        loop {
+            let mut batch = 0;
+            let mut count_and_apply = |frame: Frame| {
+                batch += 1;
+                self.apply(frame, start)
+            };
+            if !stream.catch_up(&mut count_and_apply).await? {
+                return Ok(());
+            }
+            if batch < FULL_BATCH {
+                tokio::time::sleep(BATCH_INTERVAL).await;
+            }
+        }
     }
 
-    fn apply(&mut self, frame: Frame) -> Result<(), ApiError> {
+    fn apply(&mut self, frame: Frame, start: Start) -> Result<(), ApiError> {
         let object = match frame {
             Frame::Object(object) | Frame::Deleted(object) | Frame::Bookmark(object) | Frame::ListMeta(object) => {
                 object
@@ -227,7 +259,8 @@ impl<S: Store> Watcher<S> {
         if !header.resource_version.is_empty() {
             header.resource_version.as_ref().clone_into(&mut self.version);
         }
-        Ok(())
+        let predates_watch = !matches!(frame, Frame::Bookmark(_)) && is_older(&self.version, start.version);
+        if predates_watch && start.at.elapsed() > WATCH_SLACK { Err(ApiError::Behind) } else { Ok(()) }
     }
 }
 

@@ -163,6 +163,30 @@ fn a_relist_that_is_cut_between_pods_replaces_nothing() {
 }
 
 #[test]
+fn a_watch_that_is_slower_than_the_cluster_is_not_current_and_gives_way_to_a_list() {
+    let (plane, mut proxy, exporter) = behind_proxy();
+    let template = Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), false);
+    proxy.refuse();
+    goes_blind_within(15, &exporter);
+    template.write(&plane, 0..90, 1);
+    change(&plane);
+    proxy.set(|request| if request.is_watch() { Fault::Trickle(100) } else { Fault::None });
+    proxy.listen();
+    let (_, pods) = wait::within(45, || observe(&exporter), |(synced, _)| *synced);
+    assert_eq!(pods, ["comes", "stays"], "the first view that claims to be current");
+    assert_eq!(proxy.requests(|request| request.is_pod_list()).len(), 2);
+}
+
+#[test]
+fn watches_that_open_and_never_deliver_give_way_to_a_list() {
+    let (plane, proxy, exporter) = behind_proxy();
+    proxy.set(|request| if request.is_watch() { Fault::Stall(0) } else { Fault::None });
+    proxy.cut();
+    change(&plane);
+    wait::equal_within(90, || observe(&exporter).1, ["comes", "stays"]);
+}
+
+#[test]
 fn retry_after_is_honoured() {
     let (plane, proxy, exporter) = behind_proxy();
     let times = Arc::new(Mutex::new(Vec::new()));

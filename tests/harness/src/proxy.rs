@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, RwLock};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -22,6 +23,8 @@ pub enum Fault {
     Stall(usize),
     /// Passes on this many bytes of the body, and then ends it as if it were whole.
     Truncate(usize),
+    /// Passes on this many bytes of the body every 100 ms.
+    Trickle(usize),
     /// Asks for JSON, and replaces text in the answer.
     Replace(&'static str, &'static str),
     Date(&'static str),
@@ -184,9 +187,11 @@ impl Shared {
         if let Fault::Replace(from, to) = fault {
             io::BufRead::lines(body).try_for_each(|line| client.chunk((line?.replace(from, to) + "\n").as_bytes()))?;
         } else {
-            let mut buffer = vec![0; 64 << 10];
+            let (size, pause) = if let Fault::Trickle(bytes) = fault { (bytes, 100) } else { (64 << 10, 0) };
+            let mut buffer = vec![0; size];
             while let read @ 1.. = body.read(&mut buffer)? {
                 client.chunk(&buffer[..read])?;
+                std::thread::sleep(Duration::from_millis(pause));
             }
         }
         if let Fault::Stall(_) = fault { Ok(()) } else { client.chunk(&[]) }
