@@ -13,10 +13,10 @@ mod diagnosis {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let Some((&size, body)) = input.split_first() else { return };
+    let Some((&size, body)) = input.split_first_chunk() else { return };
     for framing in wire::exercise::FRAMINGS {
         assert_eq!(
-            wire::exercise::pods(framing, body, usize::from(size) + 1),
+            wire::exercise::pods(framing, body, usize::from(u16::from_le_bytes(size)) + 1),
             wire::exercise::pods(framing, body, usize::MAX)
         );
     }

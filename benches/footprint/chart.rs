@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
-use crate::results::{PEAK, Results};
+use crate::results::{BASELINE, PEAK, Results};
+use crate::workload::Size;
 
-const COLOURS: [&str; 4] = ["#17692f", "#3274d9", "#c25e00", "#b01c22"];
+const COLOURS: [&str; 3] = ["#17692f", "#3274d9", "#c25e00"];
 
-pub fn memory(results: &Results, sizes: &[usize]) -> String {
-    let x = |pods: usize| 70.0 + 470.0 * pods as f64 / sizes[sizes.len() - 1] as f64;
+pub fn memory(results: &Results, sizes: &[Size]) -> String {
+    let x = |pods: usize| 70.0 + 470.0 * pods as f64 / sizes[sizes.len() - 1].pods as f64;
     let y = |mib: f64| 330.0 - 70.0 * mib.log10();
     let mut svg = String::from(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 720 380' font-family='sans-serif' font-size='13'>\n\
@@ -21,13 +22,19 @@ pub fn memory(results: &Results, sizes: &[usize]) -> String {
             y(mib)
         ));
     }
-    for &pods in sizes {
-        draw(format!("<text x='{:.0}' y='352' text-anchor='middle'>{},000 pods</text>", x(pods), pods / 1000));
+    for &Size { pods, large } in sizes {
+        for (y, line) in
+            [(352, &*format!("{},000", pods / 1000)), (368, if large { "large pods" } else { "small pods" })]
+        {
+            draw(format!("<text x='{:.0}' y='{y}' text-anchor='middle'>{line}</text>", x(pods)));
+        }
     }
     let mut label_floor = f64::MAX;
-    for (program, colour) in results.programs().into_iter().filter(|name| *name != "bare download").zip(COLOURS) {
-        let peaks: Vec<(usize, f64)> =
-            sizes.iter().filter_map(|&pods| Some((pods, results.spread(pods, PEAK, program)?[1]))).collect();
+    for (program, colour) in results.programs().into_iter().filter(|name| *name != BASELINE).zip(COLOURS) {
+        let peaks: Vec<(usize, f64)> = sizes
+            .iter()
+            .filter_map(|&Size { pods, .. }| Some((pods, results.spread(pods, PEAK, program)?[1])))
+            .collect();
         let points: Vec<String> = peaks.iter().map(|&(pods, mib)| format!("{:.0},{:.0}", x(pods), y(mib))).collect();
         draw(format!("<polyline points='{}' fill='none' stroke='{colour}' stroke-width='2.5'/>", points.join(" ")));
         peaks.iter().for_each(|&(pods, mib)| {

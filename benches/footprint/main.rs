@@ -3,19 +3,23 @@
 mod chart;
 mod results;
 mod subject;
+mod usage;
 mod workload;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use harness::objects::Pod;
 use harness::wait;
 
-use results::Results;
-use subject::{Program, Subject, cpu_seconds, peak_mib};
+use results::{BASELINE, Results};
+use subject::{Program, Subject};
+use usage::{cpu_seconds, peak_mib};
 use workload::{Size, Workload};
 
 const SIZES: [Size; 3] =
     [Size { pods: 5_000, large: true }, Size { pods: 50_000, large: true }, Size { pods: 150_000, large: false }];
+/// The size that also gets churn and an outage.
+const BUSY: usize = 50_000;
 const STUCK: usize = 100;
 const OUTAGE: usize = 10_000;
 
@@ -39,50 +43,57 @@ fn main() {
 
     let directory = harness::process::repository("target/bench");
     std::fs::create_dir_all(&directory).unwrap();
+    let save = |bench: &Bench| std::fs::write(directory.join("results.md"), bench.results.tables()).unwrap();
     for size in SIZES.into_iter().filter(chosen) {
         let mut workload = Workload::load(size, STUCK);
         bench.start_up(&workload);
+        save(&bench);
         bench.relist(&mut workload);
-        if size.pods == 50_000 {
+        save(&bench);
+        if size.pods == BUSY {
             bench.plugin(&workload);
-            bench.outage(&mut workload);
+            let start = |program: &Program| (program.name(), Subject::start(program, &workload).0);
+            let subjects: Vec<_> = bench.programs.iter().map(start).collect();
+            bench.slow_churn(&workload, &subjects);
+            bench.outage(&mut workload, subjects);
+            save(&bench);
         }
-        std::fs::write(directory.join("results.md"), bench.results.tables()).unwrap();
     }
-    std::fs::write(directory.join("memory.svg"), chart::memory(&bench.results, &SIZES.map(|size| size.pods))).unwrap();
+    std::fs::write(directory.join("memory.svg"), chart::memory(&bench.results, &SIZES)).unwrap();
     println!("{}\nWritten to {}", bench.results.tables(), directory.display());
 }
 
 impl Bench {
     /// Programs take turns within each round, so that drift hits all alike.
     fn start_up(&mut self, workload: &Workload) {
-        let (pods, server) =
-            (workload.size.pods, || cpu_seconds(&workload.plane.api_server) + cpu_seconds(&workload.plane.etcd));
+        let pods = workload.size.pods;
+        let fast_churn = || workload.churn(3000, 500);
         for round in 1..=self.rounds {
             eprintln!("{pods} pods: round {round}");
-            workload.settle();
-            let (seconds, bytes) = workload.bare_download();
-            self.results.add(pods, "Time to ready (s)", "bare download", seconds);
-            self.results.add(pods, "Pod list (MB)", "bare download", bytes as f64 / 1e6);
+            let mut add = |measure: &'static str, value: f64| self.results.add(pods, measure, BASELINE, value);
+            let (cost, (seconds, bytes)) = workload.cost(|| workload.bare_download());
+            add("Pod list (MB)", bytes as f64 / 1e6);
+            add("Time to ready (s)", seconds);
+            add("Control plane CPU, start-up (s)", cost);
+            if pods == BUSY {
+                add("Control plane CPU, fast churn (s)", workload.cost(fast_churn).0);
+            }
             for program in &self.programs {
                 let mut add =
                     |measure: &'static str, value: f64| self.results.add(pods, measure, program.name(), value);
-                workload.settle();
-                let before = server();
-                let (subject, start_up) = Subject::start(program, workload);
-                add("Control plane CPU for start-up (s)", server() - before);
+                let (cost, (subject, start_up)) = workload.cost(|| Subject::start(program, workload));
+                add("Control plane CPU, start-up (s)", cost);
                 add("Time to ready (s)", start_up.seconds);
-                add("Own CPU for start-up (s)", start_up.cpu_seconds);
+                add("Own CPU, start-up (s)", start_up.cpu_seconds);
                 let (seconds, bytes) = subject.scrape();
                 add("Scrape (ms)", seconds * 1e3);
                 add("Scrape, gzip (kB)", bytes as f64 / 1e3);
                 add("Peak RSS after start-up (MiB)", peak_mib(&subject.process).unwrap());
-                if pods == 50_000 {
-                    subject.settle();
-                    let before = (cpu_seconds(&subject.process), server());
-                    workload.churn();
-                    add("Own CPU for churn (s)", cpu_seconds(&subject.process) - before.0);
-                    add("Control plane CPU during churn (s)", server() - before.1);
+                if pods == BUSY {
+                    subject.settle(workload);
+                    let before = cpu_seconds(&subject.process);
+                    add("Control plane CPU, fast churn (s)", workload.cost(fast_churn).0);
+                    add("Own CPU, fast churn (s)", cpu_seconds(&subject.process) - before);
                 }
             }
         }
@@ -105,10 +116,15 @@ impl Bench {
             workload.plane.restart_api_server();
             for subject in &subjects {
                 let settled = || {
-                    subject.settle();
+                    subject.settle(workload);
                     subject.stuck_pods()
                 };
                 wait::equal_within(600, settled, STUCK + 1);
+            }
+            // Each resource has its own back-off, and may list later than the pods.
+            std::thread::sleep(Duration::from_secs(10));
+            for subject in &subjects {
+                subject.settle(workload);
                 self.results.add(
                     workload.size.pods,
                     results::PEAK,
@@ -130,26 +146,35 @@ impl Bench {
         }
     }
 
-    /// The exporter watches the outage happen, and then serves every route.
-    fn outage(&mut self, workload: &mut Workload) {
-        eprintln!("{} pods: outage", workload.size.pods);
-        let subjects: Vec<Subject> = (0..self.rounds).map(|_| Subject::start(&Program::Exporter, workload).0).collect();
-        workload.strand(OUTAGE);
-        for subject in subjects {
-            wait::equal_within(300, || subject.stuck_pods(), OUTAGE);
-            let start = Instant::now();
-            while start.elapsed() < Duration::from_secs(2) {
-                ["/", "/api/v1/stuck-pods", "/metrics"]
-                    .iter()
-                    .for_each(|path| assert_eq!(subject.get(path).status, 200));
+    /// Too slow for batches to help, and long enough for watches to be renewed. All programs follow the same changes.
+    fn slow_churn(&mut self, workload: &Workload, subjects: &[(&'static str, Subject)]) {
+        eprintln!("{BUSY} pods: slow churn");
+        for _ in 0..self.rounds {
+            let before: Vec<f64> = subjects.iter().map(|(_, subject)| cpu_seconds(&subject.process)).collect();
+            workload.churn(600, 20);
+            for ((name, subject), before) in subjects.iter().zip(before) {
+                self.results.add(BUSY, "Own CPU, slow churn (s)", name, cpu_seconds(&subject.process) - before);
             }
-            self.results.add(workload.size.pods, "Scrape with 10,000 stuck (ms)", "exporter", subject.scrape().0 * 1e3);
-            self.results.add(
-                workload.size.pods,
-                "Peak RSS with 10,000 stuck (MiB)",
-                "exporter",
-                peak_mib(&subject.process).unwrap(),
-            );
+        }
+    }
+
+    /// The programs watch the outage happen, which also shows that they kept up. The exporter then serves every route.
+    fn outage(&mut self, workload: &mut Workload, mut subjects: Vec<(&'static str, Subject)>) {
+        eprintln!("{BUSY} pods: outage");
+        let exporter = Program::Exporter;
+        subjects.extend((1..self.rounds).map(|_| (exporter.name(), Subject::start(&exporter, workload).0)));
+        workload.strand(OUTAGE);
+        for (name, subject) in subjects {
+            wait::equal_within(300, || subject.stuck_pods(), OUTAGE);
+            if name == exporter.name() {
+                for path in ["/", "/api/v1/stuck-pods", "/metrics"].repeat(5) {
+                    assert_eq!(subject.get(path).status, 200);
+                }
+                wait::equal(|| subject.get("/metrics").text().matches("container_kill_failed").count(), OUTAGE);
+            }
+            subject.settle(workload);
+            self.results.add(BUSY, "Scrape with 10,000 stuck (ms)", name, subject.scrape().0 * 1e3);
+            self.results.add(BUSY, "Peak RSS with 10,000 stuck (MiB)", name, peak_mib(&subject.process).unwrap());
         }
     }
 }

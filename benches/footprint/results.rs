@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+/// The column for a bare download of the pod list, or for churn that nobody watches.
+pub const BASELINE: &str = "baseline";
 pub const PEAK: &str = "Peak RSS with a relist (MiB)";
 
 struct Sample {

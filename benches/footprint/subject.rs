@@ -1,4 +1,4 @@
-//! A program under measurement. Figures come from `/proc`, so the benchmark needs Linux.
+//! A program under measurement.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -6,29 +6,31 @@ use std::time::{Duration, Instant};
 use harness::http::{self, Client, Reply};
 use harness::process::{Process, command, free_port};
 
-use crate::workload::Workload;
+use crate::usage::{cpu_seconds, peak_mib, wait_until_idle};
+use crate::workload::{SERVER_IDLE, Workload};
 
-/// What it takes to find a stuck pod and tell its node, phase and GPUs, and whether that node is up.
-const LEAN: &str = "kube_pod_deletion_timestamp,kube_pod_info,kube_pod_status_phase,kube_pod_container_resource_requests,kube_node_status_condition";
-/// Finds a stuck pod, and says nothing about it.
-const MINIMAL: &str = "kube_pod_deletion_timestamp,kube_node_status_condition";
+/// The least that finds a stuck pod and tells whether nodes are up.
+const LEAN: [&str; 2] =
+    ["--resources=pods,nodes", "--metric-allowlist=kube_pod_deletion_timestamp,kube_node_status_condition"];
 
 pub enum Program {
     Exporter,
-    Peer { name: &'static str, binary: String, allowlist: Option<&'static str> },
+    Peer { binary: String, lean: bool },
 }
 
 impl Program {
     pub fn all(peer: Option<&str>) -> Vec<Self> {
-        let set_ups = [("KSM minimal", Some(MINIMAL)), ("KSM lean", Some(LEAN)), ("KSM default", None)];
-        let peers = peer
-            .into_iter()
-            .flat_map(|binary| set_ups.map(|(name, allowlist)| Self::Peer { name, binary: binary.into(), allowlist }));
+        let peers =
+            peer.into_iter().flat_map(|binary| [true, false].map(|lean| Self::Peer { binary: binary.into(), lean }));
         std::iter::once(Self::Exporter).chain(peers).collect()
     }
 
     pub fn name(&self) -> &'static str {
-        if let Self::Peer { name, .. } = self { name } else { "exporter" }
+        match self {
+            Self::Exporter => "exporter",
+            Self::Peer { lean: true, .. } => "KSM lean",
+            Self::Peer { lean: false, .. } => "KSM default",
+        }
     }
 }
 
@@ -52,11 +54,13 @@ impl Subject {
             Program::Exporter => (command(env!("CARGO_BIN_EXE_stuck-pod-exporter")), "\nstuck_pod_info{"),
             Program::Peer { binary, .. } => (command(binary), "\nkube_pod_deletion_timestamp{"),
         };
-        launch.arg("--kubeconfig").arg(&workload.plane.kubeconfig);
-        if let Program::Peer { allowlist, .. } = program {
+        let lean = matches!(program, Program::Peer { lean: true, .. });
+        launch.arg("--kubeconfig").arg(if lean { &workload.uncompressed } else { &workload.plane.kubeconfig });
+        if let Program::Peer { .. } = program {
+            launch.arg("--server-write-timeout=10m");
             launch.args(["--host=127.0.0.1", "--telemetry-host=127.0.0.1", "--enable-gzip-encoding"]);
             launch.args([format!("--port={port}"), format!("--telemetry-port={}", free_port())]);
-            launch.args(allowlist.iter().flat_map(|list| ["--resources=pods,nodes", "--metric-allowlist", list]));
+            launch.args(LEAN.iter().filter(|_| lean));
         } else {
             launch.args(["--threshold=0", &format!("--listen-address=127.0.0.1:{port}")]);
         }
@@ -66,10 +70,10 @@ impl Subject {
         loop {
             // The peer is ready before it has listed, and polling its metrics would add to its CPU.
             let busy_until =
-                if matches!(program, Program::Exporter) { subject.until_ready() } else { subject.settle() };
+                if matches!(program, Program::Exporter) { subject.until_ready() } else { subject.settle(workload) };
             let start_up =
                 StartUp { seconds: (busy_until - start).as_secs_f64(), cpu_seconds: cpu_seconds(&subject.process) };
-            if subject.stuck_pods() == workload.stuck && subject.is_complete(workload) {
+            if subject.is_complete(program, workload) {
                 return (subject, start_up);
             }
             assert!(start.elapsed() < Duration::from_mins(10), "{}", subject.process.log());
@@ -84,16 +88,20 @@ impl Subject {
         Instant::now()
     }
 
-    /// The peer fills its stores in the list's order, in which the stuck pods come first.
-    fn is_complete(&self, workload: &Workload) -> bool {
+    fn is_complete(&self, program: &Program, workload: &Workload) -> bool {
         let text = self.get("/metrics").text();
-        let has_all = |marker: &str, count: usize| [0, count].contains(&text.matches(marker).count());
-        has_all("\nkube_pod_info{", workload.size.pods) && has_all("\nkube_node_status_condition{", 3 * workload.nodes)
+        let count = |marker: &str| text.matches(marker).count();
+        let has_nodes =
+            matches!(program, Program::Exporter) || count("\nkube_node_status_condition{") == 3 * workload.nodes;
+        count(self.marker) == workload.stuck
+            && has_nodes
+            && [0, workload.size.pods].contains(&count("\nkube_pod_info{"))
     }
 
-    /// Returns when it was last busy.
-    pub fn settle(&self) -> Instant {
-        wait_until_idle(&self.process, 0.02)
+    /// Waits until it and the server are idle, since it also idles while it waits for the server. Returns when it was
+    /// last busy.
+    pub fn settle(&self, workload: &Workload) -> Instant {
+        wait_until_idle(&[(&self.process, 0.02), (&workload.plane.api_server, SERVER_IDLE)])
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -129,31 +137,4 @@ pub fn list_with_plugin(workload: &Workload) -> (f64, f64) {
     }
     assert_eq!(process.log().matches("pod/").count(), workload.stuck, "{}", process.log());
     (start.elapsed().as_secs_f64(), peak)
-}
-
-/// `None` once the process has ended.
-pub fn peak_mib(process: &Process) -> Option<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
-}
-
-/// From the scheduler's nanosecond counters, since clock ticks are too coarse for the exporter.
-pub fn cpu_seconds(process: &Process) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", process.child.id())).unwrap();
-    let counters = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    counters.map(|counters| counters.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9).sum()
-}
-
-/// Waits until the process has used less than `share` of a core for half a second. Returns when it was last busy.
-pub fn wait_until_idle(process: &Process, share: f64) -> Instant {
-    const SAMPLE: Duration = Duration::from_millis(100);
-    let (start, mut busy) = (Instant::now(), Instant::now());
-    while busy.elapsed() < 5 * SAMPLE && start.elapsed() < Duration::from_mins(2) {
-        let before = cpu_seconds(process);
-        sleep(SAMPLE);
-        if cpu_seconds(process) - before > share * SAMPLE.as_secs_f64() {
-            busy = Instant::now();
-        }
-    }
-    busy
 }

@@ -1,5 +1,6 @@
 //! The cluster under measurement.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use harness::load::{SERIAL, Template};
@@ -7,11 +8,11 @@ use harness::objects::{Pod, ago};
 use harness::plane::{ADMIN_TOKEN, Plane};
 use serde_json::{Map, Value, json};
 
-use crate::subject::wait_until_idle;
+use crate::usage::{cpu_seconds, wait_until_idle};
 
 const PODS_PER_NODE: usize = 30;
-const CHURN_CHANGES: usize = 3000;
-const CHURN_INTERVAL: Duration = Duration::from_millis(2);
+/// The share of a core below which the API server counts as idle.
+pub const SERVER_IDLE: f64 = 0.15;
 
 #[derive(Clone, Copy)]
 pub struct Size {
@@ -22,6 +23,8 @@ pub struct Size {
 
 pub struct Workload {
     pub plane: Plane,
+    /// A kubeconfig that keeps Go clients from asking for gzip.
+    pub uncompressed: PathBuf,
     pub size: Size,
     pub nodes: usize,
     pub stuck: usize,
@@ -29,6 +32,7 @@ pub struct Workload {
     terminating: Template,
     /// Writing a pod's record with this template changes it.
     updated: Template,
+    kill_failure: Template,
 }
 
 fn pod(large: bool) -> Pod {
@@ -61,6 +65,11 @@ impl Workload {
         let running = Template::pod(&plane, pod(size.large), false);
         let terminating = Template::pod(&plane, pod(size.large), true);
         let updated = Template::pod(&plane, pod(size.large).label("example.com/step", "next"), false);
+        let kill_failure =
+            Template::event(&plane, &terminating, "FailedKillPod", "error killing pod: deadline exceeded");
+        let mut config: Value = serde_json::from_slice(&std::fs::read(&plane.kubeconfig).unwrap()).unwrap();
+        config["clusters"][0]["cluster"]["disable-compression"] = true.into();
+        let uncompressed = plane.write_file("kubeconfig-uncompressed", config.to_string()).into();
 
         // With the server down, its watch cache fills once and not record by record.
         plane.api_server.kill();
@@ -68,11 +77,26 @@ impl Workload {
         terminating.write_in_batches(&plane, 0..stuck, nodes);
         running.write_in_batches(&plane, stuck..size.pods, nodes);
         plane.restart_api_server();
-        Self { plane, size, nodes, stuck, running, terminating, updated }
+        Self { plane, uncompressed, size, nodes, stuck, running, terminating, updated, kill_failure }
     }
 
     pub fn settle(&self) {
-        wait_until_idle(&self.plane.api_server, 0.1);
+        wait_until_idle(&[(&self.plane.api_server, SERVER_IDLE)]);
+    }
+
+    /// The CPU that the API server and etcd spend on `work` and its aftermath, beyond what they spend when idle.
+    pub fn cost<T>(&self, work: impl FnOnce() -> T) -> (f64, T) {
+        let sample = || (Instant::now(), cpu_seconds(&self.plane.api_server) + cpu_seconds(&self.plane.etcd));
+        self.settle();
+        let mut idle_shares = [(); 5].map(|()| {
+            let (start, before) = sample();
+            std::thread::sleep(Duration::from_millis(300));
+            (sample().1 - before) / start.elapsed().as_secs_f64()
+        });
+        idle_shares.sort_by(f64::total_cmp);
+        let ((start, before), result) = (sample(), work());
+        self.settle();
+        (sample().1 - before - idle_shares[2] * start.elapsed().as_secs_f64(), result)
     }
 
     /// The time and bytes of the pod list from the watch cache, read and thrown away.
@@ -89,9 +113,9 @@ impl Workload {
     }
 
     /// One change at a time, as in a live cluster: an update, a deletion that starts and ends, and a creation.
-    pub fn churn(&self) {
+    pub fn churn(&self, changes: usize, per_second: u32) {
         let start = Instant::now();
-        for change in 0..CHURN_CHANGES {
+        for change in 0..changes {
             let number = self.stuck + change / 5;
             match change % 5 {
                 0 | 3 => self.updated.write(&self.plane, number..number + 1, self.nodes),
@@ -99,12 +123,12 @@ impl Workload {
                 2 => self.plane.etcd_delete(&self.running.key(number)),
                 _ => self.running.write(&self.plane, number..number + 1, self.nodes),
             }
-            std::thread::sleep((CHURN_INTERVAL * change as u32).saturating_sub(start.elapsed()));
+            std::thread::sleep((Duration::from_secs(change as u64) / per_second).saturating_sub(start.elapsed()));
         }
-        self.settle();
     }
 
     pub fn strand(&mut self, stuck: usize) {
+        self.kill_failure.write(&self.plane, 0..stuck, self.nodes);
         self.terminating.write(&self.plane, self.stuck..stuck, self.nodes);
         self.stuck = stuck;
     }

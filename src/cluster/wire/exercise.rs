@@ -13,8 +13,11 @@ pub const FRAMINGS: [(Encoding, Shape); 4] = [
 pub fn pods((encoding, shape): (Encoding, Shape), body: &[u8], size: usize) -> Option<Vec<Option<model::Pod>>> {
     let (mut decoder, mut pods) = (Decoder::new(encoding, shape), Vec::new());
     let mut sink = |frame: Frame| {
-        if let Frame::Object(raw) | Frame::Deleted(raw) = frame {
-            pods.push(raw.header().and(raw.decode()).ok());
+        match frame {
+            Frame::Object(raw) | Frame::Deleted(raw) => pods.push(raw.header().and(raw.decode()).ok()),
+            Frame::ListMeta(raw) => drop(raw.decode::<model::ListMeta>()),
+            Frame::Bookmark(raw) => drop(raw.header()),
+            Frame::Error(raw) => drop(raw.decode::<model::Status>()),
         }
         Ok::<(), DecodeError>(())
     };

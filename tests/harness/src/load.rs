@@ -18,6 +18,7 @@ pub fn node_name(number: usize) -> String {
 /// An object's record as the API server wrote it, in protobuf.
 pub struct Template {
     key: String,
+    uid: String,
     record: Vec<u8>,
     /// Where the serial number and the node's name stand in the record.
     places: [Vec<usize>; 2],
@@ -38,7 +39,12 @@ impl Template {
         for at in find(&record, uid) {
             record[at..][..SERIAL.len()].copy_from_slice(SERIAL.as_bytes());
         }
-        Self { key, places: [find(&record, SERIAL), find(&record, NODE)], record }
+        Self {
+            key,
+            uid: format!("{SERIAL}{}", &uid[SERIAL.len()..]),
+            places: [find(&record, SERIAL), find(&record, NODE)],
+            record,
+        }
     }
 
     /// The pod's name must hold [`SERIAL`]. A terminating one is past its deadline within a second.
@@ -52,6 +58,17 @@ impl Template {
         plane.node(&name);
         let node = plane.patch(&format!("{}/status", node_path(&name)), json!({"status": status}));
         Self::take(plane, format!("/registry/minions/{name}"), node["metadata"]["uid"].as_str().unwrap())
+    }
+
+    /// An event about the copy of `pod` that has the same number.
+    pub fn event(plane: &Plane, pod: &Self, reason: &str, message: &str) -> Self {
+        let name = format!("event-{SERIAL}");
+        let event = json!({
+            "metadata": {"name": name}, "type": "Warning", "reason": reason, "message": message,
+            "involvedObject": {"kind": "Pod", "namespace": "default", "uid": pod.uid},
+        });
+        let event = plane.post("/api/v1/namespaces/default/events", event);
+        Self::take(plane, format!("/registry/events/default/{name}"), event["metadata"]["uid"].as_str().unwrap())
     }
 
     /// Writes one copy for each number, spread over `nodes` nodes. Writing a copy again is an update.
