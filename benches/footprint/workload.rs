@@ -87,6 +87,8 @@ impl Workload {
     /// The CPU that the API server and etcd spend on `work` and its aftermath, beyond what they spend when idle.
     pub fn cost<T>(&self, work: impl FnOnce() -> T) -> (f64, T) {
         let sample = || (Instant::now(), cpu_seconds(&self.plane.api_server) + cpu_seconds(&self.plane.etcd));
+        // A collection of the server's heap costs as much as a list, and would fall on whoever's turn it was.
+        assert_eq!(self.plane.send("GET", "/debug/pprof/heap?gc=1", &[], &[]).status, 200);
         self.settle();
         let mut idle_shares = [(); 5].map(|()| {
             let (start, before) = sample();
