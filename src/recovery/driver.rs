@@ -17,7 +17,7 @@ use super::{RecoverFlags, observe, outline, plan};
 use crate::cluster::api::Api;
 use crate::diagnosis::iris;
 use crate::plugin::session::Session;
-use crate::report::explain::{finalizers, webhooks};
+use crate::report::explain::{Explanation, finalizers, webhooks};
 use crate::report::output::{self, notice};
 use crate::report::outside::{Outside, RetryPolicy, iris_arguments};
 use crate::report::shell::join;
@@ -47,8 +47,9 @@ struct Approval {
 }
 
 impl Driver<'_> {
-    pub async fn run(mut self) -> anyhow::Result<ExitCode> {
-        let outcome = self.walk().await;
+    /// `explanations` are what the operator was shown. The journal keeps them as the state before any change.
+    pub async fn run(mut self, explanations: &[Explanation]) -> anyhow::Result<ExitCode> {
+        let outcome = self.walk(explanations).await;
         let last = match &outcome {
             Ok(world) => {
                 Entry { evidence: Some(self.evidence(world)), ..Entry::new(Event::Finished, outline::outcome(world)) }
@@ -64,8 +65,8 @@ impl Driver<'_> {
         observe::world(self.session, self.api, &self.scope, &self.flags.operator).await
     }
 
-    async fn walk(&mut self) -> anyhow::Result<World> {
-        let evidence = Some(outline::record(self.session, self.api, &self.scope, &self.outside).await?);
+    async fn walk(&mut self, explanations: &[Explanation]) -> anyhow::Result<World> {
+        let evidence = Some(json!({"pods": self.scope.pods, "explanations": explanations}));
         self.journal.write(Entry {
             evidence,
             ..Entry::new(Event::Started, if self.scope.resumed { "Resumed" } else { "Started" })

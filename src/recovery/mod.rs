@@ -95,7 +95,8 @@ pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow:
 
     let scope = Scope::find(&session, api, &flags.pod, flags.uid.as_deref()).await?;
     let progress = references::from_flags(flags, &scope, api).await?;
-    outline::show(&session, api, &scope, &progress, flags, &outside).await?;
+    let explanations = outline::explanations(&session, api, &scope, &outside).await?;
+    outline::show(&session, api, &scope, &progress, flags, &explanations).await?;
     if flags.dry_run {
         output::print("\nThis was a dry run. Nothing was changed.\n")?;
         return Ok(ExitCode::SUCCESS);
@@ -105,5 +106,5 @@ pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow:
         Journal::open(flags.journal.clone(), &flags.operator, session.kubectl.context.clone(), scope.target.clone())?;
     let driver =
         Driver { session: &session, api, scope, progress, flags, outside, operator: Operator::new(flags), journal };
-    driver.run().await
+    driver.run(&explanations).await
 }

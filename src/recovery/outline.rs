@@ -1,7 +1,5 @@
 //! What `recover` shows before it starts and after it ends.
 
-use serde_json::{Value, json};
-
 use super::action::{Action, Step};
 use super::journal::{Event, Journal};
 use super::scope::Scope;
@@ -16,7 +14,7 @@ use crate::report::output;
 use crate::report::outside::Outside;
 
 /// One for each node: that of the named pod if it is there, or else of another that remains.
-async fn explanations(
+pub(super) async fn explanations(
     session: &Session,
     api: &Api,
     scope: &Scope,
@@ -34,11 +32,6 @@ async fn explanations(
     Ok(all)
 }
 
-/// The state before any change, for the journal.
-pub(super) async fn record(session: &Session, api: &Api, scope: &Scope, outside: &Outside) -> anyhow::Result<Value> {
-    Ok(json!({"pods": scope.pods, "explanations": explanations(session, api, scope, outside).await?}))
-}
-
 /// Prints the diagnosis and the plan.
 pub(super) async fn show(
     session: &Session,
@@ -46,9 +39,9 @@ pub(super) async fn show(
     scope: &Scope,
     progress: &Progress,
     flags: &RecoverFlags,
-    outside: &Outside,
+    explanations: &[Explanation],
 ) -> anyhow::Result<()> {
-    for explanation in explanations(session, api, scope, outside).await? {
+    for explanation in explanations {
         output::print(&(explanation.diagnosis().text() + "\n"))?;
     }
     let world = observe::world(session, api, scope, &flags.operator).await?;

@@ -27,8 +27,14 @@ pub(super) struct Scope {
 }
 
 pub(super) fn reference(pod: &model::Pod) -> PodRef {
-    let model::Metadata { namespace, name, uid, .. } = pod.metadata.clone();
-    PodRef { namespace, name, uid, node: pod.spec.node.clone(), attempt: usable_attempt(extract::iris_task_id(pod)) }
+    let model::Metadata { namespace, name, uid, .. } = &pod.metadata;
+    PodRef {
+        namespace: namespace.clone(),
+        name: name.clone(),
+        uid: uid.clone(),
+        node: pod.spec.node.clone(),
+        attempt: usable_attempt(extract::iris_task_id(pod)),
+    }
 }
 
 impl Scope {
