@@ -41,12 +41,19 @@ impl Jobs {
 }
 
 /// Whether the Job with this name and UID exists.
-pub(crate) async fn look_up(api: &Api, namespace: &str, job: &Owner) -> Result<Lookup<()>, ApiError> {
+async fn look_up(api: &Api, namespace: &str, job: &Owner) -> Result<Lookup<()>, ApiError> {
     if !is_object_name(&job.name) {
         return Ok(Lookup::Missing);
     }
-    let found = api.get::<model::Object>(Resource::JOBS, namespace, &job.name).await?;
-    Ok(found.found().filter(|found| found.metadata.uid == job.uid).map(|_| ()).into())
+    Ok(by_uid(api.get(Resource::JOBS, namespace, &job.name).await?, job))
+}
+
+/// What a read by name says about `job`. A namesake with another UID shows that it is gone.
+pub(super) fn by_uid(answer: Lookup<model::Object>, job: &Owner) -> Lookup<()> {
+    match answer {
+        Lookup::Found(found) if found.metadata.uid != job.uid => Lookup::Missing,
+        answer => answer.map(|_| ()),
+    }
 }
 
 /// Forgets the Jobs that no pod needs, and returns those to ask about now: new ones first.

@@ -7,6 +7,7 @@ use futures::StreamExt;
 use kube::core::{Selector, SelectorExt};
 
 use super::extract::{self, Extractor, FAILED_KILL_POD};
+use super::jobs;
 use super::reader::{Listing, Reader};
 use super::resource::{Collection, Resource, is_object_name};
 use super::wire::{Encoding, Field, Raw, model};
@@ -69,10 +70,7 @@ pub(crate) async fn evidence(reader: &Reader, pods: &[Pod]) -> Vec<Evidence> {
 
 pub(crate) async fn owning_job(reader: &Reader, pod: &Pod) -> Lookup<()> {
     let Some(job) = pod.owning_job.as_ref().filter(|job| is_object_name(&job.name)) else { return Lookup::Missing };
-    match reader.get::<model::Object>(Resource::JOBS, &pod.namespace, &job.name).await {
-        Lookup::Found(found) if found.metadata.uid != job.uid => Lookup::Missing,
-        answer => answer.map(|_| ()),
-    }
+    jobs::by_uid(reader.get(Resource::JOBS, &pod.namespace, &job.name).await, job)
 }
 
 async fn by_name<'a, T: Field, U: Clone>(
