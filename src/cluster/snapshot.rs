@@ -61,6 +61,9 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
         let bytes = 5 * on_every_series.map(str::len).iter().sum::<usize>() + once.map(String::len).sum::<usize>();
         bytes.saturating_sub(BYTES_PER_POD)
     };
+    if items.len() <= max_pods && items.iter().map(excess).sum::<usize>() <= SHARED_BYTES {
+        return;
+    }
     items.sort_unstable_by(|a, b| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then(a.most_overdue_first(b)));
     let mut room = SHARED_BYTES;
     items.retain(|item| room.checked_sub(excess(item)).inspect(|left| room = *left).is_some());
