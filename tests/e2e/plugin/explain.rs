@@ -120,7 +120,7 @@ fn the_probe_names_a_real_webhook_that_injects_on_update_and_changes_nothing() {
     plane.post(&WEBHOOKS.replace("mutating", "validating"), json!({"metadata": {"name": "policy"}, "webhooks": hooks}));
 
     let (before, proxy) = (plane.get(&pod.path()), Proxy::start(&plane));
-    run(&mut plugin_as(&plane, &proxy.kubeconfig, &["explain", "tracked"])).ok();
+    run(&mut plugin_as(&plane, &proxy.kubeconfig, "explain tracked")).ok();
     assert!(proxy.requests(|request| request.method != "GET").is_empty());
     let text = stuck(&plane, "explain tracked --probe").ok();
     assert_has(

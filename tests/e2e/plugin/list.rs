@@ -62,11 +62,7 @@ fn an_unreachable_cluster_is_reported_and_hides_no_other() {
     config["contexts"].as_array_mut().unwrap().extend(contexts);
     let kubeconfig = plane.write_file("three", config.to_string());
 
-    let output = run(&mut plugin_as(
-        &plane,
-        kubeconfig.as_ref(),
-        &["list", "-o", "json", "--context", "dead", "--context", "twin"],
-    ));
+    let output = run(&mut plugin_as(&plane, kubeconfig.as_ref(), "list -o json --context dead --context twin"));
     let answer = parse(output.stdout);
     assert_eq!(
         (output.code, [0, 1].map(|index| answer["items"][index]["context"].clone())),
@@ -86,13 +82,13 @@ fn partial_permissions_give_an_answer_that_says_what_it_lacks() {
     plane.plant(Pod::new("p").node("gone").finalizers(&[KUEUE]), 600);
     let kubeconfig = plane.kubeconfig_with_token(&plane.user("tenant"));
     plane.grant("tenant", Some("default"), read_only(&["pods"]));
-    let tenant = |arguments: &[&str]| run(&mut plugin_as(&plane, &kubeconfig, arguments));
-    let listed = wait::until(|| tenant(&["list"]), |output| output.code == Some(0));
+    let tenant = |arguments: &str| run(&mut plugin_as(&plane, &kubeconfig, arguments));
+    let listed = wait::until(|| tenant("list"), |output| output.code == Some(0));
     assert_has(&listed.stdout, &["containers_running"]);
     assert_has(&listed.stderr, &["could not see nodes", "could not see events"]);
-    assert_has(&tenant(&["list", "-A"]).failed(), &["forbidden"]);
-    assert_has(&tenant(&["list", "--cause", "node_missing"]).failed(), &["--cause may miss pods"]);
-    let explained = tenant(&["explain", "p", "--probe"]).ok();
+    assert_has(&tenant("list -A").failed(), &["forbidden"]);
+    assert_has(&tenant("list --cause node_missing").failed(), &["--cause may miss pods"]);
+    let explained = tenant("explain p --probe").ok();
     assert_has(&explained, &["Could not see", "mutatingwebhookconfigurations", "there may be more", "a dry run of"]);
     assert!(!explained.contains("REFUSED"));
 }

@@ -36,15 +36,15 @@ fn with_plugin(plane: &Plane, program: &str) -> Command {
     command
 }
 
-fn plugin_as(plane: &Plane, kubeconfig: &Path, arguments: &[&str]) -> Command {
+/// `arguments` are split at spaces.
+fn plugin_as(plane: &Plane, kubeconfig: &Path, arguments: &str) -> Command {
     let mut plugin = with_plugin(plane, PLUGIN);
-    plugin.args(arguments).args(["--context", CONTEXT, "--kubeconfig"]).arg(kubeconfig);
+    plugin.args(arguments.split(' ')).args(["--context", CONTEXT, "--kubeconfig"]).arg(kubeconfig);
     plugin
 }
 
-/// `arguments` are split at spaces.
 fn stuck(plane: &Plane, arguments: &str) -> Output {
-    run(&mut plugin_as(plane, &plane.kubeconfig, &arguments.split(' ').collect::<Vec<_>>()))
+    run(&mut plugin_as(plane, &plane.kubeconfig, arguments))
 }
 
 fn parse(text: String) -> Value {

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use harness::objects::*;
-use harness::process::{Process, Signal, run};
+use harness::process::{Signal, run};
 use harness::proxy::{Fault, Proxy};
-use harness::wait;
 use serde_json::json;
 
 use super::recovering::*;
@@ -17,13 +16,8 @@ use crate::cluster;
 fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_proof() {
     let (plane, pod) = wedged();
     let proxy = Proxy::start(&plane);
-    let through_proxy = |flags: &str| {
-        run(&mut plugin_as(
-            &plane,
-            &proxy.kubeconfig,
-            &format!("recover wedged {flags}").split(' ').collect::<Vec<_>>(),
-        ))
-    };
+    let through_proxy =
+        |flags: &str| run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("recover wedged {flags}")));
     let plan = through_proxy(&format!("{EVERYTHING} --dry-run")).ok();
     assert_has(
         &plan,
@@ -113,8 +107,7 @@ fn a_kueue_gang_is_cordoned_whole_before_iris_is_touched_and_each_node_needs_its
     let unrelated = plane.plant(Pod::new("finished").grace(0).finalizers(&[KUEUE]).finished(), 600);
     let recover = |flags: &str| {
         let arguments = format!("recover wedged {EVERYTHING} --older-iris {flags}");
-        run(plugin_as(&plane, &plane.kubeconfig, &arguments.split(' ').collect::<Vec<_>>())
-            .args(["--iris-command", "uv run iris"]))
+        run(plugin_as(&plane, &plane.kubeconfig, &arguments).args(["--iris-command", "uv run iris"]))
     };
     assert_has(&recover("--rebooted node-3=OP").failed(), &["this recovery covers"]);
     assert_has(
@@ -136,10 +129,7 @@ fn a_kueue_gang_is_cordoned_whole_before_iris_is_touched_and_each_node_needs_its
 fn a_machine_that_is_off_needs_the_providers_word_and_stays_cordoned_until_it_returns() {
     let (plane, pod) = wedged();
     assert_has(&recover(&plane, "--machine-off TICKET-9").failed(), &["node-1 is Ready, so it is not off"]);
-    assert_eq!(
-        run(&mut plugin_as(&plane, &plane.kubeconfig, &["recover", "wedged", "--machine-off", " "])).code,
-        Some(2)
-    );
+    assert_eq!(run(plugin_as(&plane, &plane.kubeconfig, "recover wedged").args(["--machine-off", " "])).code, Some(2));
     plane.make_unreachable("node-1");
     assert_has(
         &recover(&plane, "--machine-off TICKET-9").ok(),
@@ -220,10 +210,7 @@ fn a_pod_replaced_under_the_same_name_at_the_last_moment_is_untouched() {
         Fault::None
     });
     let arguments = format!("recover wedged {EVERYTHING} --rebooted OP-1");
-    assert_has(
-        &run(&mut plugin_as(&plane, &proxy.kubeconfig, &arguments.split(' ').collect::<Vec<_>>())).ok(),
-        &["nothing was done"],
-    );
+    assert_has(&run(&mut plugin_as(&plane, &proxy.kubeconfig, &arguments)).ok(), &["nothing was done"]);
     let replacement = plane.get(&pod.path());
     assert!(replacement["metadata"]["uid"] != pod.uid() && replacement["metadata"]["deletionTimestamp"].is_null());
     assert_has(&recover(&plane, "").failed(), &["is not stuck"]);
@@ -232,9 +219,11 @@ fn a_pod_replaced_under_the_same_name_at_the_last_moment_is_untouched() {
 #[test]
 fn after_ctrl_c_a_console_reboot_counts_and_unhealthy_nodes_stay_cordoned() {
     let (plane, _) = wedged();
-    let arguments = ["recover", "wedged", "--approve", "cordon,delete", "--by-hand", "quiesce"];
-    let mut first = Process::start(&mut plugin_as(&plane, &plane.kubeconfig, &arguments));
-    wait::eventually(|| first.log().contains("Waiting up to 1m for the pods to go"));
+    let mut first = recover_until(
+        &plane,
+        "wedged --approve cordon,delete --by-hand quiesce",
+        "Waiting up to 1m for the pods to go",
+    );
     first.signal(Signal::INT);
     assert!(!first.exit_status().success());
 
@@ -280,9 +269,8 @@ fn someone_elses_cordon_is_never_lifted() {
 #[test]
 fn a_pod_that_goes_after_an_ordinary_deletion_needs_no_reboot() {
     let (plane, pod) = wedged();
-    let arguments = ["recover", "wedged", "--approve", "cordon,delete,uncordon", "--by-hand", "quiesce"];
-    let mut recovery = Process::start(&mut plugin_as(&plane, &plane.kubeconfig, &arguments));
-    wait::eventually(|| recovery.log().contains("for the pods to go"));
+    let mut recovery =
+        recover_until(&plane, "wedged --approve cordon,delete,uncordon --by-hand quiesce", "for the pods to go");
     plane.set_status(&pod.clone().finished());
     plane.force_delete(&pod.path());
     assert!(recovery.exit_status().success(), "{}", recovery.log());

@@ -1,10 +1,10 @@
 //! The finalizer steps of `recover`, and the pods for which it does nothing.
 
 use harness::objects::*;
-use harness::process::Process;
 use harness::wait;
 use serde_json::json;
 
+use super::recovering::recover_until;
 use super::*;
 use crate::cluster;
 
@@ -47,9 +47,7 @@ fn a_missing_namespace_must_be_recreated_first() {
         &["create namespace gone", "timed out"],
     );
 
-    let arguments = ["recover", "p", "-n", "gone", "--approve", "remove-finalizer", "--timeout", "8s"];
-    let mut recovery = Process::start(&mut plugin_as(&plane, &plane.kubeconfig, &arguments));
-    wait::eventually(|| recovery.log().contains("Waiting up to"));
+    let mut recovery = recover_until(&plane, "p -n gone --approve remove-finalizer --timeout 8s", "Waiting up to");
     plane.namespace("gone");
     assert!(recovery.exit_status().success() && !plane.exists(&pod.path()), "{}", recovery.log());
 }

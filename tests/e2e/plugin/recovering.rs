@@ -1,6 +1,7 @@
 //! What the tests of `recover` share.
 
 use harness::objects::*;
+use harness::process::Process;
 
 use super::*;
 use crate::cluster;
@@ -17,6 +18,13 @@ pub fn wedged() -> (Plane, Pod) {
 
 pub fn recover(plane: &Plane, flags: &str) -> Output {
     stuck(plane, format!("recover wedged {EVERYTHING} {flags}").trim())
+}
+
+/// Leaves `recover` running once it has printed `text`.
+pub fn recover_until(plane: &Plane, arguments: &str, text: &str) -> Process {
+    let recovery = Process::start(&mut plugin_as(plane, &plane.kubeconfig, &format!("recover {arguments}")));
+    wait::eventually(|| recovery.log().contains(text));
+    recovery
 }
 
 /// Runs up to the reboot, and again with the provider's reference for it.
