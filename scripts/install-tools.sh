@@ -41,9 +41,15 @@ control_plane() {
   provide prometheus=2.34.0 prometheus
 }
 
+helm() {
+  provide kubernetes-helm=4.2.0 helm
+}
+
 # conda-forge has neither Prometheus 3 nor promtool, so they come from their Go module.
 prometheus_3() {
   local module=github.com/prometheus/prometheus version=v0.316.0 build=$tools/prometheus-3
+  ln -sf "$build/prometheus" "$tools/bin/prometheus-3"
+  ln -sf "$build/promtool" "$tools/bin/promtool"
   [ "$(cat "$build/.pinned" 2>/dev/null)" = $version ] && return
   command -v go >/dev/null || provide go-nocgo=1.26 go
   echo "Building Prometheus 3 and promtool; this takes a few minutes, once"
@@ -56,8 +62,6 @@ prometheus_3() {
     go get "$module@$version"
     go build -tags remove_all_sd -o . "$module/cmd/prometheus" "$module/cmd/promtool"
   ) >"$build/log" 2>&1 || { tail "$build/log" >&2; exit 1; }
-  ln -sf "$build/prometheus" "$tools/bin/prometheus-3"
-  ln -sf "$build/promtool" "$tools/bin/promtool"
   echo $version >"$build/.pinned"
 }
 
@@ -73,7 +77,7 @@ case "${1:-}" in
   test)
     control_plane
     provide kubernetes-server=1.34.3 kube-controller-manager
-    provide kubernetes-helm=4.2.0 helm
+    helm
     conda_env kubernetes-oldest kubernetes-server=1.25.3
     ln -sf "$tools/kubernetes-oldest/bin/kube-apiserver" "$tools/bin/kube-apiserver-oldest"
     prometheus_3
@@ -81,7 +85,8 @@ case "${1:-}" in
     ;;
   lint)
     provide cargo-deny=0.19.0 cargo-deny
-    provide shellcheck shellcheck
+    provide shellcheck=0.11.0 shellcheck
+    helm
     javascript
     ;;
   *) echo "usage: $0 demo|test|lint" >&2; exit 2 ;;
