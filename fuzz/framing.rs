@@ -5,7 +5,7 @@
 
 #[path = "../src/diagnosis/deadline.rs"]
 pub(crate) mod deadline;
-#[path = "../src/cluster/wire/mod.rs"]
+#[path = "../src/api/wire/mod.rs"]
 mod wire;
 
 mod diagnosis {

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
-# Installs pinned programs under target/tools, without root. Usage: install-tools.sh demo|test|lint
+# Installs pinned programs once in the user's cache, without root, and links them into target/tools/bin.
+# Usage: install-tools.sh demo|test|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
-tools=$PWD/target/tools
-mkdir -p "$tools/bin"
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/stuck-pod-exporter
+bin=$PWD/target/tools/bin
+mkdir -p "$tools" "$bin"
 
 # conda_env DIRECTORY PACKAGE...
 conda_env() {
@@ -26,10 +28,10 @@ provide() {
   shift
   for program in "$@"; do
     if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$program" ]; then
-      ln -sf "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "$tools/bin/$program"
+      ln -sf "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$program" "$bin/$program"
     else
       conda_env "${package%%=*}" "$package"
-      ln -sf "$tools/${package%%=*}/bin/$program" "$tools/bin/$program"
+      ln -sf "$tools/${package%%=*}/bin/$program" "$bin/$program"
     fi
   done
 }
@@ -48,8 +50,8 @@ helm() {
 # conda-forge has neither Prometheus 3 nor promtool, so they come from their Go module.
 prometheus_3() {
   local module=github.com/prometheus/prometheus version=v0.316.0 build=$tools/prometheus-3
-  ln -sf "$build/prometheus" "$tools/bin/prometheus-3"
-  ln -sf "$build/promtool" "$tools/bin/promtool"
+  ln -sf "$build/prometheus" "$bin/prometheus-3"
+  ln -sf "$build/promtool" "$bin/promtool"
   [ "$(cat "$build/.pinned" 2>/dev/null)" = $version ] && return
   command -v go >/dev/null || provide go-nocgo=1.26 go
   echo "Building Prometheus 3 and promtool; this takes a few minutes, once"
@@ -67,11 +69,18 @@ prometheus_3() {
 
 javascript() {
   command -v npm >/dev/null || provide nodejs=22 node npm
-  [ tests/js/node_modules/.package-lock.json -nt tests/js/package-lock.json ] ||
-    npm ci --prefix tests/js --ignore-scripts --no-audit --no-fund --loglevel error
+  local packages
+  packages=$tools/js-$(sha256sum tests/js/package-lock.json | cut -c -16)
+  if [ ! -e "$packages/node_modules/.package-lock.json" ]; then
+    mkdir -p "$packages"
+    cp tests/js/package.json tests/js/package-lock.json "$packages"
+    npm ci --prefix "$packages" --ignore-scripts --no-audit --no-fund --loglevel error
+  fi
+  rm -rf tests/js/node_modules
+  ln -s "$packages/node_modules" tests/js/node_modules
 }
 
-PATH=$PATH:$tools/bin
+PATH=$PATH:$bin
 case "${1:-}" in
   demo) control_plane ;;
   test)
@@ -79,7 +88,7 @@ case "${1:-}" in
     provide kubernetes-server=1.34.3 kube-controller-manager
     helm
     conda_env kubernetes-oldest kubernetes-server=1.25.3
-    ln -sf "$tools/kubernetes-oldest/bin/kube-apiserver" "$tools/bin/kube-apiserver-oldest"
+    ln -sf "$tools/kubernetes-oldest/bin/kube-apiserver" "$bin/kube-apiserver-oldest"
     prometheus_3
     javascript
     ;;

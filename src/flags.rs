@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use globset::{Glob, GlobSet, GlobSetBuilder};
+use strum::VariantArray;
 
 use crate::text;
 
@@ -35,6 +37,16 @@ pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
 pub(crate) fn spell_changed<'a>(flags: impl IntoIterator<Item = (&'a str, &'a str, &'a str)>) -> Vec<String> {
     let changed = flags.into_iter().filter(|(_, value, default)| value != default);
     changed.flat_map(|(name, value, _)| [format!("--{name}"), value.into()]).collect()
+}
+
+/// Parses a variant by its name, for the enums of the pure folders, which know nothing of clap.
+pub(crate) fn variant<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + Copy + Into<&'static str> + Send + Sync,
+{
+    PossibleValuesParser::new(T::VARIANTS.iter().map(|&variant| variant.into())).try_map(|name| {
+        T::VARIANTS.iter().copied().find(|&variant| name.eq_ignore_ascii_case(variant.into())).ok_or("unknown value")
+    })
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
@@ -72,7 +84,7 @@ pub(crate) fn globs(text: &str) -> Result<GlobSet, String> {
 
 pub(crate) fn namespace(text: &str) -> Result<String, String> {
     let name = text.trim();
-    if crate::cluster::resource::is_object_name(name) && name.len() <= 63 && !name.contains('.') {
+    if crate::api::resource::is_object_name(name) && name.len() <= 63 && !name.contains('.') {
         Ok(name.into())
     } else {
         Err(format!("{name:?} is not a namespace name: use lower-case letters, digits and '-', with no wildcard"))

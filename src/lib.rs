@@ -2,17 +2,18 @@
 //!
 //! The library holds the programs' entry points. The stable interface is their flags, routes, metrics and JSON.
 
-mod cluster;
+mod api;
 mod daemon;
 mod diagnosis;
 mod exporter;
 mod flags;
+mod index;
 mod plugin;
-mod recovery;
-mod report;
-mod server;
+mod procedure;
+mod releaser;
+mod survey;
 mod text;
 
 pub use exporter::run_exporter;
 pub use plugin::run_plugin;
-pub use recovery::releaser::run_releaser;
+pub use releaser::run_releaser;

@@ -7,10 +7,9 @@ use super::facts::{Evidence, NodeState, Phase, Pod};
 use super::liveness::liveness;
 
 /// In order of precedence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
 pub(crate) enum Cause {
     BadTimestamp,
     NamespaceMissing,

@@ -5,10 +5,9 @@ use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::facts::Pod;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize)]
 #[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
-#[value(rename_all = "snake_case")]
 pub(crate) enum Classification {
     InvalidTimestamp,
     Finalizer,

@@ -8,11 +8,11 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 
-use crate::cluster::api::Contact;
-use crate::cluster::snapshot::Snapshot;
+use crate::api::client::Contact;
+use crate::daemon::server::metrics::Families;
 use crate::diagnosis::item::Item;
 use crate::flags;
-use crate::server::metrics::Families;
+use crate::index::snapshot::Snapshot;
 
 /// One entry of `--pod-labels`.
 #[derive(Clone, Debug)]

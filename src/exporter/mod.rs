@@ -11,13 +11,14 @@ use axum::Router;
 use http::StatusCode;
 use serde::Serialize;
 
-use crate::cluster::snapshot::Snapshot;
-use crate::cluster::sources::Coverage;
-use crate::cluster::view::{SharedView, View};
+use crate::daemon::server;
+use crate::daemon::server::rendering;
 use crate::daemon::{CommaSeparated, DaemonFlags};
 use crate::diagnosis::item::Item;
-use crate::server::rendering;
-use crate::{flags, server};
+use crate::flags;
+use crate::index::snapshot::Snapshot;
+use crate::index::sources::Coverage;
+use crate::index::view::{SharedView, View};
 use metrics::{PodLabel, Scrape};
 
 /// Serves the pods that have outlived their deletion deadline, and why, to Prometheus.

@@ -7,11 +7,11 @@ use askama::Template;
 use axum::routing::MethodRouter;
 use http::StatusCode;
 
-use crate::cluster::snapshot::Snapshot;
-use crate::cluster::sources::{Coverage, Health};
-use crate::cluster::view::SharedView;
+use crate::daemon::server::rendering;
 use crate::diagnosis::item::Item;
-use crate::server::rendering;
+use crate::index::snapshot::Snapshot;
+use crate::index::sources::{Coverage, Health};
+use crate::index::view::SharedView;
 use crate::text::printable;
 
 /// More than anyone reads, and few enough for a browser to lay out at once. The JSON route has the rest.

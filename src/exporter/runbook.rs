@@ -5,7 +5,7 @@ use axum::routing::MethodRouter;
 use http::StatusCode;
 use pulldown_cmark::{Event, Options, Parser, Tag, html};
 
-use crate::server::rendering;
+use crate::daemon::server::rendering;
 
 const MARKDOWN: &str = include_str!("../../docs/runbook.md");
 

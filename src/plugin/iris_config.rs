@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
-use crate::cluster::dump::documents;
+use crate::survey::dump::documents;
 
 #[derive(Debug, Default)]
 pub(super) struct IrisConfig {

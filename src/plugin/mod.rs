@@ -1,17 +1,25 @@
 //! The `kubectl-stuck` program.
 
 mod completion;
+mod document;
+mod explain;
 mod iris_config;
-pub(crate) mod session;
+mod kubectl;
+mod list;
+mod output;
+mod outside;
+mod recover;
+mod session;
+mod shell;
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 
-use crate::recovery::{self, RecoverFlags};
-use crate::report::explain::{self, ExplainFlags};
-use crate::report::list::{self, ListFlags};
 use crate::{daemon, flags};
+use explain::ExplainFlags;
+use list::ListFlags;
+use recover::RecoverFlags;
 use session::SessionFlags;
 
 /// Finds pods that have outlived their deletion deadline, says why, and recovers them safely.
@@ -41,18 +49,18 @@ enum Command {
 /// Exits with 1 on an error or an incomplete answer, 2 on a bad flag, and 3 if `--exit-code` found stuck pods.
 pub fn run_plugin() -> ExitCode {
     if let Some(candidates) = completion::for_kubectl(Flags::command()) {
-        return crate::report::output::print(&candidates).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        return output::print(&candidates).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let Flags { command, session } = flags::parse();
     let run = async {
         match command {
             Command::List(flags) => list::run(&session, &flags).await,
             Command::Explain(flags) => explain::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
-            Command::Recover(flags) => recovery::run(&session, &flags).await,
+            Command::Recover(flags) => recover::run(&session, &flags).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Flags::command(), "kubectl-stuck", &mut script);
-                crate::report::output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+                output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
             }
         }
     };

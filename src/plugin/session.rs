@@ -8,16 +8,16 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::iris_config::IrisConfig;
-use crate::cluster::api::Api;
-use crate::cluster::connect::Connection;
-use crate::cluster::dump::Dump;
-use crate::cluster::extract::Extractor;
-use crate::cluster::reader::{Origin, Reader};
+use crate::api::client::Api;
+use crate::api::connect::Connection;
+use crate::api::extract::Extractor;
 use crate::diagnosis::deadline::parse_rfc3339;
 use crate::diagnosis::facts::Pod;
 use crate::flags;
-use crate::report::kubectl::Kubectl;
-use crate::report::output;
+use crate::plugin::kubectl::Kubectl;
+use crate::plugin::output;
+use crate::survey::dump::Dump;
+use crate::survey::reader::{Origin, Reader};
 
 const GANG_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
 
@@ -71,11 +71,7 @@ pub(crate) fn pod_name(text: &str) -> Result<String, String> {
         Some((namespace, name)) => return Err(format!("write it as {name} -n {namespace}, or as pod/NAME")),
         None => text.trim(),
     };
-    if crate::cluster::resource::is_object_name(name) {
-        Ok(name.into())
-    } else {
-        Err("that is not a pod's name".into())
-    }
+    if crate::api::resource::is_object_name(name) { Ok(name.into()) } else { Err("that is not a pod's name".into()) }
 }
 
 /// One cluster, or one set of files.

@@ -1,0 +1,295 @@
+//! Requests to the API server, each with a limit on silence.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, DATE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Method, Request, Response};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::task::yield_now;
+
+use super::error::ApiError;
+use super::resource::Resource;
+use super::wire::{self, Decoder, Encoding, Field, Frame, Raw, Shape, model};
+use crate::diagnosis::facts::Lookup;
+
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
+
+/// How long the server may stay silent in an ordinary request. Its fairness queues hold one for up to 15 s.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+/// What is known about the conversation with the server.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contact {
+    /// By resource and outcome.
+    pub requests: BTreeMap<(&'static str, &'static str), u64>,
+    pub last_success: Option<SystemTime>,
+    /// The local clock minus the server's.
+    pub clock_skew_seconds: Option<f64>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Api(Arc<Shared>);
+
+struct Shared {
+    config: kube::Config,
+    client: Mutex<(kube::Client, Instant)>,
+    token_file: Option<PathBuf>,
+    protobuf_refused: AtomicBool,
+    contact: Mutex<Contact>,
+}
+
+impl Api {
+    pub async fn new(mut config: kube::Config) -> anyhow::Result<Self> {
+        // Callers retry, with the delay that the server asks for, after they have marked their view as stale.
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_PATIENCE);
+        config.read_timeout = None;
+        // kube caches a token file for a minute and rejects one that ends in a newline, so it is read here.
+        let token_file = config.auth_info.token_file.take().map(PathBuf::from);
+        if let Some(path) = &token_file {
+            config.auth_info.token = None;
+            bearer(path)?;
+        }
+        let client = build_client(config.clone()).await;
+        let client = Mutex::new((client.context("cannot set up the Kubernetes client")?, Instant::now()));
+        Ok(Self(Arc::new(Shared {
+            config,
+            client,
+            token_file,
+            protobuf_refused: false.into(),
+            contact: Mutex::default(),
+        })))
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.0.config.default_namespace
+    }
+
+    pub fn contact(&self) -> Contact {
+        self.0.contact.lock().clone()
+    }
+
+    /// Reads one object.
+    pub async fn get<T: Field>(&self, resource: Resource, namespace: &str, name: &str) -> Result<Lookup<T>> {
+        match self.call(resource, Method::GET, &resource.object_path(namespace, name), None).await {
+            Err(error) if error.is_not_found() => Ok(Lookup::Missing),
+            answer => answer.map(Lookup::Found),
+        }
+    }
+
+    /// Sends one object as JSON, and returns the answer.
+    pub async fn write(&self, resource: Resource, method: Method, url: &str, object: &Value) -> Result<Value> {
+        self.call(resource, method, url, Some((JSON, object))).await
+    }
+
+    /// `kind` is `json`, `merge` or `strategic-merge`.
+    pub async fn patch(&self, resource: Resource, url: &str, kind: &str, patch: &Value) -> Result<Value> {
+        self.call(resource, Method::PATCH, url, Some((&format!("application/{kind}-patch+json"), patch))).await
+    }
+
+    /// Exchanges JSON. A body comes with its content type.
+    async fn call<T: Field>(
+        &self,
+        resource: Resource,
+        method: Method,
+        url: &str,
+        body: Option<(&str, &Value)>,
+    ) -> Result<T> {
+        let exchange = async {
+            let request = Request::builder().method(method).uri(url).header(ACCEPT, JSON);
+            let response = match body {
+                Some((kind, body)) => {
+                    self.send(request.header(CONTENT_TYPE, kind), body.to_string().into(), PATIENCE).await
+                }
+                None => self.send(request, Vec::new(), PATIENCE).await,
+            };
+            Ok(Raw::Json(&whole_body(response?).await?).decode()?)
+        };
+        self.account(resource, exchange.await).await
+    }
+
+    /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
+    pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> Result<Stream> {
+        let request = |accept| self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience);
+        let json_only = encoding == Encoding::Json || self.0.protobuf_refused.load(Ordering::Relaxed);
+        let response = match request(if json_only { JSON } else { PROTOBUF_OR_JSON }).await {
+            Err(error) if !json_only && matches!(error.code(), Some(400 | 406 | 415)) => {
+                let response = request(JSON).await?;
+                tracing::info!("protobuf was refused; using JSON from now on");
+                self.0.protobuf_refused.store(true, Ordering::Relaxed);
+                response
+            }
+            other => other?,
+        };
+        Ok(Stream { decoder: Decoder::new(encoding_of(&response), shape), body: response.into_body(), patience })
+    }
+
+    /// Counts a finished request, and starts afresh after one that casts doubt on the connections or credentials.
+    pub async fn account<T>(&self, resource: Resource, result: Result<T>) -> Result<T> {
+        let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
+        *self.0.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
+        if let Err(
+            ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Behind | ApiError::Status { code: 401, .. },
+        ) = result
+        {
+            self.reconnect().await;
+        }
+        result
+    }
+
+    /// Drops the pool, whose idle connections may be as dead as the one that failed, and reloads certificates.
+    async fn reconnect(&self) {
+        {
+            let built = &mut self.0.client.lock().1;
+            if built.elapsed() < RECONNECT_INTERVAL {
+                return;
+            }
+            *built = Instant::now();
+        }
+        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, build_client(self.0.config.clone())).await {
+            self.0.client.lock().0 = client;
+        }
+    }
+
+    async fn send(
+        &self,
+        mut request: http::request::Builder,
+        body: Vec<u8>,
+        patience: Duration,
+    ) -> Result<Response<Body>> {
+        if let Some(path) = &self.0.token_file {
+            request = request.header(AUTHORIZATION, bearer(path)?);
+        }
+        let request = request.header(USER_AGENT, concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
+        let request = request.body(body.into()).map_err(|error| ApiError::Transport(error.to_string()))?;
+        let (client, sent) = (self.0.client.lock().0.clone(), Instant::now());
+        let response = within(patience, client.send(request)).await??;
+        self.note_contact(&response, sent.elapsed());
+        if response.status().is_success() { Ok(response) } else { Err(rejection(response).await) }
+    }
+
+    fn note_contact(&self, response: &Response<Body>, round_trip: Duration) {
+        let (mut contact, now) = (self.0.contact.lock(), SystemTime::now());
+        if response.status().is_success() {
+            contact.last_success = Some(now);
+        }
+        // After a slow answer there is no telling when the header was written.
+        let date = header(response, DATE).filter(|_| round_trip < Duration::from_secs(2));
+        if let Some(server) = date.and_then(|date| httpdate::parse_http_date(date).ok()) {
+            let ahead = now
+                .duration_since(server)
+                .map_or_else(|behind| -behind.duration().as_secs_f64(), |by| by.as_secs_f64());
+            // The header is cut to whole seconds.
+            contact.clock_skew_seconds = Some((ahead - 0.5).round() + 0.0);
+        }
+    }
+}
+
+/// The body of a list or a watch.
+pub(crate) struct Stream {
+    body: Body,
+    decoder: Decoder,
+    patience: Duration,
+}
+
+impl Stream {
+    /// Passes on the frames of the next chunk. Returns false at a clean end. Safe to cancel.
+    pub async fn next(&mut self, sink: &mut impl FnMut(Frame) -> Result<()>) -> Result<bool> {
+        let Some(chunk) = within(self.patience, self.body.frame()).await? else {
+            self.decoder.finish()?;
+            return Ok(false);
+        };
+        self.decoder.push(chunk?.data_ref().map_or(&[], |data| data), sink)?;
+        Ok(true)
+    }
+
+    /// As [`Self::next`], and then for every chunk that has already arrived.
+    pub async fn catch_up(&mut self, sink: &mut impl FnMut(Frame) -> Result<()>) -> Result<bool> {
+        let mut open = self.next(sink).await?;
+        while open {
+            // The connection's own task reads the socket, so it gets turns before the stream counts as drained.
+            let turns = async {
+                yield_now().await;
+                yield_now().await;
+            };
+            open = tokio::select! {
+                biased;
+                open = self.next(sink) => open?,
+                () = turns => break,
+            };
+        }
+        Ok(open)
+    }
+}
+
+/// Off the runtime's thread, since it runs the credential plugin, which can wait for a login.
+async fn build_client(config: kube::Config) -> Result<kube::Client> {
+    let built = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from)).await;
+    built.map_err(|error| ApiError::Transport(error.to_string()))?
+}
+
+pub(crate) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(patience, step).await.map_err(|_| ApiError::Silent(patience))
+}
+
+fn bearer(path: &Path) -> Result<HeaderValue> {
+    let unusable = |reason: &dyn std::fmt::Display| {
+        ApiError::Transport(format!("cannot use token file {}: {reason}", path.display()))
+    };
+    let token = std::fs::read_to_string(path).map_err(|error| unusable(&error))?;
+    let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|error| unusable(&error))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn header(response: &Response<Body>, name: http::HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn encoding_of(response: &Response<Body>) -> Encoding {
+    if header(response, CONTENT_TYPE).is_some_and(|kind| kind.starts_with(PROTOBUF)) {
+        Encoding::Protobuf
+    } else {
+        Encoding::Json
+    }
+}
+
+async fn whole_body(response: Response<Body>) -> Result<Bytes> {
+    let body = within(PATIENCE, Limited::new(response.into_body(), wire::MAX_OBJECT_BYTES).collect()).await?;
+    Ok(body.map_err(|error| ApiError::Transport(error.to_string()))?.to_bytes())
+}
+
+/// Only a `Status` is quoted: a proxy's error page could echo the request's headers.
+async fn rejection(response: Response<Body>) -> ApiError {
+    let (code, encoding) = (response.status(), encoding_of(&response));
+    let retry_after = header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+    let body = whole_body(response).await.unwrap_or_default();
+    let status =
+        Raw::whole(encoding, &body).and_then(Raw::decode::<model::Status>).ok().filter(|status| status.code != 0);
+    let (reason, message) = status.map_or_else(
+        || (String::new(), code.canonical_reason().unwrap_or("unknown status").to_lowercase()),
+        |status| (status.reason, status.message),
+    );
+    ApiError::Status {
+        code: code.as_u16(),
+        reason,
+        message,
+        retry_after: retry_after.map(|d| d.min(LONGEST_RETRY_AFTER)),
+    }
+}

@@ -1,0 +1,12 @@
+//! The conversation with Kubernetes: connection, requests, bytes to objects, and objects to facts.
+
+pub(crate) mod client;
+pub(crate) mod connect;
+pub(crate) mod error;
+pub(crate) mod extract;
+pub(crate) mod list;
+pub(crate) mod resource;
+pub(crate) mod secrets;
+pub(crate) mod selector;
+pub(crate) mod tie;
+pub(crate) mod wire;

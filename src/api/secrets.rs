@@ -1,0 +1,63 @@
+//! Events and admission errors can quote a pod's environment values and annotations.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use crate::api::wire::model;
+use crate::diagnosis::iris;
+
+/// Shorter values are ordinary numbers and letters.
+const SHORTEST: usize = 4;
+/// Shorter ones turn up inside other words by chance, so they are replaced only where they stand alone.
+const DISTINCTIVE: usize = 8;
+
+/// A message about `pod` without those values, whether it has them whole, line by line, or in Go's quotes.
+pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
+    let model::PodSpec { containers, init_containers, ephemeral_containers, .. } = &pod.spec;
+    let variables = containers.iter().chain(init_containers).chain(ephemeral_containers).flat_map(|one| &one.env);
+    let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
+    let parts = values.chain(pod.metadata.annotations.values()).flat_map(|value| value.lines().map(str::trim));
+    let spellings = parts.filter(|part| part.len() >= SHORTEST).flat_map(|part| {
+        let quoted = serde_json::Value::from(part).to_string();
+        [part.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
+    });
+    let secrets: BTreeSet<(Reverse<usize>, String)> = spellings.map(|text| (Reverse(text.len()), text)).collect();
+    secrets.iter().fold(message.into(), |message, (_, secret)| redact(&message, secret))
+}
+
+fn redact(message: &str, secret: &str) -> String {
+    let (mut out, mut done) = (String::new(), 0);
+    for (at, _) in message.match_indices(secret) {
+        let (before, after) = (&message[..at], &message[at + secret.len()..]);
+        let continues_a_word = before.ends_with(char::is_alphanumeric) && !before.ends_with("\\n");
+        if secret.len() >= DISTINCTIVE || !continues_a_word && !after.starts_with(char::is_alphanumeric) {
+            out.extend([&message[done..at], "[redacted]"]);
+            done = at + secret.len();
+        }
+    }
+    out + &message[done..]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::wire::Raw;
+
+    #[test]
+    fn a_value_is_hidden_however_a_message_spells_it() {
+        for (value, message, expected) in [
+            ("line-one\nabcd\n", r#"got "line-one\nabcd\n""#, r#"got "[redacted]\n[redacted]\n""#),
+            (r#"pa"ss\word"#, r#"got "pa\"ss\\word""#, r#"got "[redacted]""#),
+            ("hunter2", "login hunter2: failed", "login [redacted]: failed"),
+            ("task", "multitasking", "multitasking"),
+            ("1", "exit code 1", "exit code 1"),
+        ] {
+            for list in ["containers", "initContainers", "ephemeralContainers"] {
+                let pod = json!({"spec": {list: [{"env": [{"name": "KEY", "value": value}]}]}});
+                assert_eq!(without_secrets(&Raw::Parsed(&pod).decode().unwrap(), message), expected);
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What the exporter and the releaser share: flags, logging, and the life of the process.
+
+pub(crate) mod server;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, ensure};
+use globset::GlobSet;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::api::client::Api;
+use crate::api::connect::Connection;
+use crate::api::extract::Extractor;
+use crate::flags;
+use crate::index::Tasks;
+use crate::index::stores::Scope;
+use server::ServerFlags;
+
+/// The alias keeps clap from reading a `Vec` as a repeated flag.
+pub(crate) type CommaSeparated<T> = Vec<T>;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct DaemonFlags {
+    /// Kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    #[arg(long, env = "STUCK_POD_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Kubeconfig context [default: the current one]
+    #[arg(long, env = "STUCK_POD_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// Watch only these namespaces, comma-separated; namespaced Roles then suffice
+    #[arg(long, env = "STUCK_POD_NAMESPACES", value_name = "NAMES", value_parser = namespaces)]
+    namespaces: Option<CommaSeparated<String>>,
+    /// Ignore namespaces that match these globs, such as 'cw-*,kube-*'
+    #[arg(long, env = "STUCK_POD_NAMESPACES_DENYLIST", value_name = "GLOBS", value_parser = flags::globs)]
+    namespaces_denylist: Option<GlobSet>,
+    /// Resources that count as GPUs
+    #[arg(long, env = "STUCK_POD_GPU_RESOURCES", value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
+    gpu_resources: GlobSet,
+    /// Add this as the `cluster` label of every series
+    #[arg(long, env = "STUCK_POD_CLUSTER_NAME", value_name = "NAME")]
+    cluster_name: Option<String>,
+    #[command(flatten)]
+    pub server: ServerFlags,
+    /// Format of the log on standard error
+    #[arg(long, env = "STUCK_POD_LOG_FORMAT", value_enum, ignore_case = true, default_value = "text")]
+    log_format: LogFormat,
+    /// Least severe level to log: error, warn, info, debug or trace
+    #[arg(long, env = "STUCK_POD_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+fn namespaces(text: &str) -> Result<Vec<String>, String> {
+    flags::entries(text).iter().map(|name| flags::namespace(name)).collect()
+}
+
+impl DaemonFlags {
+    pub async fn connect(&self) -> anyhow::Result<Api> {
+        let context = self.context.as_deref().filter(|name| !name.is_empty());
+        Api::new(Connection::load(self.kubeconfig.as_deref(), context).await?.config).await
+    }
+
+    pub fn cluster_name(&self) -> Option<String> {
+        self.cluster_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(Into::into)
+    }
+
+    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Scope> {
+        let denylist = self.namespaces_denylist.clone().unwrap_or_default();
+        let named = self.namespaces.clone().unwrap_or_default();
+        let namespaces: Vec<String> = named.iter().filter(|name| !denylist.is_match(name)).cloned().collect();
+        ensure!(named.is_empty() || !namespaces.is_empty(), "--namespaces-denylist excludes all of --namespaces");
+        Ok(Scope { namespaces, denylist, extractor: Extractor { gpu_resources: self.gpu_resources.clone(), labels } })
+    }
+
+    fn start_logging(&self) {
+        // Libraries stay silent at every level: theirs are the lines that could hold a token, or flood in an outage.
+        let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let registry = tracing_subscriber::registry().with(ours);
+        match self.log_format {
+            LogFormat::Text => registry.with(lines).init(),
+            LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
+        }
+    }
+
+    /// Runs the tasks that `start` spawns until a signal arrives or one of them ends.
+    pub fn run(&self, start: impl AsyncFnOnce(&mut Tasks) -> anyhow::Result<()>) -> ExitCode {
+        self.start_logging();
+        let outcome = runtime().and_then(|runtime| {
+            let outcome = runtime.block_on(async {
+                let (mut terminate, mut interrupt) =
+                    (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+                tokio::select! {
+                    _ = terminate.recv() => Ok(()),
+                    _ = interrupt.recv() => Ok(()),
+                    error = supervise(start) => Err(error),
+                }
+            });
+            runtime.shutdown_background();
+            outcome
+        });
+        outcome
+            .inspect(|()| tracing::info!("stopping on a signal"))
+            .map_or_else(|e| flags::fail(&e), |()| ExitCode::SUCCESS)
+    }
+}
+
+pub(crate) fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start the runtime")
+}
+
+/// A process with a dead watch would serve a frozen view, so the first task to end is fatal.
+async fn supervise(start: impl AsyncFnOnce(&mut Tasks) -> anyhow::Result<()>) -> anyhow::Error {
+    let mut tasks = Tasks::new();
+    if let Err(error) = start(&mut tasks).await {
+        return error;
+    }
+    match tasks.join_next().await {
+        Some(Err(error)) => anyhow!("a background task died: {error}"),
+        _ => anyhow!("a background task ended"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_dies_or_ends_is_fatal_while_others_live() {
+        for (panics, expected) in [(true, "a background task died"), (false, "a background task ended")] {
+            let error = supervise(async |tasks| {
+                tasks.spawn(std::future::pending());
+                tasks.spawn(async move { assert!(!panics) });
+                Ok(())
+            });
+            assert!(error.await.to_string().starts_with(expected));
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The watches and the in-memory view that they feed, for the long-running programs.
+
+mod jobs;
+mod kill_failures;
+mod pods;
+pub(crate) mod snapshot;
+pub(crate) mod sources;
+pub(crate) mod stores;
+pub(crate) mod view;
+mod watch;
+
+/// Tasks that run for as long as the process does.
+pub(crate) type Tasks = tokio::task::JoinSet<()>;

@@ -1,0 +1,195 @@
+//! Connects each watched resource to its part of the view.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use globset::GlobSet;
+use jiff::Timestamp;
+
+use super::jobs;
+use super::view::{Directory, SharedView, View};
+use super::watch::{Store, Watcher};
+use crate::api::client::Api;
+use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
+use crate::api::resource::Resource;
+use crate::api::wire::{DecodeError, Header, Raw, model};
+use crate::diagnosis::facts::{Lookup, Pod};
+use crate::index::Tasks;
+
+const TICK: Duration = Duration::from_millis(500);
+
+/// Which pods are watched, and what is kept of them.
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub denylist: GlobSet,
+    pub extractor: Extractor,
+}
+
+impl Scope {
+    fn parts(&self) -> Vec<Option<&str>> {
+        if self.namespaces.is_empty() { vec![None] } else { self.namespaces.iter().map(|name| Some(&**name)).collect() }
+    }
+
+    pub fn watch_pods_and_nodes(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
+        for namespace in self.parts() {
+            let store = PodStore {
+                view: view.clone(),
+                scope: self.clone(),
+                namespace: namespace.map(Into::into),
+                listed: Default::default(),
+            };
+            tasks.spawn(Watcher::new(api, view, Resource::PODS.within(namespace), store).run());
+        }
+        let nodes =
+            DirectoryStore::new(view, |view| &mut view.nodes, |raw| Ok(Arc::new(extract::node(&raw.decode()?))));
+        tasks.spawn(Watcher::new(api, view, Resource::NODES.within(None), nodes).run());
+
+        let view = view.clone();
+        tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(TICK).await;
+                view.lock().tick(Timestamp::now());
+            }
+        });
+    }
+
+    /// Starts the sources that only refine a cause.
+    pub fn watch_evidence(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
+        let namespaces = DirectoryStore::new(view, |view| &mut view.namespaces, |_| Ok(()));
+        tasks.spawn(Watcher::new(api, view, Resource::NAMESPACES.within(None), namespaces).run());
+        for namespace in self.parts() {
+            let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);
+            tasks.spawn(Watcher::new(api, view, events, EventStore(view.clone())).run());
+            let source = view.lock().sources.add(Resource::JOBS.within(namespace));
+            tasks.spawn(jobs::follow(api.clone(), view.clone(), source, namespace.map(Into::into)));
+        }
+    }
+}
+
+struct PodStore {
+    view: SharedView,
+    scope: Scope,
+    namespace: Option<String>,
+    /// The terminating pods of the list under way, and their UIDs with those of the ones that did not decode.
+    listed: (Vec<Pod>, HashSet<String>),
+}
+
+impl PodStore {
+    fn decode(&self, header: &Header, object: Raw) -> Result<Option<Pod>, DecodeError> {
+        if !header.terminating {
+            return Ok(None);
+        }
+        Ok(self.scope.extractor.pod(&object.decode()?).filter(|pod| !self.scope.denylist.is_match(&pod.namespace)))
+    }
+}
+
+impl Store for PodStore {
+    fn discard_list(&mut self) {
+        self.listed = Default::default();
+    }
+
+    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        self.listed.1.extend(header.terminating.then(|| header.uid.to_string()));
+        self.decode(header, object).map(|pod| self.listed.0.extend(pod))
+    }
+
+    fn commit_list(&mut self, _all_named: bool) {
+        let (pods, present) = std::mem::take(&mut self.listed);
+        self.view.lock().replace_pods(self.namespace.as_deref(), pods, &present, Timestamp::now());
+    }
+
+    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        match self.decode(header, object)? {
+            Some(pod) => self.view.lock().pods.update(pod, Timestamp::now()),
+            // A repair in etcd can take the timestamp away.
+            None => drop(self.view.lock().pods.remove(&header.uid)),
+        }
+        Ok(())
+    }
+
+    fn deleted(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        let last = self.decode(header, object);
+        let outcome = last.as_ref().map(|_| ()).map_err(Clone::clone);
+        self.view.lock().pod_deleted(&header.uid, last.unwrap_or(None), Timestamp::now());
+        outcome
+    }
+}
+
+struct DirectoryStore<T> {
+    view: SharedView,
+    directory: fn(&mut View) -> &mut Directory<T>,
+    decode: fn(Raw) -> Result<T, DecodeError>,
+    listed: HashMap<String, Lookup<T>>,
+}
+
+impl<T> DirectoryStore<T> {
+    fn new(
+        view: &SharedView,
+        directory: fn(&mut View) -> &mut Directory<T>,
+        decode: fn(Raw) -> Result<T, DecodeError>,
+    ) -> Self {
+        Self { view: view.clone(), directory, decode, listed: HashMap::new() }
+    }
+}
+
+/// An object that does not decode exists, and nothing else is known about it.
+fn insert<T>(
+    entries: &mut HashMap<String, Lookup<T>>,
+    header: &Header,
+    decoded: Result<T, DecodeError>,
+) -> Result<(), DecodeError> {
+    let entry = entries.entry(header.name.to_string()).insert_entry(Lookup::Unknown).into_mut();
+    decoded.map(|value| *entry = Lookup::Found(value))
+}
+
+impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
+    fn discard_list(&mut self) {
+        self.listed.clear();
+    }
+
+    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        // A relist shares the entries that have not changed, and so does not hold each of them twice.
+        let known = (self.directory)(&mut self.view.lock()).entries.get(&*header.name).and_then(Lookup::found).cloned();
+        let decoded = (self.decode)(object).map(|fresh| known.filter(|known| *known == fresh).unwrap_or(fresh));
+        insert(&mut self.listed, header, decoded)
+    }
+
+    fn commit_list(&mut self, all_named: bool) {
+        *(self.directory)(&mut self.view.lock()) =
+            Directory { entries: std::mem::take(&mut self.listed), complete: all_named };
+    }
+
+    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        let decoded = (self.decode)(object);
+        insert(&mut (self.directory)(&mut self.view.lock()).entries, header, decoded)
+    }
+
+    fn deleted(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
+        (self.directory)(&mut self.view.lock()).entries.remove(&*header.name);
+        Ok(())
+    }
+}
+
+/// An event stays true after it expires, so a list only adds and a deletion changes nothing.
+struct EventStore(SharedView);
+
+impl Store for EventStore {
+    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        self.changed(header, object)
+    }
+
+    fn changed(&mut self, _: &Header, object: Raw) -> Result<(), DecodeError> {
+        let event: model::Event = object.decode()?;
+        if let Some(failure) = extract::kill_failure(&event) {
+            self.0.lock().record_kill_failure(&event.metadata.namespace, event.pod_uid(), failure);
+        }
+        Ok(())
+    }
+
+    fn deleted(&mut self, _: &Header, _: Raw) -> Result<(), DecodeError> {
+        Ok(())
+    }
+}

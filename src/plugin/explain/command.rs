@@ -1,0 +1,81 @@
+//! The flags of `explain`, and the pod that they name.
+
+use anyhow::{anyhow, bail};
+use serde_json::json;
+
+use super::{Subject, explain};
+use crate::api::resource::Resource;
+use crate::api::wire::{Encoding, Raw, model};
+use crate::diagnosis::facts::Lookup;
+use crate::plugin::output;
+use crate::plugin::outside::Outside;
+use crate::plugin::session::{FileFlags, Session, SessionFlags, pod_name};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ExplainFlags {
+    /// NAME or pod/NAME
+    #[arg(value_parser = pod_name)]
+    pod: String,
+    /// Look for the pod in all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Try each finalizer's removal as a server-side dry run, which changes nothing
+    #[arg(long, conflicts_with = "files")]
+    probe: bool,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    files: FileFlags,
+    #[command(flatten)]
+    outside: Outside,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
+    let session = session.open_one(&flags.files).await?;
+    let object = find(&session, session.namespace.as_deref().filter(|_| !flags.all_namespaces), &flags.pod).await?;
+    let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
+    let Some(subject) = Subject::of(&session, object).await else {
+        return output::print(&match flags.output {
+            Format::Json => output::json(
+                &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
+            )?,
+            Format::Text | Format::Markdown => format!("Pod {name} is not being deleted, so it is not stuck.\n"),
+        });
+    };
+    let explanation = explain(&session, &subject, &flags.outside, flags.probe).await;
+    output::print(&match flags.output {
+        Format::Text => explanation.document().text(),
+        Format::Markdown => explanation.document().markdown(),
+        Format::Json => output::json(&explanation)?,
+    })
+}
+
+async fn find(session: &Session, namespace: Option<&str>, name: &str) -> anyhow::Result<model::Pod> {
+    if let Some((api, namespace)) = session.reader.api().zip(namespace) {
+        return match api.get(Resource::PODS, namespace, name).await {
+            Ok(Lookup::Found(pod)) => Ok(pod),
+            Ok(_) => bail!("there is no pod {name} in the {namespace} namespace; -A looks in all"),
+            Err(error) => bail!("cannot read pod {name}: {error}"),
+        };
+    }
+    let pick = |object: Raw| (object.header()?.name == name).then(|| object.decode::<model::Pod>()).transpose();
+    let named = Resource::PODS.within(namespace).with_field("metadata.name", name);
+    let mut listing =
+        session.reader.scan(&named, Encoding::Json, pick).await.map_err(|reason| anyhow!("cannot list {reason}"))?;
+    let namespaces: Vec<&String> = listing.items.iter().map(|pod| &pod.metadata.namespace).collect();
+    match (&namespaces[..], listing.skipped.first()) {
+        ([], Some(reason)) => bail!("cannot read {reason}"),
+        ([], None) => bail!("there is no pod {name} among the {named}"),
+        ([_], _) => Ok(listing.items.remove(0)),
+        _ => bail!("there is a pod {name} in each of {namespaces:?}; choose with -n"),
+    }
+}

@@ -1,0 +1,172 @@
+//! `kubectl stuck explain`.
+
+mod blockers;
+mod command;
+mod render;
+mod steps;
+
+use serde::Serialize;
+
+use super::outside::{Outside, usable_attempt};
+use crate::api::extract;
+use crate::api::resource::Resource;
+use crate::api::wire::model;
+use crate::diagnosis::facts::{Evidence, KUEUE_FINALIZER, Lookup, Pod};
+use crate::diagnosis::iris;
+use crate::diagnosis::item::Item;
+use crate::diagnosis::liveness::liveness;
+use crate::plugin::session::Session;
+use crate::survey::{self, events, finalizers, impact, webhooks};
+pub(crate) use command::{ExplainFlags, run};
+
+/// The public JSON shape. Fields may be added, and never renamed or removed.
+#[derive(Debug, Serialize)]
+pub(crate) struct Explanation {
+    #[serde(flatten)]
+    pub item: Item,
+    context: Option<String>,
+    observed_at: String,
+    pub stuck: bool,
+    /// The rule behind `may_be_running`.
+    liveness: &'static str,
+    containers: Vec<Container>,
+    blockers: Vec<blockers::Blocker>,
+    events: Vec<events::Event>,
+    finalizer_details: Vec<finalizers::Finalizer>,
+    /// `None` if they could not be read.
+    webhooks: Option<Vec<webhooks::Webhook>>,
+    iris: Option<Iris>,
+    /// The other stuck pods of its Kueue gang.
+    gang: Vec<Item>,
+    reboot_impact: Option<impact::Impact>,
+    next_steps: Vec<steps::Step>,
+    unseen: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct Container {
+    name: String,
+    state: String,
+}
+
+#[derive(Debug, Serialize)]
+struct Iris {
+    /// At its full length.
+    task_id: String,
+    attempt: Option<String>,
+    job: Option<String>,
+    other_stuck_pods: Vec<Item>,
+}
+
+/// A terminating pod: as it was read, its facts, and the evidence about it.
+pub(crate) struct Subject {
+    pub object: model::Pod,
+    pub pod: Pod,
+    pub evidence: Evidence,
+}
+
+impl Subject {
+    /// `None` unless the pod is terminating.
+    pub async fn of(session: &Session, object: model::Pod) -> Option<Self> {
+        let pod = session.extractor.pod(&object)?;
+        let mut evidence = survey::evidence::gather(&session.reader, std::slice::from_ref(&pod)).await.pop()?;
+        if pod.owning_job.is_some() && evidence.job == Lookup::Unknown {
+            evidence.job = survey::evidence::owning_job(&session.reader, &pod).await;
+        }
+        Some(Self { object, pod, evidence })
+    }
+}
+
+pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
+    let Subject { object, pod, evidence } = subject;
+    let (reader, task_id) = (&session.reader, extract::iris_task_id(object));
+    let (events, finalizer_details, webhooks, related, reboot_impact) = tokio::join!(
+        events::of(reader, object),
+        finalizers::describe(reader, object, probe),
+        webhooks::matching(reader, object),
+        related_pods(session, pod),
+        async {
+            Some(
+                impact::of(reader, &session.extractor, pod.node.as_ref().filter(|_| !evidence.node.is_missing())?, pod)
+                    .await,
+            )
+        },
+    );
+    let select = |related_by: fn(&Pod, &Pod) -> bool| {
+        related.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
+    };
+    let mut explanation = Explanation {
+        item: Item::new(pod.clone().into(), evidence, session.now()),
+        context: session.kubectl.context.clone(),
+        observed_at: format!("{:.0}", session.now()),
+        stuck: session.is_stuck(pod),
+        liveness: liveness(pod, evidence).meaning(),
+        containers: containers(&object.status),
+        blockers: blockers::all(pod, evidence),
+        events,
+        finalizer_details,
+        webhooks,
+        iris: (!task_id.is_empty()).then(|| Iris {
+            task_id: task_id.into(),
+            attempt: usable_attempt(task_id),
+            job: iris::job(task_id).map(Into::into),
+            other_stuck_pods: select(same_iris_job),
+        }),
+        gang: select(same_gang),
+        reboot_impact,
+        next_steps: Vec::new(),
+        unseen: reader.take_unseen(),
+    };
+    explanation.next_steps =
+        steps::next(session, subject, &explanation, &outside.with_default_cluster(session.iris_cluster.as_ref()));
+    explanation
+}
+
+fn same_iris_job(a: &Pod, b: &Pod) -> bool {
+    iris::job(&a.iris_task_id).is_some_and(|job| iris::job(&b.iris_task_id) == Some(job))
+}
+
+/// Kueue admits a pod group together, and also the pods of one job that it manages.
+pub(crate) fn same_gang(a: &Pod, b: &Pod) -> bool {
+    let managed = |pod: &Pod| pod.finalizers.names().iter().any(|name| name == KUEUE_FINALIZER);
+    match (Session::pod_group(a), Session::pod_group(b)) {
+        (None, None) => {
+            managed(a) && managed(b) && (same_iris_job(a, b) || a.owning_job.is_some() && a.owning_job == b.owning_job)
+        }
+        (first, second) => first == second,
+    }
+}
+
+/// The other stuck pods of the same Iris job or gang, most overdue first.
+pub(crate) async fn related_pods(session: &Session, pod: &Pod) -> Vec<Item> {
+    if !same_iris_job(pod, pod) && !same_gang(pod, pod) {
+        return Vec::new();
+    }
+    let namespace = Resource::PODS.within(Some(&pod.namespace));
+    let listing =
+        survey::evidence::terminating(&session.reader, &session.extractor, namespace, &Default::default()).await;
+    let mut pods =
+        listing.map(|listing| listing.items).map_err(|reason| session.reader.note_unseen(reason)).unwrap_or_default();
+    pods.retain(|other| {
+        other.uid != pod.uid && session.is_stuck(other) && (same_iris_job(pod, other) || same_gang(pod, other))
+    });
+    let evidence = survey::evidence::gather(&session.reader, &pods).await;
+    let mut items: Vec<Item> =
+        pods.into_iter().zip(&evidence).map(|(pod, evidence)| Item::new(pod.into(), evidence, session.now())).collect();
+    items.sort_by(Item::most_overdue_first);
+    items
+}
+
+fn containers(status: &model::PodStatus) -> Vec<Container> {
+    let describe = |status: &model::ContainerStatus| Container {
+        name: status.name.clone(),
+        state: match (&status.state.running, &status.state.terminated) {
+            (Some(()), _) => "running".into(),
+            (None, Some(end)) => {
+                format!("terminated with exit code {} ({})", end.exit_code, end.reason).replace(" ()", "")
+            }
+            (None, None) => "waiting".into(),
+        },
+    };
+    status.containers.iter().chain(&status.init_containers).chain(&status.ephemeral_containers).map(describe).collect()
+}

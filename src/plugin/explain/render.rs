@@ -1,0 +1,141 @@
+//! An explanation in words.
+
+use super::Explanation;
+use crate::diagnosis::item::Item;
+use crate::plugin::document::{Document, Entry};
+use crate::survey::finalizers::{Finalizer, MAX_DESCRIBED};
+
+impl Explanation {
+    pub fn document(&self) -> Document {
+        let mut document = self.diagnosis();
+        let steps =
+            self.next_steps.iter().map(|step| Entry { text: step.text.clone(), commands: step.commands.clone() });
+        document.numbered("Next steps", steps);
+        document
+    }
+
+    /// Everything but the next steps.
+    pub fn diagnosis(&self) -> Document {
+        let pod = self.item.fields();
+        let state = match (self.stuck, pod.overdue_seconds) {
+            (true, Some(_)) => format!("is stuck, {} overdue", self.item.overdue_text()),
+            (true, None) => "is stuck, with no valid deadline".into(),
+            (false, _) => "is terminating, and not stuck yet".into(),
+        };
+        let mut document = Document::new(format!("Pod {}/{} {state}", pod.namespace, pod.pod));
+        document.section(
+            "Verdict",
+            [
+                format!("Classification: {}", pod.classification),
+                format!("Cause: {}. {}", pod.cause, pod.cause.meaning()),
+                format!(
+                    "May be running: {}, because {}.",
+                    if pod.may_be_running { "YES" } else { "no" },
+                    self.liveness
+                ),
+            ],
+        );
+        document.section("Evidence", self.evidence());
+        document.section(
+            "Blockers",
+            self.blockers.iter().map(|blocker| {
+                let cause = blocker.cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+                format!("{}{cause}: {}", blocker.kind.replace('_', " "), blocker.detail)
+            }),
+        );
+        document.section(
+            "Events",
+            self.events.iter().map(|event| {
+                format!(
+                    "{} {} (x{}): {}",
+                    event.time.as_deref().unwrap_or("undated"),
+                    event.reason,
+                    event.count,
+                    event.message
+                )
+            }),
+        );
+        let more = (self.finalizer_details.len() == MAX_DESCRIBED)
+            .then(|| format!("Only the first {MAX_DESCRIBED} are shown."));
+        document.section("Finalizers", self.finalizer_details.iter().map(finalizer).chain(more));
+        document.section("Webhooks that match an update of this pod", self.webhook_lines());
+        if let Some(iris) = &self.iris {
+            let identity = match (&iris.attempt, &iris.job) {
+                (Some(attempt), Some(job)) => vec![format!("Attempt: {attempt}"), format!("Job: {job}")],
+                _ => vec![
+                    format!("Task ID: {}", iris.task_id),
+                    "It lacks the usual form, so no Iris command is offered.".into(),
+                ],
+            };
+            let in_gang = |other: &Item| self.gang.iter().any(|member| member.pod.uid == other.pod.uid);
+            let others = iris.other_stuck_pods.iter().map(|other| {
+                format!("Also stuck{}: {}", if in_gang(other) { ", in its gang" } else { "" }, sibling(other))
+            });
+            document.section("Iris", identity.into_iter().chain(others));
+        }
+        let shown = |member: &Item| {
+            self.iris.iter().flat_map(|iris| &iris.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
+        };
+        document.section("Other stuck pods of its gang", self.gang.iter().filter(|member| !shown(member)).map(sibling));
+        if let Some(impact) = &self.reboot_impact {
+            document.section(&impact.title(), impact.lines());
+        }
+        document.section("Could not see", &self.unseen);
+        document
+    }
+
+    fn evidence(&self) -> Vec<String> {
+        let pod = self.item.fields();
+        let context = self.context.as_ref().map(|name| format!(" in context {name}")).unwrap_or_default();
+        let zone = if pod.zone.is_empty() { String::new() } else { format!(", in {}", pod.zone) };
+        let mut lines = vec![
+            format!("UID {}, as of {}{context}", pod.uid, self.observed_at),
+            format!("Deadline: {} (grace period {} s)", pod.deletion_timestamp, pod.deletion_grace_period_seconds),
+            if pod.node.is_empty() {
+                "Node: none".into()
+            } else {
+                format!("Node: {}, {}{zone}", pod.node, pod.node_state)
+            },
+            format!("Phase: {}. GPUs: {}", pod.phase, pod.gpus),
+        ];
+        lines.extend(
+            self.containers.iter().map(|container| format!("Container {}: {}", container.name, container.state)),
+        );
+        lines.extend(self.item.pod.owner.as_ref().map(|owner| format!("Owner: {} {}", owner.kind, owner.name)));
+        lines
+    }
+
+    fn webhook_lines(&self) -> Vec<String> {
+        let Some(webhooks) = &self.webhooks else { return Vec::new() };
+        let mut lines: Vec<String> = webhooks.iter().map(ToString::to_string).collect();
+        let probes = self.finalizer_details.iter().filter_map(|finalizer| finalizer.probe.as_ref());
+        if { probes }.any(|probe| probe.message.contains("pod updates may not")) {
+            let suspects: Vec<&str> = webhooks.iter().filter(|hook| hook.mutating).map(|hook| &*hook.name).collect();
+            lines.push(format!(
+                "The dry run was refused because a mutating webhook changes the pod on update. Suspect: {}. \
+                 Exempt this pod from it, let the controller finish, then restore it.",
+                suspects.join(", ")
+            ));
+        }
+        if lines.is_empty() && !self.finalizer_details.is_empty() {
+            lines.push("None among those that could be read.".into());
+        }
+        lines
+    }
+}
+
+fn finalizer(finalizer: &Finalizer) -> String {
+    let controller =
+        finalizer.controller.map_or("its controller is not a well-known one".into(), |name| format!("owned by {name}"));
+    let probe = finalizer
+        .probe
+        .as_ref()
+        .map(|probe| format!(". Dry run{}: {}", if probe.accepted { "" } else { " REFUSED" }, probe.message));
+    format!("{}: {controller}{}", finalizer.name, probe.unwrap_or_default())
+}
+
+fn sibling(item: &Item) -> String {
+    let pod = item.fields();
+    let attempt = if pod.iris_task_id.is_empty() { String::new() } else { format!(", attempt {}", pod.iris_task_id) };
+    format!("{} on {}, {}{attempt}", pod.pod, if pod.node.is_empty() { "no node" } else { pod.node }, pod.cause)
+}

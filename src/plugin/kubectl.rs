@@ -1,0 +1,61 @@
+//! kubectl commands that name their cluster.
+
+use std::path::{Path, PathBuf};
+
+use super::output::escape_json;
+use super::shell::{join, quote, required};
+use crate::api::tie::Tie;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Kubectl {
+    /// Comes before the program.
+    environment: String,
+    flags: String,
+    pub context: Option<String>,
+}
+
+impl Kubectl {
+    pub fn connected(kubeconfigs: &[PathBuf], context: Option<String>) -> Self {
+        let paths: Vec<_> = kubeconfigs.iter().map(|path| path.to_string_lossy()).collect();
+        // --kubeconfig takes one file only.
+        let (environment, file) = match &paths[..] {
+            [] => Default::default(),
+            [path] => (String::new(), format!(" --kubeconfig {}", quote(path))),
+            paths => (format!("KUBECONFIG={} ", quote(&paths.join(":"))), String::new()),
+        };
+        let named = context.as_deref().map(|name| format!(" --context {}", quote(name)));
+        Self { environment, flags: file + &named.unwrap_or_default(), context }
+    }
+
+    /// Files do not say which cluster they are from, so what no flag gave is left for the reader to set.
+    pub fn for_files(kubeconfig: Option<&Path>, context: Option<String>) -> Self {
+        let (environment, file) = match kubeconfig {
+            Some(path) => (String::new(), format!(" --kubeconfig {}", quote(&path.to_string_lossy()))),
+            // The variable can name several files, which the flag cannot.
+            None => (format!("KUBECONFIG={} ", required("KUBECONFIG")), String::new()),
+        };
+        let named = context.as_deref().map_or_else(|| required("CONTEXT"), quote);
+        Self { environment, flags: format!("{file} --context {named}"), context }
+    }
+
+    pub fn line(&self, namespace: &str, arguments: &[&str]) -> String {
+        format!("{}kubectl{} -n {} {}", self.environment, self.flags, quote(namespace), join(arguments))
+    }
+
+    /// kubectl passes a plugin only the flags that follow its name.
+    pub fn plugin(&self, namespace: &str, arguments: &[&str]) -> String {
+        format!("{}kubectl stuck {}{} -n {}", self.environment, join(arguments), self.flags, quote(namespace))
+    }
+
+    /// `kubectl delete pod` has no precondition, so this sends the request itself.
+    pub fn delete(&self, pod: Tie, force: bool) -> String {
+        let request = self.line(pod.namespace, &["delete", "--raw", &pod.path(), "-f", "-"]);
+        // The answer is the whole pod, with its environment.
+        format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&pod.delete_options(force).to_string())))
+    }
+
+    pub fn remove_finalizer(&self, pod: Tie, index: usize, finalizer: &str) -> String {
+        let patch = escape_json(&pod.finalizer_removal(index, finalizer).to_string());
+        self.line(pod.namespace, &["patch", "pod", pod.name, "--type=json", "-p", &patch])
+    }
+}

@@ -1,0 +1,202 @@
+//! `kubectl stuck list`.
+
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use kube::core::Selector;
+use serde::Serialize;
+
+use super::output;
+use crate::api::resource::Resource;
+use crate::api::selector;
+use crate::diagnosis::cause::Cause;
+use crate::diagnosis::classification::Classification;
+use crate::diagnosis::facts::{Lookup, Pod};
+use crate::diagnosis::item::Item;
+use crate::flags;
+use crate::plugin::session::{FileFlags, Session, SessionFlags};
+use crate::survey;
+use crate::survey::reader::Origin;
+use crate::text::printable;
+use table::table;
+
+const FOUND_STUCK_PODS: u8 = 3;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ListFlags {
+    /// List across all namespaces
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only pods that match this label selector
+    #[arg(short = 'l', long, value_parser = selector::parse)]
+    selector: Option<Selector>,
+    /// Only pods on these nodes
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    node: Vec<String>,
+    /// Only these classifications
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = flags::variant::<Classification>())]
+    classification: Vec<Classification>,
+    /// Only these causes
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', ignore_case = true, value_parser = flags::variant::<Cause>())]
+    cause: Vec<Cause>,
+    /// Also terminating pods that are not stuck yet
+    #[arg(long)]
+    all: bool,
+    /// Exit with 3 if a listed pod is stuck
+    #[arg(long)]
+    exit_code: bool,
+    /// Output format
+    #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+    output: Format,
+    #[command(flatten)]
+    files: FileFlags,
+}
+
+impl ListFlags {
+    fn filters(&self) -> bool {
+        self.selector.is_some() || !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    /// Only with several contexts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a str>,
+    #[serde(flatten)]
+    item: Item,
+    /// Only with `--all`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stuck: Option<bool>,
+}
+
+#[derive(Default, Serialize)]
+struct Answer<'a> {
+    items: Vec<Row<'a>>,
+    /// Why stuck pods may be missing from `items`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    errors: Vec<String>,
+}
+
+/// What one cluster gave.
+struct Found<'a> {
+    answer: Answer<'a>,
+    unseen: Vec<String>,
+    namespace: Option<String>,
+    /// Where it looked, as in "No stuck pods found in ...".
+    place: String,
+}
+
+pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
+    let contexts = session.contexts(&flags.files)?;
+    let several = contexts.len() > 1;
+    ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
+    let searches = contexts.iter().map(async |&context| {
+        search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
+    });
+    let (mut answer, mut scopes) = (Answer::default(), Vec::new());
+    for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
+        let prefix = context.filter(|_| several).map(|name| format!("context {name}: ")).unwrap_or_default();
+        match found {
+            Ok(found) => {
+                found.unseen.iter().for_each(|what| {
+                    output::notice(&format!("warning: {prefix}causes may be less exact; could not see {what}"))
+                });
+                answer.items.extend(found.answer.items);
+                answer.errors.extend(found.answer.errors.iter().map(|error| format!("{prefix}{error}")));
+                scopes.push((found.namespace, found.place));
+            }
+            Err(error) if several => answer.errors.push(format!("{prefix}{error:#}")),
+            Err(error) => return Err(error),
+        }
+    }
+    answer.errors.iter().for_each(|error| output::notice(&format!("error: {error}")));
+    // An empty list would read as "nothing is stuck".
+    let (namespace, place) = scopes.first().context("no cluster could be read")?;
+    answer.items.sort_by(|a, b| a.item.most_overdue_first(&b.item));
+
+    match flags.output {
+        Format::Json => output::print(&output::json(&answer)?)?,
+        Format::Yaml => output::print(&output::yaml(&answer)?)?,
+        Format::Name => output::print(
+            &answer.items.iter().map(|row| format!("pod/{}\n", printable(&row.item.pod.name))).collect::<String>(),
+        )?,
+        Format::Table | Format::Wide if answer.items.is_empty() => {}
+        Format::Table | Format::Wide => {
+            output::print(&table(&answer.items, flags.output == Format::Wide, namespace.is_none() || several))?
+        }
+    }
+    if answer.items.is_empty() {
+        let place = match namespace {
+            _ if !answer.errors.is_empty() => "what could be read",
+            Some(_) if several => "each context's namespace; -A looks in all",
+            None if several => "these clusters",
+            _ => place,
+        };
+        output::notice(&format!(
+            "No stuck pods {} in {place}.",
+            if flags.filters() { "match the filters" } else { "found" }
+        ));
+    }
+    Ok(if !answer.errors.is_empty() {
+        ExitCode::FAILURE
+    } else if flags.exit_code && answer.items.iter().any(|row| row.stuck != Some(false)) {
+        FOUND_STUCK_PODS.into()
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a str>) -> anyhow::Result<Found<'a>> {
+    fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
+        filter.is_empty() || filter.contains(value)
+    }
+    let namespace = session.namespace.clone().filter(|_| !flags.all_namespaces);
+    let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
+    let listing = survey::evidence::terminating(&session.reader, &session.extractor, pods, &selector).await;
+    let mut listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
+    let place = match (&session.reader.origin, &namespace) {
+        (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
+        (Origin::Files(_), Some(name)) => format!("the files' pods of the {name} namespace"),
+        (Origin::Cluster(_), None) => "any namespace".into(),
+        (Origin::Cluster(api), Some(name)) => {
+            // A typo would read as nothing stuck. Pods can outlive their namespace, so it is asked only without any.
+            if listing.items.is_empty()
+                && matches!(api.get::<()>(Resource::NAMESPACES, "", name).await, Ok(Lookup::Missing))
+            {
+                bail!("there is no namespace {name}");
+            }
+            format!("the {name} namespace; -A looks in all")
+        }
+    };
+    let nodes: Vec<Option<&str>> =
+        flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
+    listing.items.retain(|pod| (flags.all || session.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref()));
+
+    let (evidence, now) = (survey::evidence::gather(&session.reader, &listing.items).await, session.now());
+    let row = |(pod, evidence): (Pod, _)| Row {
+        context,
+        stuck: flags.all.then(|| session.is_stuck(&pod)),
+        item: Item::new(pod.into(), &evidence, now),
+    };
+    let wanted = |row: &Row| {
+        allows(&flags.classification, &row.item.verdict.classification) && allows(&flags.cause, &row.item.verdict.cause)
+    };
+    let items = listing.items.into_iter().zip(evidence).map(row).filter(wanted).collect();
+    let unseen = session.reader.take_unseen();
+    let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
+        .then(|| "--cause may miss pods whose evidence could not be seen".into());
+    let errors = listing.skipped.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
+    Ok(Found { answer: Answer { items, errors }, unseen, namespace, place })
+}

@@ -1,0 +1,81 @@
+//! The `stuck-pod-releaser` program: the one exception to the rule of proof, for pods whose owners have granted it.
+
+mod controller;
+mod guards;
+mod lease;
+mod metrics;
+mod release;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use clap::builder::BoolishValueParser;
+use parking_lot::Mutex;
+
+use crate::daemon::DaemonFlags;
+use crate::daemon::server;
+use crate::flags;
+use crate::index::view::View;
+use controller::Controller;
+use guards::Limits;
+use lease::Leadership;
+use metrics::{Report, Scrape};
+
+/// Marks opted-in pods on unreachable nodes as Failed, so that their Jobs can replace them.
+#[derive(Debug, clap::Parser)]
+#[command(name = "stuck-pod-releaser", version)]
+struct Flags {
+    /// Change pods; without this it only reports
+    #[arg(long, env = "STUCK_POD_APPLY", value_parser = BoolishValueParser::new())]
+    apply: bool,
+    /// How long after its deletion deadline a pod is released
+    #[arg(long, env = "STUCK_POD_DELAY", value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
+    delay: Duration,
+    #[command(flatten)]
+    limits: Limits,
+    /// The Lease through which one replica acts at a time
+    #[arg(long, env = "STUCK_POD_LEASE_NAME", value_name = "NAME", default_value = "stuck-pod-releaser")]
+    lease_name: String,
+    /// The Lease's namespace [default: the pod's own, or the context's]
+    #[arg(long, env = "STUCK_POD_LEASE_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
+    lease_namespace: Option<String>,
+    #[command(flatten)]
+    daemon: DaemonFlags,
+}
+
+/// Runs `stuck-pod-releaser` with the process's arguments, until SIGTERM or SIGINT.
+///
+/// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
+pub fn run_releaser() -> ExitCode {
+    let Flags { apply, delay, limits, lease_name, lease_namespace, daemon } = flags::parse();
+    daemon.run(async |tasks| {
+        let (scope, api, view) = (daemon.scope(Vec::new())?, daemon.connect().await?, View::shared(delay, 0));
+        scope.watch_pods_and_nodes(&api, &view, tasks);
+        let (leadership, report) = (Leadership::default(), Arc::new(Mutex::new(Report::default())));
+        if apply {
+            let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace().into());
+            tasks.spawn(leadership.clone().contend(api.clone(), namespace, lease_name));
+        }
+        tasks.spawn(
+            Controller::new(api.clone(), view.clone(), limits, apply.then(|| leadership.clone()), report.clone()).run(),
+        );
+
+        let scrape = {
+            let (api, view) = (api.clone(), view.clone());
+            move || {
+                let sources = view.lock().sources.clone();
+                Scrape {
+                    report: report.lock().clone(),
+                    apply,
+                    leader: leadership.is_held(),
+                    sources,
+                    contact: api.contact(),
+                }
+            }
+        };
+        let routes = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
+        daemon.server.serve(routes, Router::new(), &api, &view, tasks)
+    })
+}

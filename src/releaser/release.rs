@@ -1,0 +1,56 @@
+//! The writes that release one pod.
+
+use http::Method;
+use serde_json::json;
+
+use crate::api::client::Api;
+use crate::api::error::ApiError;
+use crate::api::extract::RELEASED_CONDITION;
+use crate::api::resource::Resource;
+use crate::api::tie::Tie;
+use crate::diagnosis::facts::Pod;
+
+const REASON: &str = "NodeUnreachable";
+
+fn tie<'a>(pod: &'a Pod, version: &'a str) -> Tie<'a> {
+    Tie { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: Some(version) }
+}
+
+fn message(pod: &Pod) -> String {
+    let node = pod.node.as_deref().unwrap_or_default();
+    format!(
+        "Released as its annotation allows, because node {node} is unreachable. Its processes may still be running there."
+    )
+}
+
+/// Adds the condition, and sets the phase unless it is terminal. Returns the pod's new resource version.
+pub(super) async fn mark(api: &Api, pod: &Pod) -> Result<String, ApiError> {
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    let condition = json!({"type": RELEASED_CONDITION, "status": "True", "reason": REASON, "message": message(pod), "lastTransitionTime": now});
+    let mut patch = json!({"metadata": {"uid": pod.uid, "resourceVersion": pod.resource_version}, "status": {"conditions": [condition]}});
+    if !pod.phase.is_terminal() {
+        patch["status"]["phase"] = "Failed".into();
+    }
+    let marked =
+        api.patch(Resource::PODS, &format!("{}/status", tie(pod, "").path()), "strategic-merge", &patch).await?;
+    Ok(marked["metadata"]["resourceVersion"].as_str().unwrap_or(&pod.resource_version).into())
+}
+
+pub(super) async fn announce(api: &Api, pod: &Pod) -> Result<(), ApiError> {
+    let now = format!("{:.0}", jiff::Timestamp::now());
+    let event = json!({
+        "metadata": {"generateName": "stuck-pod-released-"},
+        "involvedObject": {"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        "type": "Warning", "reason": RELEASED_CONDITION, "message": message(pod),
+        "source": {"component": "stuck-pod-releaser"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+    });
+    api.write(Resource::EVENTS, Method::POST, &Resource::EVENTS.within(Some(&pod.namespace)).path(), &event)
+        .await
+        .map(drop)
+}
+
+/// Finalizers stay.
+pub(super) async fn delete(api: &Api, pod: &Pod, version: &str) -> Result<(), ApiError> {
+    let tie = tie(pod, version);
+    api.write(Resource::PODS, Method::DELETE, &tie.path(), &tie.delete_options(true)).await.map(drop)
+}

@@ -1,0 +1,47 @@
+//! The pod's own events.
+
+use serde::Serialize;
+
+use crate::api::extract::FAILED_KILL_POD;
+use crate::api::resource::Resource;
+use crate::api::secrets::without_secrets;
+use crate::api::wire::{Encoding, model};
+use crate::survey::reader::Reader;
+
+/// These are always shown. Of the others, only the latest few are.
+const ABOUT_DELETION: [&str; 3] = [FAILED_KILL_POD, "ExceededGracePeriod", "FailedPreStopHook"];
+const MAX_OTHERS: usize = 5;
+const MAX_MESSAGE_BYTES: usize = 1024;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Event {
+    pub time: Option<String>,
+    pub reason: String,
+    pub count: i64,
+    pub message: String,
+}
+
+/// Oldest first. They are matched by UID, since an earlier pod may have had the same name.
+pub(crate) async fn of(reader: &Reader, pod: &model::Pod) -> Vec<Event> {
+    let uid = &pod.metadata.uid;
+    let collection = Resource::EVENTS.within(Some(&pod.metadata.namespace)).with_field("involvedObject.uid", uid);
+    let mut events = reader
+        .list(&collection, Encoding::Protobuf, |event: &model::Event| event.pod_uid() == uid)
+        .await
+        .unwrap_or_default();
+    events.sort_by_key(model::Event::latest);
+    let is_other = |event: &model::Event| !ABOUT_DELETION.contains(&&*event.reason);
+    let mut surplus = events.iter().filter(|event| is_other(event)).count().saturating_sub(MAX_OTHERS);
+    events.retain(|event| !is_other(event) || surplus.checked_sub(1).inspect(|left| surplus = *left).is_none());
+    let describe = |event: &model::Event| {
+        let mut message = without_secrets(pod, event.text());
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Event {
+            time: event.latest().map(|time| format!("{time:.0}")),
+            reason: event.reason.clone(),
+            count: event.occurrences(),
+            message,
+        }
+    };
+    events.iter().map(describe).collect()
+}

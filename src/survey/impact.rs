@@ -1,0 +1,173 @@
+//! What a reboot of a node would hit.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::webhooks::selects;
+use crate::api::extract::{self, Extractor};
+use crate::api::resource::{Collection, Resource};
+use crate::api::wire::{Encoding, Field, model};
+use crate::diagnosis::facts::{Phase, Pod};
+use crate::survey::reader::Reader;
+
+const BUDGETS: Resource = Resource::namespaced("/apis/policy/v1", "poddisruptionbudgets", "PodDisruptionBudget");
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Impact {
+    node: String,
+    /// This and the next two are `None` if the Node could not be read.
+    pub cordoned: Option<bool>,
+    pub boot_id: Option<String>,
+    allocatable_gpus: Option<u32>,
+    /// False if pods on the node may be missing from `pods`.
+    complete: bool,
+    gpus_in_use: u64,
+    pods: Vec<Neighbour>,
+}
+
+#[derive(Debug, Serialize)]
+struct Neighbour {
+    namespace: String,
+    pod: String,
+    /// `kind/name`. Without an owner, nothing recreates the pod.
+    owner: Option<String>,
+    terminating: bool,
+    gpus: u32,
+    iris_task_id: String,
+    volume_claims: Vec<String>,
+    empty_dirs: Vec<String>,
+    disruption_budgets: Vec<Budget>,
+}
+
+#[derive(Debug, Serialize)]
+struct Budget {
+    name: String,
+    disruptions_allowed: Option<i64>,
+}
+
+/// Falls back to `namespace` for someone who may not look in all. The flag says whether all were seen.
+async fn everywhere<T: Field>(
+    reader: &Reader,
+    all: Collection,
+    namespace: &str,
+    keep: impl Fn(&T) -> bool,
+) -> (Vec<T>, bool) {
+    if let Some(items) = reader.list(&all, Encoding::Json, &keep).await {
+        return (items, true);
+    }
+    (
+        reader
+            .list(&Collection { namespace: Some(namespace.into()), ..all }, Encoding::Json, keep)
+            .await
+            .unwrap_or_default(),
+        false,
+    )
+}
+
+pub(crate) async fn pods_on(reader: &Reader, node: &str, fallback_namespace: &str) -> (Vec<model::Pod>, bool) {
+    let pods = Resource::PODS.within(None).with_field("spec.nodeName", node);
+    everywhere(reader, pods, fallback_namespace, |pod: &model::Pod| pod.spec.node == node).await
+}
+
+pub(crate) fn has_finished(pod: &model::Pod) -> bool {
+    pod.status.phase.parse().is_ok_and(Phase::is_terminal)
+}
+
+/// Leaves out `subject` itself.
+pub(crate) async fn of(reader: &Reader, extractor: &Extractor, name: &str, subject: &Pod) -> Impact {
+    let (node, (pods, complete), (budgets, _)) = tokio::join!(
+        reader.get::<model::Node>(Resource::NODES, "", name),
+        pods_on(reader, name, &subject.namespace),
+        everywhere(reader, BUDGETS.within(None), &subject.namespace, |_: &Value| true),
+    );
+    let others = pods.iter().filter(|pod| pod.metadata.uid != subject.uid && !has_finished(pod));
+    let pods: Vec<Neighbour> = others.map(|pod| neighbour(extractor, pod, &budgets)).collect();
+    Impact {
+        node: name.into(),
+        cordoned: node.found().map(|node| node.spec.cordoned),
+        boot_id: node.found().map(|node| node.status.info.boot_id.clone()),
+        allocatable_gpus: node.found().map(|node| extractor.allocatable_gpus(node)),
+        // Files may hold any part of a cluster's pods.
+        complete: complete && reader.api().is_some(),
+        gpus_in_use: pods.iter().map(|pod| u64::from(pod.gpus)).sum(),
+        pods,
+    }
+}
+
+fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Value]) -> Neighbour {
+    let model::Pod { metadata, spec, .. } = pod;
+    let covers = |budget: &&Value| {
+        // In policy/v1 an absent selector selects nothing, and an empty one everything.
+        let selector = &budget["spec"]["selector"];
+        budget["metadata"]["namespace"] == *metadata.namespace
+            && !selector.is_null()
+            && selects(selector, Some(&metadata.labels)) != Some(false)
+    };
+    let budget = |budget: &Value| Budget {
+        name: budget["metadata"]["name"].as_str().unwrap_or_default().into(),
+        disruptions_allowed: budget["status"]["disruptionsAllowed"].as_i64(),
+    };
+    let claim = |volume: &model::Volume| {
+        volume
+            .claim
+            .as_ref()
+            .map(|claim| claim.name.clone())
+            .or(volume.ephemeral.map(|()| format!("{}-{}", metadata.name, volume.name)))
+    };
+    Neighbour {
+        namespace: metadata.namespace.clone(),
+        pod: metadata.name.clone(),
+        owner: extract::main_owner(metadata.owners.iter()).map(|owner| format!("{}/{}", owner.kind, owner.name)),
+        terminating: metadata.deleted != Default::default(),
+        gpus: extractor.gpus(spec),
+        iris_task_id: extract::iris_task_id(pod).into(),
+        volume_claims: spec.volumes.iter().filter_map(claim).collect(),
+        empty_dirs: spec
+            .volumes
+            .iter()
+            .filter(|volume| volume.empty_dir.is_some())
+            .map(|volume| volume.name.clone())
+            .collect(),
+        disruption_budgets: budgets.iter().filter(covers).map(budget).collect(),
+    }
+}
+
+impl Impact {
+    pub fn title(&self) -> String {
+        format!("What a reboot of {} would hit", self.node)
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let node = match (self.cordoned, self.boot_id.as_deref(), self.allocatable_gpus) {
+            (Some(cordoned), Some(boot_id), Some(gpus)) => format!(
+                "The node is {}. It has {gpus} allocatable GPUs, and {}.",
+                if cordoned { "already cordoned" } else { "not cordoned" },
+                if boot_id.is_empty() { "reports no boot ID".into() } else { format!("its boot ID is {boot_id}") },
+            ),
+            _ => "The Node could not be read, so whether it is cordoned is unknown.".into(),
+        };
+        let seen = if self.complete { "" } else { " that could be seen; there may be more" };
+        let total = format!("Other pods: {}{seen}. GPUs in use by them: {}.", self.pods.len(), self.gpus_in_use);
+        [node, total].into_iter().chain(self.pods.iter().map(Neighbour::line)).collect()
+    }
+}
+
+impl Neighbour {
+    fn line(&self) -> String {
+        let list = |label: &str, names: &[String]| (!names.is_empty()).then(|| format!("{label} {}", names.join(", ")));
+        let budget = |budget: &Budget| match budget.disruptions_allowed {
+            Some(allowed) => format!("{} (allows {allowed})", budget.name),
+            None => budget.name.clone(),
+        };
+        let facts = [
+            Some(self.owner.clone().unwrap_or("NO OWNER, so nothing recreates it".into())),
+            self.terminating.then(|| "terminating".into()),
+            (self.gpus > 0).then(|| format!("{} GPUs", self.gpus)),
+            (!self.iris_task_id.is_empty()).then(|| format!("Iris {}", self.iris_task_id)),
+            list("volume claims", &self.volume_claims),
+            list("emptyDir data in", &self.empty_dirs),
+            list("disruption budget", &self.disruption_budgets.iter().map(budget).collect::<Vec<_>>()),
+        ];
+        format!("{}/{}: {}", self.namespace, self.pod, facts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+    }
+}

@@ -1,0 +1,9 @@
+//! One read of a cluster or a dump, for the plugin.
+
+pub(crate) mod dump;
+pub(crate) mod events;
+pub(crate) mod evidence;
+pub(crate) mod finalizers;
+pub(crate) mod impact;
+pub(crate) mod reader;
+pub(crate) mod webhooks;

@@ -1,0 +1,147 @@
+//! One-off reads, from a cluster or from files, that keep a list of what could not be seen.
+
+use std::cell::RefCell;
+use std::io::IsTerminal;
+
+use super::dump::{Coverage, Dump};
+use crate::api::client::Api;
+use crate::api::list::{Freshness, list};
+use crate::api::resource::{Collection, Resource};
+use crate::api::wire::{DecodeError, Encoding, Field, Raw};
+use crate::diagnosis::facts::Lookup;
+
+const PAGE_SIZE: u32 = 2000;
+
+pub(crate) enum Origin {
+    Cluster(Api),
+    Files(Dump),
+}
+
+pub(crate) struct Reader {
+    pub origin: Origin,
+    unseen: RefCell<Vec<String>>,
+}
+
+/// What a list gave, and why each object that did not decode was left out.
+pub(crate) struct Listing<T> {
+    pub items: Vec<T>,
+    pub skipped: Vec<String>,
+}
+
+impl Reader {
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, unseen: RefCell::default() }
+    }
+
+    pub fn api(&self) -> Option<&Api> {
+        if let Origin::Cluster(api) = &self.origin { Some(api) } else { None }
+    }
+
+    pub fn note_unseen(&self, what: String) {
+        let mut unseen = self.unseen.borrow_mut();
+        if !unseen.contains(&what) {
+            unseen.push(what);
+        }
+    }
+
+    /// What could not be read since the last call, and why.
+    pub fn take_unseen(&self) -> Vec<String> {
+        self.unseen.take()
+    }
+
+    /// Keeps what `pick` returns for each object. Selectors narrow only what a cluster sends, so `pick` must apply them too.
+    pub async fn scan<T>(
+        &self,
+        collection: &Collection,
+        encoding: Encoding,
+        pick: impl Fn(Raw) -> Result<Option<T>, DecodeError>,
+    ) -> Result<Listing<T>, String> {
+        let mut listing = Listing { items: Vec::new(), skipped: Vec::new() };
+        let mut take = |object: Raw, place: &dyn Fn() -> String| match pick(object) {
+            Ok(item) => listing.items.extend(item),
+            Err(error) => listing.skipped.push(format!("{}: {error}", place())),
+        };
+        match &self.origin {
+            Origin::Files(dump) if !dump.can_list(collection.resource, collection.namespace.as_deref()) => {
+                return Err(format!("{collection}: none are in the files"));
+            }
+            Origin::Files(dump) => dump
+                .objects(collection.resource, collection.namespace.as_deref())
+                .for_each(|(object, place)| take(Raw::Parsed(object), &place)),
+            Origin::Cluster(api) => {
+                let mut progress = Progress { what: collection.resource.plural, count: 0 };
+                let each = |object: Raw| {
+                    progress.advance();
+                    take(object, &|| {
+                        format!("{} {}", collection.resource.kind, object.header().unwrap_or_default().name)
+                    });
+                };
+                let listed = list(api, collection, Freshness::Latest(PAGE_SIZE), encoding, each).await;
+                listed.map_err(|error| format!("{collection}: {error}"))?;
+            }
+        }
+        Ok(listing)
+    }
+
+    /// `None`, with a note, if the list cannot be read.
+    pub async fn list<T: Field>(
+        &self,
+        collection: &Collection,
+        encoding: Encoding,
+        keep: impl Fn(&T) -> bool,
+    ) -> Option<Vec<T>> {
+        let listing = self.scan(collection, encoding, |object| Ok(Some(object.decode()?).filter(&keep))).await;
+        let listing = listing.map_err(|reason| self.note_unseen(reason)).ok()?;
+        listing.skipped.into_iter().for_each(|reason| self.note_unseen(reason));
+        Some(listing.items)
+    }
+
+    /// `Unknown`, with a note, if the object cannot be read.
+    pub async fn get<T: Field>(&self, resource: Resource, namespace: &str, name: &str) -> Lookup<T> {
+        let answer = match &self.origin {
+            Origin::Cluster(api) => api.get(resource, namespace, name).await.map_err(|error| error.to_string()),
+            Origin::Files(dump) => match dump.object(resource, namespace, name) {
+                Some(object) => {
+                    Raw::Parsed(object).decode().map(Lookup::Found).map_err(|error| format!("{name}: {error}"))
+                }
+                None => match dump.coverage(resource, namespace) {
+                    Some(Coverage::Whole) => Ok(Lookup::Missing),
+                    Some(Coverage::Presumed) => {
+                        let plural = resource.plural;
+                        self.note_unseen(format!("{plural}: {name} is not in the saved list, and is taken to be gone"));
+                        Ok(Lookup::Missing)
+                    }
+                    None if dump.can_list(resource, None) => Err(format!("{name} is not in the files")),
+                    None => Err("none are in the files".into()),
+                },
+            },
+        };
+        answer.unwrap_or_else(|reason| {
+            self.note_unseen(format!("{}: {reason}", resource.plural));
+            Lookup::Unknown
+        })
+    }
+}
+
+/// A count on the terminal, for a list of more than one page.
+struct Progress {
+    what: &'static str,
+    count: u32,
+}
+
+impl Progress {
+    fn advance(&mut self) {
+        self.count += 1;
+        if self.count.is_multiple_of(PAGE_SIZE) && std::io::stderr().is_terminal() {
+            eprint!("\rRead {} {}...", self.count, self.what);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.count >= PAGE_SIZE && std::io::stderr().is_terminal() {
+            eprint!("\r\x1b[K");
+        }
+    }
+}
