@@ -2,11 +2,13 @@
 //!
 //! This is stored data: later releases must read every version that was ever written.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PodRef {
@@ -15,7 +17,7 @@ pub(crate) struct PodRef {
     pub uid: String,
     /// Empty for an unbound pod.
     pub node: String,
-    /// The exact Iris attempt.
+    /// The exact attempt, for a scheduler that retries by itself.
     pub attempt: Option<String>,
 }
 
@@ -25,10 +27,19 @@ impl std::fmt::Display for PodRef {
     }
 }
 
+/// What tells a machine from another that takes its name. A field that the Node does not report is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub node_uid: String,
+    pub provider_id: String,
+    pub system_uuid: String,
+    pub machine_id: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub version: u32,
-    /// The pod for which the recovery was started. The notes of a gang's nodes share it.
+    /// The first pod that was selected. The notes of one recovery share it.
     pub target: PodRef,
     /// Who began, and when.
     pub operator: String,
@@ -46,13 +57,44 @@ pub(crate) struct Note {
     pub reboot_reference: Option<String>,
     /// For the record only: a machine can come back, so each run needs the provider's word afresh.
     pub off_reference: Option<String>,
+
+    // Version 1 lacks the rest.
+    #[serde(default)]
+    pub machine: Identity,
+    /// The UIDs of the whole recovery's pods, by node.
+    #[serde(default)]
+    pub scope: BTreeMap<String, BTreeSet<String>>,
+    /// One selected pod for each job, which together resume the recovery as it was meant.
+    #[serde(default)]
+    pub selected: Vec<PodRef>,
+    /// Why the node needs a reboot though no pod of it is left in the API.
+    #[serde(default)]
+    pub ghost: Option<String>,
+    /// By resource name or driver.
+    #[serde(default)]
+    pub devices: BTreeMap<String, Devices>,
+    /// The UIDs of the pods that had proof when they were removed. For the record only, as proof can expire.
+    #[serde(default)]
+    pub cleared: BTreeSet<String>,
+}
+
+/// How many GPUs of one kind the node must offer again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Devices {
+    pub count: u32,
+    /// A pod of the recovery held some.
+    pub held: bool,
 }
 
 impl Note {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let value: serde_json::Value = serde_json::from_str(text).context("it is not JSON")?;
-        ensure!(value["version"] == VERSION, "it has version {}, which needs a newer kubectl-stuck", value["version"]);
-        Ok(serde_json::from_value(value)?)
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = serde_json::from_str(text).context("it is no JSON object with a version")?;
+        ensure!((1..=VERSION).contains(&version), "it has version {version}, which needs a newer kubectl-stuck");
+        Ok(serde_json::from_str(text)?)
     }
 
     pub fn covers(&self, pod: &PodRef) -> bool {
@@ -62,19 +104,23 @@ impl Note {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
-    const STORED: &str = include_str!("../../tests/fixtures/node-note-v1.json");
+    const VERSION_1: &str = include_str!("../../tests/fixtures/node-note-v1.json");
 
     #[test]
-    fn a_version_1_note_opens_whole() {
-        let stored: serde_json::Value = serde_json::from_str(STORED).unwrap();
-        assert_eq!(serde_json::to_value(Note::parse(STORED).unwrap()).unwrap(), stored);
+    fn a_note_of_every_version_opens_whole() {
+        let opened = serde_json::to_value(Note::parse(VERSION_1).unwrap()).unwrap();
+        for (field, value) in serde_json::from_str::<BTreeMap<String, Value>>(VERSION_1).unwrap() {
+            assert_eq!(opened[&field], value, "{field}");
+        }
     }
 
     #[test]
     fn a_note_from_a_later_release_is_refused() {
-        let error = Note::parse(&STORED.replace("\"version\": 1", "\"version\": 2")).unwrap_err();
+        let error = Note::parse(&VERSION_1.replace("\"version\": 1", "\"version\": 3")).unwrap_err();
         assert!(error.to_string().contains("newer kubectl-stuck"));
     }
 }
