@@ -9,6 +9,7 @@ pub(crate) mod gpus;
 pub(crate) mod iris;
 pub(crate) mod item;
 pub(crate) mod liveness;
+pub(crate) mod objects;
 pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod samples;

@@ -11,6 +11,7 @@ mod outside;
 mod recover;
 mod session;
 mod shell;
+mod target;
 
 use std::process::ExitCode;
 

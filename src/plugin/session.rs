@@ -8,6 +8,7 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::iris_config::IrisConfig;
+use super::target::Target;
 use crate::api::client::Api;
 use crate::api::connect::Connection;
 use crate::api::extract::Extractor;
@@ -64,16 +65,6 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
         .ok_or("expected a time with a zone, such as 2026-03-01T04:00:00Z")
 }
 
-/// Takes `NAME` and `pod/NAME`, as kubectl does.
-pub(crate) fn pod_name(text: &str) -> Result<String, String> {
-    let name = match text.trim().split_once('/') {
-        Some((kind, name)) if ["pod", "pods", "po"].contains(&&*kind.to_lowercase()) => name,
-        Some((namespace, name)) => return Err(format!("write it as {name} -n {namespace}, or as pod/NAME")),
-        None => text.trim(),
-    };
-    if crate::api::resource::is_object_name(name) { Ok(name.into()) } else { Err("that is not a pod's name".into()) }
-}
-
 /// One cluster, or one set of files.
 pub(crate) struct Session {
     pub reader: Reader,
@@ -105,6 +96,16 @@ impl SessionFlags {
     pub async fn open_one(&self, files: &FileFlags) -> anyhow::Result<Session> {
         let [context] = self.contexts(files)?[..] else { bail!("only list takes more than one --context") };
         self.open(files, context).await
+    }
+
+    /// In the namespace that `target` names, if it names one.
+    pub async fn open_for(&self, files: &FileFlags, target: &Target) -> anyhow::Result<Session> {
+        if let Some((named, flag)) = target.namespace.as_ref().zip(self.namespace.as_ref()) {
+            ensure!(named == flag, "the argument names the {named} namespace, but -n is {flag}");
+        }
+        let mut session = self.open_one(files).await?;
+        session.namespace = target.namespace.clone().or(session.namespace);
+        Ok(session)
     }
 
     pub async fn open(&self, files: &FileFlags, context: Option<&str>) -> anyhow::Result<Session> {

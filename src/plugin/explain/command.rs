@@ -9,13 +9,14 @@ use crate::api::wire::{Encoding, Raw, model};
 use crate::diagnosis::facts::Lookup;
 use crate::plugin::output;
 use crate::plugin::outside::Outside;
-use crate::plugin::session::{FileFlags, Session, SessionFlags, pod_name};
+use crate::plugin::session::{FileFlags, Session, SessionFlags};
+use crate::plugin::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ExplainFlags {
-    /// NAME or pod/NAME
-    #[arg(value_parser = pod_name)]
-    pod: String,
+    /// NAME, pod/NAME or NAMESPACE/NAME
+    #[arg(value_parser = Target::parse_pod)]
+    pod: Target,
     /// Look for the pod in all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -40,8 +41,9 @@ enum Format {
 }
 
 pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
-    let session = session.open_one(&flags.files).await?;
-    let object = find(&session, session.namespace.as_deref().filter(|_| !flags.all_namespaces), &flags.pod).await?;
+    let session = session.open_for(&flags.files, &flags.pod).await?;
+    let everywhere = flags.all_namespaces && flags.pod.namespace.is_none();
+    let object = find(&session, session.namespace.as_deref().filter(|_| !everywhere), &flags.pod.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
     let Some(subject) = Subject::of(&session, object).await else {
         return output::print(&match flags.output {

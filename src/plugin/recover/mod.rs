@@ -19,7 +19,8 @@ use anyhow::{Context, ensure};
 use crate::flags;
 use crate::plugin::output;
 use crate::plugin::outside::{Outside, RetryPolicy};
-use crate::plugin::session::{FileFlags, SessionFlags, pod_name};
+use crate::plugin::session::{FileFlags, SessionFlags};
+use crate::plugin::target::Target;
 use crate::procedure::action::Step;
 use driver::Driver;
 use journal::Journal;
@@ -28,9 +29,9 @@ use scope::Scope;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RecoverFlags {
-    /// NAME or pod/NAME
-    #[arg(value_parser = pod_name)]
-    pod: String,
+    /// NAME, pod/NAME or NAMESPACE/NAME
+    #[arg(value_parser = Target::parse_pod)]
+    pod: Target,
     /// Refuse to act on a pod with any other UID
     #[arg(long)]
     uid: Option<String>,
@@ -81,11 +82,11 @@ pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow:
         session.names_its_cluster(),
         "recover needs --context or --iris-config: the current context may not be the one you mean"
     );
-    let session = session.open_one(&FileFlags::default()).await?;
+    let session = session.open_for(&FileFlags::default(), &flags.pod).await?;
     let api = session.reader.api().context("recover needs a cluster")?;
     let outside = flags.outside.with_default_cluster(session.iris_cluster.as_ref());
 
-    let scope = Scope::find(&session, api, &flags.pod, flags.uid.as_deref()).await?;
+    let scope = Scope::find(&session, api, &flags.pod.name, flags.uid.as_deref()).await?;
     let progress = references::from_flags(flags, &scope, api).await?;
     let explanations = outline::explanations(&session, api, &scope, &outside).await?;
     outline::show(&session, api, &scope, &progress, flags, &explanations).await?;

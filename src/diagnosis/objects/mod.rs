@@ -1,0 +1,3 @@
+//! Objects other than pods that are stuck terminating.
+
+pub(crate) mod kind;
