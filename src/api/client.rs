@@ -18,6 +18,7 @@ use tokio::task::yield_now;
 
 use super::error::ApiError;
 use super::resource::Resource;
+use super::retry;
 use super::wire::{self, Decoder, Encoding, Field, Frame, Raw, Shape, model};
 use crate::diagnosis::facts::Lookup;
 
@@ -29,6 +30,7 @@ const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+const NOTICEABLE_PAUSE: Duration = Duration::from_secs(2);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -44,7 +46,11 @@ pub(crate) struct Contact {
 }
 
 #[derive(Clone)]
-pub(crate) struct Api(Arc<Shared>);
+pub(crate) struct Api {
+    shared: Arc<Shared>,
+    /// Set if failed requests are repeated. It is told of each wait.
+    announce_retry: Option<fn(&str)>,
+}
 
 struct Shared {
     config: kube::Config,
@@ -68,21 +74,21 @@ impl Api {
         }
         let client = build_client(config.clone()).await;
         let client = Mutex::new((client.context("cannot set up the Kubernetes client")?, Instant::now()));
-        Ok(Self(Arc::new(Shared {
-            config,
-            client,
-            token_file,
-            protobuf_refused: false.into(),
-            contact: Mutex::default(),
-        })))
+        let shared = Shared { config, client, token_file, protobuf_refused: false.into(), contact: Mutex::default() };
+        Ok(Self { shared: shared.into(), announce_retry: None })
+    }
+
+    /// For a command: repeats requests that meet a 429 or 5xx, as [`retry::pause`] allows.
+    pub fn retrying(self, announce: fn(&str)) -> Self {
+        Self { announce_retry: Some(announce), ..self }
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.0.config.default_namespace
+        &self.shared.config.default_namespace
     }
 
     pub fn contact(&self) -> Contact {
-        self.0.contact.lock().clone()
+        self.shared.contact.lock().clone()
     }
 
     /// Reads one object.
@@ -127,12 +133,12 @@ impl Api {
     /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
     pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> Result<Stream> {
         let request = |accept| self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience);
-        let json_only = encoding == Encoding::Json || self.0.protobuf_refused.load(Ordering::Relaxed);
+        let json_only = encoding == Encoding::Json || self.shared.protobuf_refused.load(Ordering::Relaxed);
         let response = match request(if json_only { JSON } else { PROTOBUF_OR_JSON }).await {
             Err(error) if !json_only && matches!(error.code(), Some(400 | 406 | 415)) => {
                 let response = request(JSON).await?;
                 tracing::info!("protobuf was refused; using JSON from now on");
-                self.0.protobuf_refused.store(true, Ordering::Relaxed);
+                self.shared.protobuf_refused.store(true, Ordering::Relaxed);
                 response
             }
             other => other?,
@@ -143,7 +149,7 @@ impl Api {
     /// Counts a finished request, and starts afresh after one that casts doubt on the connections or credentials.
     pub async fn account<T>(&self, resource: Resource, result: Result<T>) -> Result<T> {
         let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
-        *self.0.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
+        *self.shared.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
         if let Err(
             ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Behind | ApiError::Status { code: 401, .. },
         ) = result
@@ -156,14 +162,14 @@ impl Api {
     /// Drops the pool, whose idle connections may be as dead as the one that failed, and reloads certificates.
     async fn reconnect(&self) {
         {
-            let built = &mut self.0.client.lock().1;
+            let built = &mut self.shared.client.lock().1;
             if built.elapsed() < RECONNECT_INTERVAL {
                 return;
             }
             *built = Instant::now();
         }
-        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, build_client(self.0.config.clone())).await {
-            self.0.client.lock().0 = client;
+        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, build_client(self.shared.config.clone())).await {
+            self.shared.client.lock().0 = client;
         }
     }
 
@@ -173,19 +179,33 @@ impl Api {
         body: Vec<u8>,
         patience: Duration,
     ) -> Result<Response<Body>> {
-        if let Some(path) = &self.0.token_file {
+        if let Some(path) = &self.shared.token_file {
             request = request.header(AUTHORIZATION, bearer(path)?);
         }
         let request = request.header(USER_AGENT, concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
-        let request = request.body(body.into()).map_err(|error| ApiError::Transport(error.to_string()))?;
-        let (client, sent) = (self.0.client.lock().0.clone(), Instant::now());
+        let request = request.body(Bytes::from(body)).map_err(|error| ApiError::Transport(error.to_string()))?;
+        let mut retries = 0;
+        loop {
+            let answer = self.send_once(request.clone().map(Body::from), patience).await;
+            let (Err(error), Some(announce)) = (&answer, self.announce_retry) else { return answer };
+            let Some(pause) = retry::pause(request.method(), error, retries) else { return answer };
+            if pause >= NOTICEABLE_PAUSE {
+                announce(&format!("{}: {error}; trying again in {} s", request.uri().path(), pause.as_secs()));
+            }
+            tokio::time::sleep(pause).await;
+            retries += 1;
+        }
+    }
+
+    async fn send_once(&self, request: Request<Body>, patience: Duration) -> Result<Response<Body>> {
+        let (client, sent) = (self.shared.client.lock().0.clone(), Instant::now());
         let response = within(patience, client.send(request)).await??;
         self.note_contact(&response, sent.elapsed());
         if response.status().is_success() { Ok(response) } else { Err(rejection(response).await) }
     }
 
     fn note_contact(&self, response: &Response<Body>, round_trip: Duration) {
-        let (mut contact, now) = (self.0.contact.lock(), SystemTime::now());
+        let (mut contact, now) = (self.shared.contact.lock(), SystemTime::now());
         if response.status().is_success() {
             contact.last_success = Some(now);
         }

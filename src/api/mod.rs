@@ -6,6 +6,7 @@ pub(crate) mod error;
 pub(crate) mod extract;
 pub(crate) mod list;
 pub(crate) mod resource;
+mod retry;
 pub(crate) mod secrets;
 pub(crate) mod selector;
 pub(crate) mod tie;

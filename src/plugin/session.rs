@@ -119,7 +119,7 @@ impl SessionFlags {
         let (origin, kubectl) = if files.files.is_empty() {
             let Connection { config, kubeconfigs, context } =
                 Connection::load(kubeconfig.as_deref(), context.as_deref()).await?;
-            let api = Api::new(config).await?;
+            let api = Api::new(config).await?.retrying(output::notice);
             namespace.get_or_insert_with(|| api.default_namespace().into());
             (Origin::Cluster(api), Kubectl::connected(&kubeconfigs, context))
         } else {

@@ -8,6 +8,7 @@ mod recover_finalizers;
 mod recover_reboots;
 mod recover_scope;
 mod recovering;
+mod retries;
 mod stand_ins;
 
 use std::path::Path;
