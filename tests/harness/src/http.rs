@@ -31,8 +31,12 @@ impl Identity {
         self.0.signing_key.serialize_pem()
     }
 
-    pub fn public_key(&self) -> String {
-        self.0.signing_key.public_key_pem()
+    /// Writes `tls.crt`, `tls.key` and `tls.pub`.
+    pub fn save(&self, directory: &std::path::Path) {
+        let public_key = self.0.signing_key.public_key_pem();
+        for (name, text) in [("tls.crt", self.certificate()), ("tls.key", self.key()), ("tls.pub", public_key)] {
+            std::fs::write(directory.join(name), text).unwrap();
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
@@ -82,13 +82,14 @@ pub fn run_with_input(command: &mut Command, input: impl AsRef<[u8]> + Send) -> 
 pub struct Process {
     pub child: Child,
     log: NamedTempFile,
+    signalled: AtomicBool,
 }
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let stream = || log.as_file().try_clone().unwrap();
-        Self { child: spawn(command.stdout(stream()).stderr(stream())), log }
+        Self { child: spawn(command.stdout(stream()).stderr(stream())), log, signalled: false.into() }
     }
 
     pub fn log(&self) -> String {
@@ -96,7 +97,12 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) {
+        self.signalled.store(true, Ordering::Relaxed);
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub(crate) fn is_undisturbed(&mut self) -> bool {
+        !*self.signalled.get_mut() && self.child.try_wait().unwrap().is_none()
     }
 
     pub fn exit_status(&mut self) -> ExitStatus {

@@ -28,6 +28,8 @@ pub enum Fault {
     /// Asks for JSON, and replaces text in the answer.
     Replace(&'static str, &'static str),
     Date(&'static str),
+    /// Waits this many milliseconds before it passes the request on.
+    Delay(u64),
 }
 
 type Rule = Arc<dyn Fn(&Request) -> Fault + Send + Sync>;
@@ -163,6 +165,9 @@ impl Shared {
         if let Fault::Status(code, header) = fault {
             return client
                 .send(format!("HTTP/1.1 {code} Fault\r\n{header}\r\ncontent-length: 6\r\n\r\n<html>").as_bytes());
+        }
+        if let Fault::Delay(millis) = fault {
+            std::thread::sleep(Duration::from_millis(millis));
         }
         if let Fault::Replace(..) = fault {
             request.headers.insert("accept".into(), "application/json".into());
