@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs pinned programs once in the user's cache, without root, and links them into target/tools/bin.
-# Usage: install-tools.sh demo|test|lint
+# Usage: install-tools.sh demo|bench|test|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/stuck-pod-exporter
@@ -47,24 +47,36 @@ helm() {
   provide kubernetes-helm=4.2.0 helm
 }
 
-# conda-forge has neither Prometheus 3 nor promtool, so they come from their Go module.
-prometheus_3() {
-  local module=github.com/prometheus/prometheus version=v0.316.0 build=$tools/prometheus-3
-  ln -sf "$build/prometheus" "$bin/prometheus-3"
-  ln -sf "$build/promtool" "$bin/promtool"
-  [ "$(cat "$build/.pinned" 2>/dev/null)" = $version ] && return
+# go_build DIRECTORY MODULE@VERSION ARGUMENT...: runs `go build` with the arguments, in a module that requires MODULE.
+go_build() {
+  local build=$tools/$1 module=$2
+  shift 2
+  [ "$(cat "$build/.pinned" 2>/dev/null)" = "${module#*@}" ] && return
   command -v go >/dev/null || provide go-nocgo=1.26 go
-  echo "Building Prometheus 3 and promtool; this takes a few minutes, once"
+  echo "Building $module; this takes a few minutes, once"
   rm -rf "$build"
   mkdir "$build"
   (
     cd "$build"
     export CGO_ENABLED=0 GOFLAGS=-mod=mod
-    go mod init tools
-    go get "$module@$version"
-    go build -tags remove_all_sd -o . "$module/cmd/prometheus" "$module/cmd/promtool"
+    go mod init tools && go get "$module" && go build -o . "$@"
   ) >"$build/log" 2>&1 || { tail "$build/log" >&2; exit 1; }
-  echo $version >"$build/.pinned"
+  echo "${module#*@}" >"$build/.pinned"
+}
+
+# conda-forge has neither Prometheus 3 nor promtool.
+prometheus_3() {
+  local module=github.com/prometheus/prometheus
+  go_build prometheus-3 $module@v0.316.0 -tags remove_all_sd $module/cmd/prometheus $module/cmd/promtool
+  ln -sf "$tools/prometheus-3/prometheus" "$bin/prometheus-3"
+  ln -sf "$tools/prometheus-3/promtool" "$bin/promtool"
+}
+
+# conda-forge's etcd is too old for streaming lists, and for consistent reads from the watch cache.
+etcd_3_6() {
+  local module=go.etcd.io/etcd/server/v3
+  go_build etcd-3.6 $module@v3.6.5 $module
+  ln -sf "$tools/etcd-3.6/server" "$bin/etcd-3.6"
 }
 
 javascript() {
@@ -83,6 +95,10 @@ javascript() {
 PATH=$PATH:$bin
 case "${1:-}" in
   demo) control_plane ;;
+  bench)
+    control_plane
+    etcd_3_6
+    ;;
   test)
     control_plane
     provide kubernetes-server=1.34.3 kube-controller-manager
@@ -98,5 +114,5 @@ case "${1:-}" in
     helm
     javascript
     ;;
-  *) echo "usage: $0 demo|test|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|bench|test|lint" >&2; exit 2 ;;
 esac
