@@ -99,6 +99,11 @@ impl Api {
         }
     }
 
+    /// Reads whatever JSON is at `url`.
+    pub async fn read(&self, resource: Resource, url: &str) -> Result<Value> {
+        self.call(resource, Method::GET, url, None).await
+    }
+
     /// Sends one object as JSON, and returns the answer.
     pub async fn write(&self, resource: Resource, method: Method, url: &str, object: &Value) -> Result<Value> {
         self.call(resource, method, url, Some((JSON, object))).await

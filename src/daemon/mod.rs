@@ -1,4 +1,4 @@
-//! What the exporter and the releaser share: flags, logging, and the life of the process.
+//! What the long-running programs share: flags, logging, and the life of the process.
 
 pub(crate) mod server;
 
@@ -23,23 +23,17 @@ use server::ServerFlags;
 /// The alias keeps clap from reading a `Vec` as a repeated flag.
 pub(crate) type CommaSeparated<T> = Vec<T>;
 
+// `Watched` holds the flags that choose the pods.
 #[derive(Debug, clap::Args)]
-pub(crate) struct DaemonFlags {
+pub(crate) struct DaemonFlags<Watched: clap::Args = ScopeFlags> {
     /// Kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
     #[arg(long, env = "STUCK_POD_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Kubeconfig context [default: the current one]
     #[arg(long, env = "STUCK_POD_CONTEXT", value_name = "NAME")]
     context: Option<String>,
-    /// Watch only these namespaces, comma-separated; namespaced Roles then suffice
-    #[arg(long, env = "STUCK_POD_NAMESPACES", value_name = "NAMES", value_parser = namespaces)]
-    namespaces: Option<CommaSeparated<String>>,
-    /// Ignore namespaces that match these globs, such as 'cw-*,kube-*'
-    #[arg(long, env = "STUCK_POD_NAMESPACES_DENYLIST", value_name = "GLOBS", value_parser = flags::globs)]
-    namespaces_denylist: Option<GlobSet>,
-    /// Resources that count as GPUs
-    #[arg(long, env = "STUCK_POD_GPU_RESOURCES", value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
-    gpu_resources: GlobSet,
+    #[command(flatten)]
+    pub watched: Watched,
     /// Add this as the `cluster` label of every series
     #[arg(long, env = "STUCK_POD_CLUSTER_NAME", value_name = "NAME")]
     cluster_name: Option<String>,
@@ -53,6 +47,19 @@ pub(crate) struct DaemonFlags {
     log_level: Level,
 }
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct ScopeFlags {
+    /// Watch only these namespaces, comma-separated; namespaced Roles then suffice
+    #[arg(long, env = "STUCK_POD_NAMESPACES", value_name = "NAMES", value_parser = namespaces)]
+    namespaces: Option<CommaSeparated<String>>,
+    /// Ignore namespaces that match these globs, such as 'cw-*,kube-*'
+    #[arg(long, env = "STUCK_POD_NAMESPACES_DENYLIST", value_name = "GLOBS", value_parser = flags::globs)]
+    namespaces_denylist: Option<GlobSet>,
+    /// Resources that count as GPUs
+    #[arg(long, env = "STUCK_POD_GPU_RESOURCES", value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
+    gpu_resources: GlobSet,
+}
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum LogFormat {
     Text,
@@ -64,6 +71,20 @@ fn namespaces(text: &str) -> Result<Vec<String>, String> {
 }
 
 impl DaemonFlags {
+    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Scope> {
+        let denylist = self.watched.namespaces_denylist.clone().unwrap_or_default();
+        let named = self.watched.namespaces.clone().unwrap_or_default();
+        let namespaces: Vec<String> = named.iter().filter(|name| !denylist.is_match(name)).cloned().collect();
+        ensure!(named.is_empty() || !namespaces.is_empty(), "--namespaces-denylist excludes all of --namespaces");
+        Ok(Scope {
+            namespaces,
+            denylist,
+            extractor: Extractor { gpu_resources: self.watched.gpu_resources.clone(), labels },
+        })
+    }
+}
+
+impl<Watched: clap::Args> DaemonFlags<Watched> {
     pub async fn connect(&self) -> anyhow::Result<Api> {
         let context = self.context.as_deref().filter(|name| !name.is_empty());
         Api::new(Connection::load(self.kubeconfig.as_deref(), context).await?.config).await
@@ -71,14 +92,6 @@ impl DaemonFlags {
 
     pub fn cluster_name(&self) -> Option<String> {
         self.cluster_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(Into::into)
-    }
-
-    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Scope> {
-        let denylist = self.namespaces_denylist.clone().unwrap_or_default();
-        let named = self.namespaces.clone().unwrap_or_default();
-        let namespaces: Vec<String> = named.iter().filter(|name| !denylist.is_match(name)).cloned().collect();
-        ensure!(named.is_empty() || !namespaces.is_empty(), "--namespaces-denylist excludes all of --namespaces");
-        Ok(Scope { namespaces, denylist, extractor: Extractor { gpu_resources: self.gpu_resources.clone(), labels } })
     }
 
     fn start_logging(&self) {

@@ -9,6 +9,8 @@ pub(crate) mod gpus;
 pub(crate) mod iris;
 pub(crate) mod item;
 pub(crate) mod liveness;
+#[allow(dead_code)]
+pub(crate) mod node_report;
 pub(crate) mod objects;
 pub(crate) mod route;
 #[cfg(test)]

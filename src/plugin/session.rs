@@ -43,6 +43,9 @@ pub(crate) struct SessionFlags {
     /// Resources that count as GPUs
     #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_RESOURCES)]
     gpu_resources: (GlobSet, String),
+    /// Where stuck-pod-agent runs [default: where the chart's ClusterRoleBinding points, or stuck-pod-exporter]
+    #[arg(long, global = true, env = "STUCK_POD_AGENT_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
+    agent_namespace: Option<String>,
 }
 
 #[derive(Debug, Default, clap::Args)]
@@ -74,6 +77,8 @@ pub(crate) struct Session {
     pub iris_cluster: Option<String>,
     pub extractor: Extractor,
     pub threshold: Duration,
+    #[allow(dead_code)]
+    pub agent_namespace: Option<String>,
     /// The flags that make another run judge pods alike.
     pub as_flags: Vec<String>,
     frozen_time: Option<Timestamp>,
@@ -138,6 +143,7 @@ impl SessionFlags {
             iris_cluster: iris.cluster,
             extractor: Extractor { gpu_resources: self.gpu_resources.0.clone(), labels: vec![GANG_LABEL.into()] },
             threshold: self.threshold,
+            agent_namespace: self.agent_namespace.clone(),
             as_flags: flags::spell_changed([
                 (
                     "threshold",
@@ -145,6 +151,7 @@ impl SessionFlags {
                     &*default_threshold.as_secs_f64().to_string(),
                 ),
                 ("gpu-resources", &self.gpu_resources.1, flags::DEFAULT_GPU_RESOURCES),
+                ("agent-namespace", self.agent_namespace.as_deref().unwrap_or_default(), ""),
             ]),
             frozen_time: files.now,
         })

@@ -1,5 +1,7 @@
 //! One read of a cluster or a dump, for the plugin.
 
+#[allow(dead_code)]
+pub(crate) mod agent;
 pub(crate) mod dump;
 pub(crate) mod events;
 pub(crate) mod evidence;

@@ -1,4 +1,4 @@
-//! The HTTP server of the exporter and the releaser. It has a thread of its own, so no client can delay a watch.
+//! The HTTP server of the long-running programs. It has a thread of its own, so no client can delay a watch.
 
 mod auth;
 mod connections;
@@ -51,13 +51,26 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl ServerFlags {
-    /// Serves `routes`, behind the auth filter if that is on, and `open` and the probes to anyone.
+    /// As [`Self::serve_with`], ready once `view` has pods.
     pub fn serve(
+        &self,
+        routes: Router,
+        open: Router,
+        api: &Api,
+        view: &SharedView,
+        tasks: &mut Tasks,
+    ) -> anyhow::Result<()> {
+        let view = view.clone();
+        self.serve_with(routes, open, api, move || view.lock().sources.coverage() != Coverage::None, tasks)
+    }
+
+    /// Serves `routes`, behind the auth filter if that is on, and `open` and the probes to anyone.
+    pub fn serve_with(
         &self,
         mut routes: Router,
         open: Router,
         api: &Api,
-        view: &SharedView,
+        is_ready: impl Fn() -> bool + Clone + Send + Sync + 'static,
         tasks: &mut Tasks,
     ) -> anyhow::Result<()> {
         let files = self.tls_cert_file.clone().zip(self.tls_key_file.clone());
@@ -68,11 +81,7 @@ impl ServerFlags {
                 tracing::warn!("--auth-filter without --tls-cert-file: clients send their tokens in clear text");
             }
         }
-        let view = view.clone();
-        let ready = move || {
-            let blind = view.lock().sources.coverage() == Coverage::None;
-            std::future::ready(if blind { NO_VIEW_YET } else { (StatusCode::OK, "ok\n") })
-        };
+        let ready = move || std::future::ready(if is_ready() { (StatusCode::OK, "ok\n") } else { NO_VIEW_YET });
         let routes = routes.merge(open).route("/livez", get("ok\n")).route("/readyz", get(ready));
 
         let address = self.listen_address;

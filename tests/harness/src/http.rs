@@ -15,12 +15,12 @@ fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
-/// A self-signed certificate for loopback.
+/// A self-signed certificate for loopback, and for the address at which a pod looks for the API server.
 pub struct Identity(rcgen::CertifiedKey<rcgen::KeyPair>);
 
 impl Identity {
     pub fn generate() -> Self {
-        Self(rcgen::generate_simple_self_signed(["127.0.0.1".into(), "localhost".into()]).unwrap())
+        Self(rcgen::generate_simple_self_signed(["127.0.0.1", "localhost", "10.96.0.1"].map(String::from)).unwrap())
     }
 
     pub fn certificate(&self) -> String {

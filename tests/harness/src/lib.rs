@@ -15,4 +15,5 @@ pub mod process;
 pub mod prometheus;
 pub mod proxy;
 pub mod servers;
+pub mod tunnel;
 pub mod wait;

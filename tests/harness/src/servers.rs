@@ -14,11 +14,13 @@ use crate::process::{Process, command, free_port};
 pub struct Programs {
     pub api_server: &'static str,
     pub etcd: &'static str,
+    /// The API server reaches pods only through [`crate::tunnel`].
+    pub tunnel: bool,
 }
 
 impl Default for Programs {
     fn default() -> Self {
-        Self { api_server: "kube-apiserver", etcd: "etcd" }
+        Self { api_server: "kube-apiserver", etcd: "etcd", tunnel: false }
     }
 }
 
@@ -57,7 +59,8 @@ impl Launch {
     }
 
     fn api_server(&self, client: &Client) -> Process {
-        let mut server = Process::start(command(self.programs.api_server).current_dir(&self.dir).args([
+        let tunnel = self.programs.tunnel.then(|| crate::tunnel::configure(self.dir.path()));
+        let mut server = Process::start(command(self.programs.api_server).current_dir(&self.dir).args(tunnel).args([
             &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_ports[0]),
             &format!("--secure-port={}", self.port),
             "--bind-address=127.0.0.1",
