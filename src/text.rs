@@ -1,6 +1,14 @@
-//! Keeps text from the cluster from acting on a terminal.
+//! Keeps text from the cluster small, and from acting on a terminal.
 
 use std::borrow::Cow;
+
+/// Kubernetes' longest object name.
+const MAX_NAME_BYTES: usize = 253;
+
+/// Cuts a field that the API server does not bound.
+pub(crate) fn bounded(text: &str) -> String {
+    text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
+}
 
 /// Control characters, and the invisible ones that reorder or break a line.
 pub(crate) fn is_unsafe(c: char) -> bool {

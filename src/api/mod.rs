@@ -1,5 +1,6 @@
 //! The conversation with Kubernetes: connection, requests, bytes to objects, and objects to facts.
 
+pub(crate) mod claims;
 pub(crate) mod client;
 pub(crate) mod connect;
 pub(crate) mod error;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::api::wire::model;
-use crate::diagnosis::iris;
+use crate::diagnosis::workload::iris;
 
 /// Shorter values are ordinary numbers and letters.
 const SHORTEST: usize = 4;
@@ -14,7 +14,8 @@ const DISTINCTIVE: usize = 8;
 /// A message about `pod` without those values, whether it has them whole, line by line, or in Go's quotes.
 pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
     let model::PodSpec { containers, init_containers, ephemeral_containers, .. } = &pod.spec;
-    let variables = containers.iter().chain(init_containers).chain(ephemeral_containers).flat_map(|one| &one.env);
+    let ephemeral = ephemeral_containers.iter().map(|container| &container.common);
+    let variables = containers.iter().chain(init_containers).chain(ephemeral).flat_map(|one| &one.env);
     let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
     let parts = values.chain(pod.metadata.annotations.values()).flat_map(|value| value.lines().map(str::trim));
     let spellings = parts.filter(|part| part.len() >= SHORTEST).flat_map(|part| {

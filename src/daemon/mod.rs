@@ -58,6 +58,9 @@ pub(crate) struct ScopeFlags {
     /// Resources that count as GPUs
     #[arg(long, env = "STUCK_POD_GPU_RESOURCES", value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_RESOURCES)]
     gpu_resources: GlobSet,
+    /// Drivers whose devices in a ResourceClaim count as GPUs
+    #[arg(long, env = "STUCK_POD_GPU_DRIVERS", value_name = "GLOBS", value_parser = flags::globs, default_value = flags::DEFAULT_GPU_DRIVERS)]
+    gpu_drivers: GlobSet,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -79,7 +82,11 @@ impl DaemonFlags {
         Ok(Scope {
             namespaces,
             denylist,
-            extractor: Extractor { gpu_resources: self.watched.gpu_resources.clone(), labels },
+            extractor: Extractor {
+                gpu_resources: self.watched.gpu_resources.clone(),
+                gpu_drivers: self.watched.gpu_drivers.clone(),
+                labels,
+            },
         })
     }
 }

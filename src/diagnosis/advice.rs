@@ -13,10 +13,8 @@ impl Cause {
             Self::NodeUnreachable => "The node has stopped reporting. It may be off, or cut off and still running.",
             Self::NodeNotReady => "The node reports that it is not ready, so tear-down cannot finish.",
             Self::ContainerKillFailed => "The kubelet tried to stop the pod and failed.",
-            Self::SandboxTeardownFailed => {
-                "The containers have stopped, but their sandbox or network cannot be removed."
-            }
-            Self::StartupPending => "The pod was deleted while starting, and deletion does not cancel an image pull.",
+            Self::SandboxTeardownFailed => "The pod's sandbox or its network cannot be removed.",
+            Self::StartupPending => "The pod was deleted while starting, and the kubelet is still busy with the start.",
             Self::ContainersRunning => "Nothing shows that the containers have stopped.",
             Self::KubeletCleanupPending => "The containers have stopped, and the kubelet is still cleaning up.",
             Self::JobMissing => "The Job is gone, but its tracking finalizer was never removed.",
@@ -35,8 +33,8 @@ impl Cause {
             Self::NodeUnreachable => "Ask the provider whether the machine is off, or bring the node back.",
             Self::NodeNotReady => "Repair the kubelet or the container runtime on the node.",
             Self::ContainerKillFailed => "Read the FailedKillPod event and inspect the node. It may need a reboot.",
-            Self::SandboxTeardownFailed => "Repair the network plugin or the runtime shim on the node.",
-            Self::StartupPending => "Wait for the pull to end, and check the image registry if it does not.",
+            Self::SandboxTeardownFailed => "Read the FailedKillPod event, and repair what it names on the node.",
+            Self::StartupPending => "Read the pod's events to see which part of the start has not ended.",
             Self::ContainersRunning => "Inspect the node for a process in state D. It may need a reboot.",
             Self::KubeletCleanupPending => "Look in the kubelet log for volumes, device claims or cgroups.",
             Self::JobMissing => "Look for an admission webhook that rejects the Job controller's update.",
@@ -52,6 +50,7 @@ impl Liveness {
         match self {
             Self::Unbound => "it was never bound to a node",
             Self::ContainerRunning => "a container is still reported as running",
+            Self::ContainerMaybeLost => "a container was killed or lost, and the kubelet has not confirmed tear-down",
             Self::ContainersTerminated => "every container has terminated and cannot have restarted unseen",
             Self::KubeletReportedEnd => "the kubelet reported a terminal phase",
             Self::NothingSaysItStopped => "nothing from the kubelet says that it stopped",

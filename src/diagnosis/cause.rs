@@ -51,16 +51,17 @@ pub(crate) fn node_cause(pod: &Pod, evidence: &Evidence) -> Option<Cause> {
         return gone.then_some(Cause::NodeMissing);
     }
     let may_be_running = liveness(pod, evidence).may_be_running();
-    let failure = evidence.latest_kill_failure;
+    let failure = evidence.latest_kill_failure.found();
     Some(if evidence.node_state() == NodeState::Unreachable {
         Cause::NodeUnreachable
     } else if evidence.node_state() == NodeState::NotReady {
         Cause::NodeNotReady
-    } else if may_be_running && failure.is_some() {
+    } else if may_be_running && failure.is_some_and(|failure| !failure.sandbox_only) {
         Cause::ContainerKillFailed
-    } else if !pod.phase.is_terminal() && failure.is_some_and(|failure| failure.sandbox) {
+    } else if failure.is_some_and(|failure| failure.sandbox) {
+        // After a failed kill the kubelet stops updating the status, so the event is the better witness.
         Cause::SandboxTeardownFailed
-    } else if pod.phase == Phase::Pending && !pod.containers.any_running {
+    } else if pod.phase == Phase::Pending && !pod.containers.work_running {
         Cause::StartupPending
     } else if may_be_running {
         Cause::ContainersRunning

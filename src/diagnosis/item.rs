@@ -9,7 +9,8 @@ use serde::{Serialize, Serializer};
 use super::cause::Cause;
 use super::classification::Classification;
 use super::facts::{Evidence, Node, Pod};
-use super::{Verdict, diagnose, iris};
+use super::workload::iris;
+use super::{Verdict, diagnose};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
@@ -18,6 +19,9 @@ pub(crate) struct Item {
     /// `None` for an invalid timestamp.
     pub overdue_seconds: Option<i64>,
     pub node: Option<Arc<Node>>,
+    /// As resources and through claims.
+    pub gpus: u32,
+    pub unresolved_claims: u32,
 }
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
@@ -34,12 +38,16 @@ pub(crate) struct Fields<'a> {
     pub deletion_timestamp: String,
     pub deletion_grace_period_seconds: i64,
     pub gpus: u32,
+    pub unresolved_claims: u32,
     pub iris_task_id: &'a str,
     pub iris_job: &'a str,
     pub phase: &'static str,
     pub finalizers: &'a [String],
     pub owner_kind: &'a str,
     pub owner_name: &'a str,
+    pub workload_kind: &'a str,
+    pub workload_name: &'a str,
+    pub queue: &'a str,
     pub priority_class: &'a str,
     pub zone: &'a str,
     pub node_state: &'static str,
@@ -51,6 +59,8 @@ impl Item {
             verdict: diagnose(&pod, evidence),
             overdue_seconds: pod.deadline.overdue(now).map(|overdue| overdue.as_secs()),
             node: evidence.node.found().cloned(),
+            gpus: evidence.gpus(&pod),
+            unresolved_claims: evidence.unresolved_claims,
             pod,
         }
     }
@@ -61,7 +71,7 @@ impl Item {
 
     /// The pods that page.
     pub fn may_hold_gpus(&self) -> bool {
-        self.pod.gpus > 0 && self.verdict.may_be_running
+        (self.gpus > 0 || self.unresolved_claims > 0) && self.verdict.may_be_running
     }
 
     pub fn most_overdue_first(&self, other: &Self) -> Ordering {
@@ -87,13 +97,17 @@ impl Item {
             overdue_seconds: self.overdue_seconds,
             deletion_timestamp: pod.deadline.to_string(),
             deletion_grace_period_seconds: pod.grace_seconds.unwrap_or(0),
-            gpus: pod.gpus,
+            gpus: self.gpus,
+            unresolved_claims: self.unresolved_claims,
             iris_task_id: &pod.iris_task_id,
             iris_job: iris::job(&pod.iris_task_id).unwrap_or_default(),
             phase: pod.phase.into(),
             finalizers: pod.finalizers.names(),
             owner_kind: pod.owner.as_ref().map_or("", |owner| &owner.kind),
             owner_name: pod.owner.as_ref().map_or("", |owner| &owner.name),
+            workload_kind: &pod.workload.kind,
+            workload_name: &pod.workload.name,
+            queue: &pod.workload.queue,
             priority_class: &pod.priority_class,
             zone: self.node.as_ref().map_or("", |node| &node.zone),
             node_state: self.verdict.node_state.map_or("", Into::into),

@@ -7,6 +7,7 @@ use super::facts::{ContainerState, Evidence, NodeState, Phase, Pod};
 pub(crate) enum Liveness {
     Unbound,
     ContainerRunning,
+    ContainerMaybeLost,
     ContainersTerminated,
     KubeletReportedEnd,
     NothingSaysItStopped,
@@ -14,7 +15,7 @@ pub(crate) enum Liveness {
 
 impl Liveness {
     pub fn may_be_running(self) -> bool {
-        matches!(self, Self::ContainerRunning | Self::NothingSaysItStopped)
+        matches!(self, Self::ContainerRunning | Self::ContainerMaybeLost | Self::NothingSaysItStopped)
     }
 }
 
@@ -29,6 +30,9 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
         Liveness::Unbound
     } else if containers.any_running {
         Liveness::ContainerRunning
+    } else if containers.any_maybe_lost && pod.node_lock_holds() {
+        // A runtime whose shim has died reports an exit, though a process in state D lives on.
+        Liveness::ContainerMaybeLost
     } else if containers.regular == ContainerState::AllTerminated && cannot_have_restarted_unseen {
         Liveness::ContainersTerminated
     } else if pod.phase.is_terminal() && kubelet_wrote_phase {

@@ -6,7 +6,6 @@ pub(crate) mod classification;
 pub(crate) mod deadline;
 pub(crate) mod facts;
 pub(crate) mod gpus;
-pub(crate) mod iris;
 pub(crate) mod item;
 pub(crate) mod liveness;
 #[allow(dead_code)]
@@ -15,6 +14,7 @@ pub(crate) mod objects;
 pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod samples;
+pub(crate) mod workload;
 
 use cause::Cause;
 use classification::Classification;
@@ -91,7 +91,7 @@ mod tests {
         #[test]
         fn a_finalizer_does_not_change_liveness(mut pod in any_pod(), evidence in any_evidence()) {
             let before = diagnose(&pod, &evidence).may_be_running;
-            pod.finalizers = facts::Finalizers::new(vec!["kueue.x-k8s.io/managed".into()]);
+            pod.finalizers = facts::Finalizers::new(vec!["example.com/hold".into()]);
             prop_assert_eq!(diagnose(&pod, &evidence).may_be_running, before);
         }
     }

@@ -15,7 +15,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 
 prop_compose! {
     pub fn any_pod()(
-        flags in any::<[bool; 9]>(),
+        flags in any::<[bool; 11]>(),
         grace_seconds in select(vec![None, Some(0), Some(30), Some(-1)]),
         finalizers in subsequence(vec![JOB_TRACKING, "orphan", "foregroundDeletion", "example.com/x"], 0..3),
         phase in select(vec![Phase::Pending, Phase::Running, Phase::Succeeded, Phase::Failed, Phase::Unknown]),
@@ -30,6 +30,8 @@ prop_compose! {
             phase_set_by_controller: flags[3],
             containers: Containers {
                 any_running: flags[4],
+                work_running: flags[4] && flags[9],
+                any_maybe_lost: flags[5] && flags[10],
                 any_nonzero_exit: flags[5],
                 regular: if flags[6] { ContainerState::AllTerminated } else { ContainerState::NotAllTerminated },
                 never_restart: flags[7],
@@ -49,13 +51,14 @@ prop_compose! {
         (node, namespace, job) in (any_lookup(), any_lookup(), any_lookup()),
         ready in select(vec![None, Some(Ready::True), Some(Ready::False), Some(Ready::Unknown)]),
         unreachable_taint in prop::bool::weighted(0.2),
-        sandbox in any::<Option<bool>>(),
+        (failure, sandbox, only) in (any_lookup(), any::<bool>(), any::<bool>()),
     ) -> Evidence {
         Evidence {
             node: node.map(|()| Arc::new(Node { ready, unreachable_taint, ..Node::default() })),
             namespace,
             job,
-            latest_kill_failure: sandbox.map(|sandbox| KillFailure { second: 0, revision: 0, sandbox }),
+            latest_kill_failure: failure.map(|()| KillFailure { sandbox, sandbox_only: sandbox && only, ..KillFailure::default() }),
+            ..Evidence::default()
         }
     }
 }

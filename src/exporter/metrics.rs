@@ -65,6 +65,9 @@ impl Scrape {
             ("phase", fields.phase),
             ("owner_kind", fields.owner_kind),
             ("owner_name", fields.owner_name),
+            ("workload_kind", fields.workload_kind),
+            ("workload_name", fields.workload_name),
+            ("queue", fields.queue),
             ("priority_class", fields.priority_class),
             ("iris_job", fields.iris_job),
             ("zone", fields.zone),
@@ -90,7 +93,12 @@ impl Collector for Scrape {
             "Time since the pod's deletion deadline.",
             per_pod(|item| item.overdue_seconds),
         )?;
-        out.gauges("stuck_pod_gpus", "GPUs allocated to the pod.", per_pod(|item| Some(item.pod.gpus.into())))?;
+        out.gauges("stuck_pod_gpus", "GPUs allocated to the pod.", per_pod(|item| Some(item.gpus.into())))?;
+        out.gauges(
+            "stuck_pod_unresolved_claims",
+            "The pod's ResourceClaims that cannot be read, and so may hold GPUs.",
+            per_pod(|item| Some(item.unresolved_claims.into())),
+        )?;
         out.gauges(
             "stuck_pod_may_be_running",
             "1 unless something shows that the pod's processes have stopped.",
@@ -114,7 +122,7 @@ impl Collector for Scrape {
         out.gauges(
             "stuck_pod_unconfirmed_removal_gpus",
             "GPUs that the process of such a pod may still hold.",
-            removals.iter().map(|removal| (identity(&removal.item), removal.item.pod.gpus)),
+            removals.iter().map(|removal| (identity(&removal.item), removal.item.gpus)),
         )?;
         let help = "How long after their deadline deletions finished; 0 if on time.";
         lateness.encode(out.0.encode_descriptor(

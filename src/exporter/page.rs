@@ -76,7 +76,7 @@ fn groups(items: &[Item]) -> Vec<Group<'_>> {
 
 impl<'a> Group<'a> {
     fn new(mut pods: Vec<&'a Item>) -> Self {
-        let gpus_held = pods.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.pod.gpus)).sum();
+        let gpus_held = pods.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.gpus)).sum();
         let total = pods.len();
         pods.sort_by_key(|item| !item.may_hold_gpus());
         pods.truncate(MAX_ROWS_PER_NODE);

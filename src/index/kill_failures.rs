@@ -57,7 +57,7 @@ impl KillFailures {
 mod tests {
     use super::*;
 
-    const FAILURE: KillFailure = KillFailure { second: 10, revision: 1, sandbox: false };
+    const FAILURE: KillFailure = KillFailure { second: 10, revision: 1, sandbox: false, sandbox_only: false };
 
     fn pod() -> Pod {
         Pod { namespace: "ml".into(), uid: "u".into(), ..Pod::default() }
@@ -67,8 +67,8 @@ mod tests {
     fn the_latest_event_wins_in_any_order_and_only_in_its_namespace() {
         let mut failures = KillFailures::new();
         failures.record("ml", "u", FAILURE);
-        failures.record("ml", "u", KillFailure { second: 9, revision: 2, sandbox: true });
-        failures.record("other", "u", KillFailure { second: 11, revision: 3, sandbox: true });
+        failures.record("ml", "u", KillFailure { second: 9, revision: 2, ..FAILURE });
+        failures.record("other", "u", KillFailure { second: 11, revision: 3, ..FAILURE });
         assert_eq!(failures.of(&pod()), Some(FAILURE));
     }
 

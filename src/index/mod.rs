@@ -1,5 +1,6 @@
 //! The watches and the in-memory view that they feed, for the long-running programs.
 
+mod claims;
 mod jobs;
 mod kill_failures;
 mod pods;

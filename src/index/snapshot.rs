@@ -41,7 +41,7 @@ impl Snapshot {
         let count = |&class| (class, items.iter().filter(|item| item.verdict.classification == class).count());
         let totals = Classification::VARIANTS.iter().map(count);
         let totals = totals.filter(|(_, count)| *count > 0 || coverage == Coverage::Complete).collect();
-        let gpus_held = items.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.pod.gpus)).sum();
+        let gpus_held = items.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.gpus)).sum();
 
         let total = items.len();
         cap(&mut items, max_pods);
@@ -81,7 +81,7 @@ mod tests {
         let oversized = item(Pod { iris_task_id: "x".repeat(1024), gpus: 8, node: Some("n".into()), ..Pod::default() });
         let mut items = [vec![oversized; 20_000], vec![item(Pod::default()); 5000]].concat();
         cap(&mut items, 10_000);
-        assert_eq!(items.iter().filter(|item| item.pod.gpus == 0).count(), 5000);
+        assert_eq!(items.iter().filter(|item| item.gpus == 0).count(), 5000);
         assert!((7000..7100).contains(&items.len()), "{}", items.len());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::api::claims;
 use crate::api::error::ApiError;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::DecodeError;
@@ -89,7 +90,11 @@ impl Sources {
         self.set(id, Health::Down);
         let source = &mut self.sources[id.0];
         let Resource { plural, .. } = source.collection.resource;
-        let verbs = if source.collection.resource == Resource::JOBS { "get" } else { "list and watch" };
+        let verbs = if [Resource::JOBS, claims::NEWEST].contains(&source.collection.resource) {
+            "get"
+        } else {
+            "list and watch"
+        };
         let problem = match error.code() {
             Some(403) => format!("cannot read {}: forbidden; grant {verbs} on {plural}", source.collection),
             _ => format!("cannot read {}: {error}", source.collection),

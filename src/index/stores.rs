@@ -7,9 +7,9 @@ use std::time::Duration;
 use globset::GlobSet;
 use jiff::Timestamp;
 
-use super::jobs;
 use super::view::{Directory, SharedView, View};
 use super::watch::{Store, Watcher};
+use super::{claims, jobs};
 use crate::api::client::Api;
 use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
 use crate::api::resource::Resource;
@@ -66,6 +66,7 @@ impl Scope {
             let source = view.lock().sources.add(Resource::JOBS.within(namespace));
             tasks.spawn(jobs::follow(api.clone(), view.clone(), source, namespace.map(Into::into)));
         }
+        tasks.spawn(claims::follow(api.clone(), view.clone(), self.extractor.clone()));
     }
 }
 

@@ -8,12 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::Histogram;
 
+use super::claims::Claims;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
 use super::pods::{Pods, Tracked};
 use super::sources::{Coverage, Sources};
 use crate::api::resource::Resource;
-use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod};
+use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::item::Item;
 
 const REMOVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
@@ -61,6 +62,7 @@ pub(crate) struct View {
     pub(super) nodes: Directory<Arc<Node>>,
     pub(super) namespaces: Directory<()>,
     pub(super) jobs: Jobs,
+    pub(super) claims: Claims,
     pub(super) lateness: Histogram,
     pub(super) max_pods: usize,
     kill_failures: KillFailures,
@@ -75,6 +77,7 @@ impl View {
             nodes: Directory::default(),
             namespaces: Directory::default(),
             jobs: Jobs::default(),
+            claims: Claims::default(),
             lateness: Histogram::new(LATENESS_BUCKETS),
             max_pods,
             kill_failures: KillFailures::new(),
@@ -83,7 +86,7 @@ impl View {
     }
 
     pub fn node_of(&self, pod: &Pod) -> Lookup<Arc<Node>> {
-        pod.node.as_ref().map_or(Lookup::Unknown, |name| self.nodes.get(name, self.sources.is_up(Resource::NODES)))
+        pod.node.as_ref().map_or(Lookup::Unknown, |name| self.node(name))
     }
 
     /// How many nodes are unreachable, and how many there are.
@@ -93,12 +96,7 @@ impl View {
     }
 
     pub(super) fn evidence(&self, pod: &Pod) -> Evidence {
-        Evidence {
-            node: self.node_of(pod),
-            namespace: self.namespaces.get(&pod.namespace, self.sources.is_up(Resource::NAMESPACES)),
-            job: self.jobs.of(pod),
-            latest_kill_failure: self.kill_failures.of(pod),
-        }
+        Evidence::about(pod, self)
     }
 
     fn item(&self, pod: &Arc<Pod>, now: Timestamp) -> Item {
@@ -142,7 +140,7 @@ impl View {
             let boot_id = tracked.boot_id.or_else(|| boot_id(&self.node_of(&item.pod)));
             self.removals.push_back(Removal { item, at: now, boot_id });
             if self.removals.len() > self.max_pods.min(MAX_REMOVALS) {
-                let without_gpus = self.removals.iter().position(|removal| removal.item.pod.gpus == 0);
+                let without_gpus = self.removals.iter().position(|removal| removal.item.gpus == 0);
                 self.removals.remove(without_gpus.unwrap_or(0));
             }
         }
@@ -190,6 +188,31 @@ impl View {
         }
         log("stuck pod is gone", &item);
         Some(item)
+    }
+}
+
+impl Surroundings for View {
+    fn node(&self, name: &str) -> Lookup<Arc<Node>> {
+        self.nodes.get(name, self.sources.is_up(Resource::NODES))
+    }
+
+    fn namespace(&self, name: &str) -> Lookup<()> {
+        self.namespaces.get(name, self.sources.is_up(Resource::NAMESPACES))
+    }
+
+    fn owning_job(&self, pod: &Pod) -> Lookup<()> {
+        self.jobs.of(pod)
+    }
+
+    fn latest_kill_failure(&self, pod: &Pod) -> Lookup<KillFailure> {
+        match self.kill_failures.of(pod) {
+            None if !self.sources.is_up(Resource::EVENTS) => Lookup::Unknown,
+            failure => failure.into(),
+        }
+    }
+
+    fn claimed_gpus(&self, namespace: &str, claim: &str) -> Option<u32> {
+        self.claims.gpus(namespace, claim)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Commands for Iris and for the provider, as argument lists. No shell ever reads them.
 
 use super::shell::{join, required};
-use crate::diagnosis::iris;
+use crate::diagnosis::workload::iris;
 use crate::flags;
 
 const DEFAULT_IRIS: &str = "iris";

@@ -20,8 +20,6 @@ use crate::plugin::output;
 use crate::survey::dump::Dump;
 use crate::survey::reader::{Origin, Reader};
 
-const GANG_LABEL: &str = "kueue.x-k8s.io/pod-group-name";
-
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(crate) struct SessionFlags {
@@ -43,6 +41,9 @@ pub(crate) struct SessionFlags {
     /// Resources that count as GPUs
     #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_RESOURCES)]
     gpu_resources: (GlobSet, String),
+    /// Drivers whose devices in a ResourceClaim count as GPUs
+    #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_DRIVERS)]
+    gpu_drivers: (GlobSet, String),
     /// Where stuck-pod-agent runs [default: where the chart's ClusterRoleBinding points, or stuck-pod-exporter]
     #[arg(long, global = true, env = "STUCK_POD_AGENT_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
     agent_namespace: Option<String>,
@@ -141,7 +142,11 @@ impl SessionFlags {
             kubectl,
             namespace,
             iris_cluster: iris.cluster,
-            extractor: Extractor { gpu_resources: self.gpu_resources.0.clone(), labels: vec![GANG_LABEL.into()] },
+            extractor: Extractor {
+                gpu_resources: self.gpu_resources.0.clone(),
+                gpu_drivers: self.gpu_drivers.0.clone(),
+                labels: Vec::new(),
+            },
             threshold: self.threshold,
             agent_namespace: self.agent_namespace.clone(),
             as_flags: flags::spell_changed([
@@ -151,6 +156,7 @@ impl SessionFlags {
                     &*default_threshold.as_secs_f64().to_string(),
                 ),
                 ("gpu-resources", &self.gpu_resources.1, flags::DEFAULT_GPU_RESOURCES),
+                ("gpu-drivers", &self.gpu_drivers.1, flags::DEFAULT_GPU_DRIVERS),
                 ("agent-namespace", self.agent_namespace.as_deref().unwrap_or_default(), ""),
             ]),
             frozen_time: files.now,
@@ -165,10 +171,5 @@ impl Session {
 
     pub fn is_stuck(&self, pod: &Pod) -> bool {
         pod.deadline.is_stuck(self.now(), self.threshold)
-    }
-
-    /// The name of the pod's Kueue pod group, which this session's extractor keeps as the only label.
-    pub fn pod_group(pod: &Pod) -> Option<&String> {
-        pod.labels.first().filter(|name| !name.is_empty())
     }
 }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures::StreamExt;
 use kube::core::{Selector, SelectorExt};
 
+use super::claims;
 use super::reader::{Listing, Reader};
 use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
 use crate::api::resource::{Collection, Resource, is_object_name};
 use crate::api::wire::{Encoding, Field, Raw, model};
 use crate::diagnosis::cause::depends_on_job;
-use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Pod};
+use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, Owner, Pod, Surroundings};
 
 /// For more objects than this, one list is cheaper than a read of each.
 const MAX_SINGLE_READS: usize = 16;
@@ -33,38 +34,67 @@ pub(crate) async fn terminating(
     reader.scan(&Collection { label_selector: selector.to_string(), ..pods }, Encoding::Protobuf, pick).await
 }
 
+/// What one read found around some pods.
+struct Findings<'a> {
+    nodes: HashMap<&'a str, Lookup<Arc<Node>>>,
+    namespaces: HashMap<&'a str, Lookup<()>>,
+    kill_failures: HashMap<&'a str, KillFailures>,
+    claims: HashMap<(&'a str, &'a str), u32>,
+    jobs: HashMap<(&'a str, Option<&'a Owner>), Lookup<()>>,
+}
+
+impl Surroundings for Findings<'_> {
+    fn node(&self, name: &str) -> Lookup<Arc<Node>> {
+        self.nodes.get(name).cloned().unwrap_or_default()
+    }
+
+    fn namespace(&self, name: &str) -> Lookup<()> {
+        self.namespaces.get(name).copied().unwrap_or_default()
+    }
+
+    fn owning_job(&self, pod: &Pod) -> Lookup<()> {
+        self.jobs.get(&(&*pod.namespace, pod.owning_job.as_ref())).copied().unwrap_or_default()
+    }
+
+    fn latest_kill_failure(&self, pod: &Pod) -> Lookup<KillFailure> {
+        match self.kill_failures.get(&*pod.namespace) {
+            Some(read) if read.complete || read.latest.contains_key(&pod.uid) => {
+                read.latest.get(&pod.uid).copied().into()
+            }
+            _ => Lookup::Unknown,
+        }
+    }
+
+    fn claimed_gpus(&self, namespace: &str, claim: &str) -> Option<u32> {
+        self.claims.get(&(namespace, claim)).copied()
+    }
+}
+
 /// The evidence for each of `pods`, in their order.
-pub(crate) async fn gather(reader: &Reader, pods: &[Pod]) -> Vec<Evidence> {
+pub(crate) async fn gather(reader: &Reader, extractor: &Extractor, pods: &[Pod]) -> Vec<Evidence> {
     let namespace_names: BTreeSet<&str> = pods.iter().map(|pod| &*pod.namespace).collect();
     let node_names = pods.iter().filter_map(|pod| pod.node.as_deref()).collect();
-    let (nodes, namespaces, failures) = tokio::join!(
+    let claim_names = pods.iter().flat_map(|pod| pod.claims.iter().map(|claim| (&*pod.namespace, &*claim.name)));
+    let (nodes, namespaces, kill_failures, claims) = tokio::join!(
         by_name(reader, Resource::NODES, &node_names, |node: &model::Node| Arc::new(extract::node(node))),
         by_name(reader, Resource::NAMESPACES, &namespace_names, |_: &model::Object| ()),
-        kill_failures(reader, &namespace_names),
+        each(namespace_names.iter().copied(), async |namespace| (namespace, kill_failures(reader, namespace).await)),
+        claims::gpus(reader, extractor, claim_names),
     );
-    let mut all: Vec<Evidence> = pods
-        .iter()
-        .map(|pod| Evidence {
-            node: pod.node.as_deref().map_or(Lookup::Unknown, |name| nodes[name].clone()),
-            namespace: namespaces[&*pod.namespace],
-            job: Lookup::Unknown,
-            latest_kill_failure: failures.get(&(pod.namespace.clone(), pod.uid.clone())).copied(),
-        })
-        .collect();
+    let mut findings = Findings { nodes, namespaces, kill_failures, claims, jobs: HashMap::new() };
 
-    let mut asking: HashMap<_, Vec<(&Pod, &mut Evidence)>> = HashMap::new();
-    for (pod, evidence) in pods.iter().zip(&mut all).filter(|(pod, evidence)| depends_on_job(pod, evidence)) {
-        asking
-            .entry((&pod.namespace, pod.owning_job.as_ref().map(|job| (&job.name, &job.uid))))
-            .or_default()
-            .push((pod, evidence));
-    }
-    let ask = async |siblings: Vec<(&Pod, &mut Evidence)>| {
-        let answer = owning_job(reader, siblings[0].0).await;
-        siblings.into_iter().for_each(|(_, evidence)| evidence.job = answer);
-    };
-    futures::stream::iter(asking.into_values()).for_each_concurrent(CONCURRENCY, ask).await;
-    all
+    let asking = pods.iter().filter(|pod| depends_on_job(pod, &Evidence::about(pod, &findings)));
+    let asking: HashMap<_, &Pod> = asking.map(|pod| ((&*pod.namespace, pod.owning_job.as_ref()), pod)).collect();
+    findings.jobs = each(asking, async |(job, pod)| (job, owning_job(reader, pod).await)).await;
+    pods.iter().map(|pod| Evidence::about(pod, &findings)).collect()
+}
+
+/// Runs a few reads at a time.
+pub(super) async fn each<T, U, All: Default + Extend<U>>(
+    questions: impl IntoIterator<Item = T>,
+    read: impl AsyncFn(T) -> U,
+) -> All {
+    futures::stream::iter(questions).map(|question| read(question)).buffer_unordered(CONCURRENCY).collect().await
 }
 
 pub(crate) async fn owning_job(reader: &Reader, pod: &Pod) -> Lookup<()> {
@@ -90,26 +120,30 @@ async fn by_name<'a, T: Field, U: Clone>(
             return names.iter().map(|&name| (name, found.get(name).cloned().into())).collect();
         }
     }
-    let read = |&name: &&'a str| {
-        let reduce = &reduce;
-        async move { (name, reader.get(resource, "", name).await.map(reduce)) }
-    };
-    futures::stream::iter(names).map(read).buffer_unordered(CONCURRENCY).collect().await
+    each(names, async |&name| (name, reader.get(resource, "", name).await.map(&reduce))).await
 }
 
-/// By namespace and pod UID. One query for each namespace: a query by UID would read all its events just the same.
-async fn kill_failures(reader: &Reader, namespaces: &BTreeSet<&str>) -> HashMap<(String, String), KillFailure> {
-    let read = |&namespace: &&str| {
-        let events = Resource::EVENTS.within(Some(namespace)).with_field("reason", FAILED_KILL_POD);
-        async move { reader.list(&events, Encoding::Protobuf, |event: &model::Event| event.reason == FAILED_KILL_POD).await }
+/// Those of one namespace.
+#[derive(Default)]
+struct KillFailures {
+    /// By pod UID.
+    latest: HashMap<String, KillFailure>,
+    /// Every event could be read.
+    complete: bool,
+}
+
+/// One query for the namespace: a query by UID would read all its events just the same.
+async fn kill_failures(reader: &Reader, namespace: &str) -> KillFailures {
+    let events = Resource::EVENTS.within(Some(namespace)).with_field("reason", FAILED_KILL_POD);
+    let pick = |object: Raw| {
+        let event: model::Event = object.decode()?;
+        Ok(extract::kill_failure(&event).map(|failure| (event.involved.uid, failure)))
     };
-    let lists: Vec<_> = futures::stream::iter(namespaces).map(read).buffer_unordered(CONCURRENCY).collect().await;
-    let mut latest = HashMap::new();
-    for event in lists.iter().flatten().flatten() {
-        if let Some(failure) = extract::kill_failure(event) {
-            let known = latest.entry((event.metadata.namespace.clone(), event.pod_uid().to_owned())).or_insert(failure);
-            *known = failure.max(*known);
-        }
-    }
-    latest
+    let listing = reader.scan(&events, Encoding::Protobuf, pick).await;
+    let Ok(mut listing) = listing.map_err(|reason| reader.note_unseen(reason)) else { return KillFailures::default() };
+    let complete = listing.skipped.is_empty();
+    listing.skipped.into_iter().for_each(|reason| reader.note_unseen(reason));
+    // Of two for one pod, the later goes into the map last.
+    listing.items.sort_unstable();
+    KillFailures { latest: listing.items.into_iter().collect(), complete }
 }

@@ -8,7 +8,8 @@ use crate::api::resource::Resource;
 use crate::api::secrets::without_secrets;
 use crate::api::tie::Tie;
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Finalizers, JOB_TRACKING, KUEUE_FINALIZER};
+use crate::diagnosis::facts::{Finalizers, JOB_TRACKING};
+use crate::diagnosis::workload::kueue;
 use crate::survey::reader::Reader;
 
 pub(crate) const MAX_DESCRIBED: usize = 32;
@@ -30,7 +31,7 @@ pub(crate) struct Probe {
 pub(crate) fn controller(finalizer: &str) -> Option<&'static str> {
     Some(match finalizer {
         JOB_TRACKING => "the Job controller in kube-controller-manager",
-        KUEUE_FINALIZER => "Kueue's controller manager",
+        kueue::FINALIZER => kueue::CONTROLLER,
         _ if Finalizers::is_garbage_collector(finalizer) => "the garbage collector in kube-controller-manager",
         "workflows.argoproj.io/status" => "the Argo Workflows controller",
         "flyte/flytek8s" | "flyte.org/finalizer-k8s" => "FlytePropeller",

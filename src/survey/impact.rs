@@ -1,13 +1,14 @@
 //! What a reboot of a node would hit.
 
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::webhooks::selects;
 use crate::api::extract::{self, Extractor};
 use crate::api::resource::{Collection, Resource};
-use crate::api::wire::{Encoding, Field, model};
+use crate::api::wire::{Encoding, Field, Typed, model};
 use crate::diagnosis::facts::{Phase, Pod};
+use crate::diagnosis::workload::iris;
 use crate::survey::reader::Reader;
 
 const BUDGETS: Resource = Resource::namespaced("/apis/policy/v1", "poddisruptionbudgets", "PodDisruptionBudget");
@@ -42,7 +43,7 @@ struct Neighbour {
 #[derive(Debug, Serialize)]
 struct Budget {
     name: String,
-    disruptions_allowed: Option<i64>,
+    disruptions_allowed: Option<i32>,
 }
 
 /// Falls back to `namespace` for someone who may not look in all. The flag says whether all were seen.
@@ -78,7 +79,7 @@ pub(crate) async fn of(reader: &Reader, extractor: &Extractor, name: &str, subje
     let (node, (pods, complete), (budgets, _)) = tokio::join!(
         reader.get::<model::Node>(Resource::NODES, "", name),
         pods_on(reader, name, &subject.namespace),
-        everywhere(reader, BUDGETS.within(None), &subject.namespace, |_: &Value| true),
+        everywhere(reader, BUDGETS.within(None), &subject.namespace, |_: &Typed<PodDisruptionBudget>| true),
     );
     let others = pods.iter().filter(|pod| pod.metadata.uid != subject.uid && !has_finished(pod));
     let pods: Vec<Neighbour> = others.map(|pod| neighbour(extractor, pod, &budgets)).collect();
@@ -94,25 +95,26 @@ pub(crate) async fn of(reader: &Reader, extractor: &Extractor, name: &str, subje
     }
 }
 
-fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Value]) -> Neighbour {
+fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Typed<PodDisruptionBudget>]) -> Neighbour {
     let model::Pod { metadata, spec, .. } = pod;
-    let covers = |budget: &&Value| {
+    let covers = |budget: &&PodDisruptionBudget| {
         // In policy/v1 an absent selector selects nothing, and an empty one everything.
-        let selector = &budget["spec"]["selector"];
-        budget["metadata"]["namespace"] == *metadata.namespace
-            && !selector.is_null()
+        let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+        budget.metadata.namespace.as_ref() == Some(&metadata.namespace)
+            && selector.is_some()
             && selects(selector, Some(&metadata.labels)) != Some(false)
     };
-    let budget = |budget: &Value| Budget {
-        name: budget["metadata"]["name"].as_str().unwrap_or_default().into(),
-        disruptions_allowed: budget["status"]["disruptionsAllowed"].as_i64(),
+    let budget = |budget: &PodDisruptionBudget| Budget {
+        name: budget.metadata.name.clone().unwrap_or_default(),
+        disruptions_allowed: budget.status.as_ref().map(|status| status.disruptions_allowed),
     };
     let claim = |volume: &model::Volume| {
         volume
+            .source
             .claim
             .as_ref()
             .map(|claim| claim.name.clone())
-            .or(volume.ephemeral.map(|()| format!("{}-{}", metadata.name, volume.name)))
+            .or(volume.source.ephemeral.map(|()| format!("{}-{}", metadata.name, volume.name)))
     };
     Neighbour {
         namespace: metadata.namespace.clone(),
@@ -120,15 +122,15 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Value]) -> Neig
         owner: extract::main_owner(metadata.owners.iter()).map(|owner| format!("{}/{}", owner.kind, owner.name)),
         terminating: metadata.deleted != Default::default(),
         gpus: extractor.gpus(spec),
-        iris_task_id: extract::iris_task_id(pod).into(),
+        iris_task_id: iris::task_id(pod).into(),
         volume_claims: spec.volumes.iter().filter_map(claim).collect(),
         empty_dirs: spec
             .volumes
             .iter()
-            .filter(|volume| volume.empty_dir.is_some())
+            .filter(|volume| volume.source.empty_dir.is_some())
             .map(|volume| volume.name.clone())
             .collect(),
-        disruption_budgets: budgets.iter().filter(covers).map(budget).collect(),
+        disruption_budgets: budgets.iter().map(|budget| &budget.0).filter(covers).map(budget).collect(),
     }
 }
 

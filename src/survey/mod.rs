@@ -2,6 +2,7 @@
 
 #[allow(dead_code)]
 pub(crate) mod agent;
+pub(crate) mod claims;
 pub(crate) mod dump;
 pub(crate) mod events;
 pub(crate) mod evidence;

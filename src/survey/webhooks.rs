@@ -1,12 +1,15 @@
-//! The admission webhooks that an update of the pod would pass through.
+//! The admission webhooks that a write to the pod would pass through.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use strum::VariantArray;
 
 use crate::api::resource::{Collection, Resource};
-use crate::api::wire::{Encoding, model};
+use crate::api::wire::{Encoding, Typed, model};
+use crate::diagnosis::facts::PodWrite;
 use crate::survey::reader::Reader;
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -22,12 +25,14 @@ pub(crate) struct Webhook {
     pub name: String,
     pub configuration: String,
     pub mutating: bool,
-    failure_policy: String,
+    pub failure_policy: String,
+    /// Never empty.
+    pub writes: Vec<PodWrite>,
     /// False if it has match conditions, or selects on namespace labels that could not be read.
-    certain: bool,
+    pub certain: bool,
     /// `namespace/name`, or `None` for a webhook that is called by URL.
-    service: Option<String>,
-    ready_endpoints: Option<usize>,
+    pub service: Option<String>,
+    pub ready_endpoints: Option<usize>,
 }
 
 impl std::fmt::Display for Webhook {
@@ -41,86 +46,94 @@ impl std::fmt::Display for Webhook {
             (Some(service), Some(0)) => write!(out, "Service {service} has NO ready endpoints"),
             (Some(service), Some(count)) => write!(out, "Service {service} has ready endpoints ({count})"),
         }?;
+        write!(
+            out,
+            "; it sees the pod's {}",
+            self.writes.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        )?;
         if self.certain { Ok(()) } else { write!(out, "; it may not apply, as its conditions were not evaluated") }
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+/// Of either kind: a mutating webhook has every field of a validating one.
+#[derive(Default, Deserialize)]
+struct Configuration {
+    metadata: ObjectMeta,
+    webhooks: Option<Vec<ValidatingWebhook>>,
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
-}
-
-/// Whether a label selector in JSON selects `labels`. `None` if that depends on labels that are unknown.
-pub(crate) fn selects(selector: &Value, labels: Option<&model::Labels>) -> Option<bool> {
-    let selector = Selector::try_from(Option::<LabelSelector>::deserialize(selector).ok()?.unwrap_or_default()).ok()?;
+/// Whether `selector` selects `labels`. `None` if that depends on labels that are unknown.
+pub(crate) fn selects(selector: Option<&LabelSelector>, labels: Option<&model::Labels>) -> Option<bool> {
+    let selector = Selector::try_from(selector.cloned().unwrap_or_default()).ok()?;
     if selector.selects_all() { Some(true) } else { labels.map(|labels| selector.matches(labels)) }
 }
 
-fn covers_pod_updates(rule: &Value) -> bool {
-    let has = |field: &str, wanted: &[&str]| {
-        items(&rule[field]).iter().any(|entry| entry == "*" || wanted.iter().any(|w| entry == w))
+fn covers(rule: &RuleWithOperations, write: PodWrite) -> bool {
+    let has = |list: &Option<Vec<String>>, wanted: &[&str]| list.iter().flatten().any(|one| wanted.contains(&&**one));
+    // `*` stands for every resource and for no subresource.
+    let resources = match write {
+        PodWrite::Update | PodWrite::Delete => ["pods", "*", "pods/*", "*/*"],
+        PodWrite::Status => ["pods/status", "*/status", "pods/*", "*/*"],
     };
-    has("operations", &["UPDATE"])
-        && has("apiGroups", &[""])
-        && has("apiVersions", &["v1"])
-        && has("resources", &["pods", "pods/*", "*/*"])
-        && rule["scope"] != "Cluster"
+    has(&rule.operations, &[if write == PodWrite::Delete { "DELETE" } else { "UPDATE" }, "*"])
+        && has(&rule.api_groups, &["", "*"])
+        && has(&rule.api_versions, &["v1", "*"])
+        && has(&rule.resources, &resources)
+        && rule.scope.as_deref() != Some("Cluster")
 }
 
 /// `None` if neither kind of configuration can be read.
 pub(crate) async fn matching(reader: &Reader, pod: &model::Pod) -> Option<Vec<Webhook>> {
-    let namespace = reader.get::<model::Object>(Resource::NAMESPACES, "", &pod.metadata.namespace).await;
+    let list = async |resource: Resource| {
+        reader.list(&resource.within(None), Encoding::Json, |_: &Typed<Configuration>| true).await
+    };
+    let (namespace, mutating, validating) = tokio::join!(
+        reader.get::<model::Object>(Resource::NAMESPACES, "", &pod.metadata.namespace),
+        list(MUTATING),
+        list(VALIDATING),
+    );
     let namespace_labels = namespace.found().map(|namespace| &namespace.metadata.labels);
-    let mut found = None;
-    for resource in [MUTATING, VALIDATING] {
-        let Some(configurations) = reader.list(&resource.within(None), Encoding::Json, |_: &Value| true).await else {
-            continue;
-        };
-        let found: &mut Vec<Webhook> = found.get_or_insert_default();
-        for (configuration, hook) in
-            configurations.iter().flat_map(|all| items(&all["webhooks"]).iter().map(move |hook| (all, hook)))
-        {
-            let selected = [
-                selects(&hook["namespaceSelector"], namespace_labels),
-                selects(&hook["objectSelector"], Some(&pod.metadata.labels)),
-            ];
-            if selected.contains(&Some(false)) || !items(&hook["rules"]).iter().any(covers_pod_updates) {
-                continue;
+    let mut found = (mutating.is_some() || validating.is_some()).then(Vec::new)?;
+    for (configurations, mutating) in [(mutating, true), (validating, false)] {
+        for Typed(Configuration { metadata, webhooks }) in configurations.into_iter().flatten() {
+            for hook in webhooks.into_iter().flatten() {
+                let selected = [
+                    selects(hook.namespace_selector.as_ref(), namespace_labels),
+                    selects(hook.object_selector.as_ref(), Some(&pod.metadata.labels)),
+                ];
+                let is_covered = |write: &PodWrite| hook.rules.iter().flatten().any(|rule| covers(rule, *write));
+                let writes: Vec<PodWrite> = PodWrite::VARIANTS.iter().copied().filter(is_covered).collect();
+                if selected.contains(&Some(false)) || writes.is_empty() {
+                    continue;
+                }
+                let service = hook.client_config.service;
+                found.push(Webhook {
+                    name: hook.name,
+                    configuration: metadata.name.clone().unwrap_or_default(),
+                    mutating,
+                    failure_policy: hook.failure_policy.unwrap_or("Fail".into()),
+                    writes,
+                    certain: !selected.contains(&None) && hook.match_conditions.unwrap_or_default().is_empty(),
+                    service: service.as_ref().map(|service| format!("{}/{}", service.namespace, service.name)),
+                    ready_endpoints: match &service {
+                        Some(service) => ready_endpoints(reader, &service.namespace, &service.name).await,
+                        None => None,
+                    },
+                });
             }
-            let service = &hook["clientConfig"]["service"];
-            let service = service.is_object().then(|| (text(&service["namespace"]), text(&service["name"])));
-            found.push(Webhook {
-                name: text(&hook["name"]),
-                configuration: text(&configuration["metadata"]["name"]),
-                mutating: resource == MUTATING,
-                failure_policy: hook["failurePolicy"].as_str().unwrap_or("Fail").into(),
-                certain: !selected.contains(&None) && items(&hook["matchConditions"]).is_empty(),
-                service: service.as_ref().map(|(namespace, name)| format!("{namespace}/{name}")),
-                ready_endpoints: match &service {
-                    Some((namespace, name)) => ready_endpoints(reader, namespace, name).await,
-                    None => None,
-                },
-            });
         }
     }
-    found
+    Some(found)
 }
 
 async fn ready_endpoints(reader: &Reader, namespace: &str, service: &str) -> Option<usize> {
     let slices =
         Collection { label_selector: format!("{SERVICE_LABEL}={service}"), ..ENDPOINT_SLICES.within(Some(namespace)) };
-    let slices = reader
-        .list(&slices, Encoding::Json, |slice: &Value| slice["metadata"]["labels"][SERVICE_LABEL] == service)
-        .await?;
+    let serves = |Typed(slice): &Typed<EndpointSlice>| {
+        slice.metadata.labels.as_ref().and_then(|labels| labels.get(SERVICE_LABEL)).is_some_and(|name| name == service)
+    };
+    let slices = reader.list(&slices, Encoding::Json, serves).await?;
+    let endpoints = slices.into_iter().flat_map(|Typed(slice)| slice.endpoints);
     // An endpoint that does not say is ready.
-    Some(
-        slices
-            .iter()
-            .flat_map(|slice| items(&slice["endpoints"]))
-            .filter(|endpoint| endpoint["conditions"]["ready"] != false)
-            .count(),
-    )
+    Some(endpoints.filter(|endpoint| endpoint.conditions.as_ref().and_then(|state| state.ready) != Some(false)).count())
 }

@@ -126,6 +126,7 @@ fn the_json_route_lists_the_most_overdue_first() {
         "deletion_timestamp": old.field("deletionTimestamp"), "deletion_grace_period_seconds": 30,
         "iris_task_id": "/u/job/1", "iris_job": "/u/job", "phase": "Running", "finalizers": [KUEUE],
         "owner_kind": "", "owner_name": "", "priority_class": "", "zone": "zone-a", "node_state": "ready",
+        "unresolved_claims": 0, "workload_kind": "IrisJob", "workload_name": "/u/job", "queue": "",
     });
     assert_eq!(answer["items"][0], expected);
 }
@@ -144,7 +145,7 @@ fn the_denylist_and_gpu_resources_take_globs() {
     );
     let denying = exporter(&plane, &["--namespaces-denylist", "cw-*,kube-*"]);
     assert_eq!(denying.pods(), ["mixed"]);
-    assert_eq!(denying.item("mixed")["gpus"], 7);
+    assert_eq!(denying.item("mixed")["gpus"], 15);
     assert_eq!(exporter(&plane, &["--gpu-resources", "*/tpu"]).item("mixed")["gpus"], 8);
 }
 

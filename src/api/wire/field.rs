@@ -19,20 +19,33 @@ pub(crate) trait Field: Default {
     fn read(&mut self, value: &Json) -> Result<()>;
 }
 
-pub(super) fn read_unless_null(field: &mut impl Field, value: Option<&Json>) -> Result<()> {
+fn read_unless_null(field: &mut impl Field, value: Option<&Json>) -> Result<()> {
     value.filter(|value| !value.is_null()).map_or(Ok(()), |value| field.read(value))
 }
 
-pub(super) fn object(value: &Json) -> Result<&serde_json::Map<String, Json>> {
+pub(super) fn read_member(field: &mut impl Field, parent: &Json, names: &[&str]) -> Result<()> {
+    if names == [""] {
+        return field.read(parent);
+    }
+    let members = object(parent)?;
+    names.iter().try_for_each(|name| read_unless_null(field, members.get(*name)).map_err(|error| error.within(name)))
+}
+
+fn object(value: &Json) -> Result<&serde_json::Map<String, Json>> {
     value.as_object().ok_or(DecodeError::new("expected an object"))
 }
 
-/// Declares structs from rows of `protobuf-tag "jsonName" field: Type`. Tag 0 marks a field read from JSON only.
+/// Declares structs from rows of `protobuf-tag "jsonName" field: Type`.
+///
+/// Every field needs its tag, or it would read as empty from protobuf. `"a" | "b"` takes either name, and `""` is a
+/// message that JSON writes inline. An object that is only ever read as JSON needs no row here: see [`Typed`].
 macro_rules! messages {
-    ($($(#[$doc:meta])* $name:ident { $($tag:literal $json:literal $field:ident: $type:ty,)* })*) => {$(
+    ($($(#[$doc:meta])* $name:ident { $($tag:literal $json:literal $(| $alias:literal)* $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq)]
         pub(crate) struct $name { $(pub $field: $type,)* }
+
+        const _: () = { $(assert!($tag != 0, concat!($json, " needs its protobuf tag"));)* };
 
         impl Field for $name {
             fn merge(&mut self, value: Value) -> Result<()> {
@@ -44,8 +57,7 @@ macro_rules! messages {
             }
 
             fn read(&mut self, value: &Json) -> Result<()> {
-                let object = object(value)?;
-                $(read_unless_null(&mut self.$field, object.get($json)).map_err(|error| error.within($json))?;)*
+                $(read_member(&mut self.$field, value, &[$json $(, $alias)*])?;)*
                 Ok(())
             }
         }
@@ -111,6 +123,22 @@ impl Field for Json {
 
     fn read(&mut self, value: &Json) -> Result<()> {
         value.clone_into(self);
+        Ok(())
+    }
+}
+
+/// One of k8s-openapi's types. Ask for it as JSON: from protobuf it is an error.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Typed<T>(pub T);
+
+impl<T: Default + serde::de::DeserializeOwned> Field for Typed<T> {
+    fn merge(&mut self, value: Value) -> Result<()> {
+        Json::Null.merge(value)
+    }
+
+    fn read(&mut self, value: &Json) -> Result<()> {
+        // serde's own message would quote the value.
+        self.0 = T::deserialize(value).map_err(|_| DecodeError::new("a field has the wrong type"))?;
         Ok(())
     }
 }

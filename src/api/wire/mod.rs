@@ -12,7 +12,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-pub(crate) use field::{Field, Time};
+pub(crate) use field::{Field, Time, Typed};
 pub(crate) use stream::{Decoder, Frame, MAX_OBJECT_BYTES, Shape};
 
 /// Never holds a value from the object, which could be a secret.

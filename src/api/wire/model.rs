@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Result;
-use super::field::{Field, Quantity, Time, Value, messages, object, read_unless_null};
+use super::field::{Field, Quantity, Time, Value, messages, read_member};
 
 pub(crate) type Labels = BTreeMap<String, String>;
 pub(crate) type Resources = BTreeMap<String, Quantity>;
@@ -51,21 +51,34 @@ messages! {
         3 "status" status: PodStatus,
     }
     PodSpec {
+        1 "volumes" volumes: Vec<Volume>,
         2 "containers" containers: Vec<Container>,
         3 "restartPolicy" restart_policy: String,
         10 "nodeName" node: String,
         20 "initContainers" init_containers: Vec<Container>,
         24 "priorityClassName" priority_class: String,
-        39 "resourceClaims" resource_claims: Vec<()>,
-        0 "ephemeralContainers" ephemeral_containers: Vec<Container>,
-        0 "volumes" volumes: Vec<Volume>,
+        29 "runtimeClassName" runtime_class: String,
+        34 "ephemeralContainers" ephemeral_containers: Vec<EphemeralContainer>,
+        39 "resourceClaims" resource_claims: Vec<PodClaim>,
+    }
+    PodClaim {
+        1 "name" name: String,
+        3 "resourceClaimName" claim: String,
+    }
+    EphemeralContainer {
+        1 "" common: Container,
     }
     Container {
         1 "name" name: String,
+        2 "image" image: String,
         7 "env" env: Vec<EnvVar>,
         8 "resources" resources: Requirements,
+        12 "lifecycle" lifecycle: Lifecycle,
         24 "restartPolicy" restart_policy: Option<String>,
         25 "restartPolicyRules" restart_rules: Vec<()>,
+    }
+    Lifecycle {
+        2 "preStop" pre_stop: Option<()>,
     }
     EnvVar {
         1 "name" name: String,
@@ -77,13 +90,24 @@ messages! {
         2 "requests" requests: Resources,
     }
     Volume {
-        0 "name" name: String,
-        0 "emptyDir" empty_dir: Option<()>,
-        0 "ephemeral" ephemeral: Option<()>,
-        0 "persistentVolumeClaim" claim: Option<VolumeClaim>,
+        1 "name" name: String,
+        2 "" source: VolumeSource,
+    }
+    VolumeSource {
+        2 "emptyDir" empty_dir: Option<()>,
+        7 "nfs" nfs: Option<NfsVolume>,
+        10 "persistentVolumeClaim" claim: Option<VolumeClaim>,
+        28 "csi" csi: Option<CsiVolume>,
+        29 "ephemeral" ephemeral: Option<()>,
+    }
+    NfsVolume {
+        1 "server" server: String,
     }
     VolumeClaim {
-        0 "claimName" name: String,
+        1 "claimName" name: String,
+    }
+    CsiVolume {
+        1 "driver" driver: String,
     }
     PodStatus {
         1 "phase" phase: String,
@@ -92,6 +116,19 @@ messages! {
         8 "containerStatuses" containers: Vec<ContainerStatus>,
         10 "initContainerStatuses" init_containers: Vec<ContainerStatus>,
         13 "ephemeralContainerStatuses" ephemeral_containers: Vec<ContainerStatus>,
+        15 "resourceClaimStatuses" resource_claims: Vec<PodClaimStatus>,
+        18 "extendedResourceClaimStatus" extended_claim: Option<ExtendedClaim>,
+    }
+    PodClaimStatus {
+        1 "name" name: String,
+        2 "resourceClaimName" claim: String,
+    }
+    ExtendedClaim {
+        1 "requestMappings" requests: Vec<ExtendedRequest>,
+        2 "resourceClaimName" claim: String,
+    }
+    ExtendedRequest {
+        2 "resourceName" resource: String,
     }
     /// Of a pod or a node.
     Condition {
@@ -102,8 +139,13 @@ messages! {
     ContainerStatus {
         1 "name" name: String,
         2 "state" state: ContainerState,
+        3 "lastState" last_state: ContainerState,
+    }
+    Waiting {
+        1 "reason" reason: String,
     }
     ContainerState {
+        1 "waiting" waiting: Option<Waiting>,
         2 "running" running: Option<()>,
         3 "terminated" terminated: Option<Terminated>,
     }
@@ -118,11 +160,13 @@ messages! {
         3 "status" status: NodeStatus,
     }
     NodeSpec {
+        3 "providerID" provider_id: String,
         4 "unschedulable" cordoned: bool,
         5 "taints" taints: Vec<Taint>,
     }
     Taint {
         1 "key" key: String,
+        2 "value" value: String,
     }
     NodeStatus {
         2 "allocatable" allocatable: Resources,
@@ -131,25 +175,51 @@ messages! {
     }
     NodeInfo {
         3 "bootID" boot_id: String,
+        7 "kubeletVersion" kubelet_version: String,
     }
 
-    /// A `v1` Event. Files may also hold the `events.k8s.io/v1` form, whose names come last.
+    /// The same in every version of `resource.k8s.io` from Kubernetes 1.31 on.
+    ResourceClaim {
+        1 "metadata" metadata: Metadata,
+        3 "status" status: ClaimStatus,
+    }
+    ClaimStatus {
+        1 "allocation" allocation: Allocation,
+    }
+    Allocation {
+        1 "devices" devices: AllocatedDevices,
+    }
+    AllocatedDevices {
+        1 "results" results: Vec<Device>,
+    }
+    Device {
+        2 "driver" driver: String,
+        3 "pool" pool: String,
+        4 "device" name: String,
+    }
+
+    /// A `v1` Event. Files may also hold the `events.k8s.io/v1` form, whose names come second.
     Event {
         1 "metadata" metadata: Metadata,
-        2 "involvedObject" involved: Reference,
+        2 "involvedObject" | "regarding" involved: Reference,
         3 "reason" reason: String,
-        4 "message" message: String,
-        7 "lastTimestamp" last_seen: Time,
-        8 "count" count: i64,
+        4 "message" | "note" message: String,
+        5 "source" | "deprecatedSource" source: EventSource,
+        7 "lastTimestamp" | "deprecatedLastTimestamp" last_seen: Time,
+        8 "count" | "deprecatedCount" count: i64,
         10 "eventTime" event_time: Time,
         11 "series" series: Series,
-        0 "regarding" involved_in_new_form: Option<Reference>,
-        0 "note" note: Option<String>,
-        0 "deprecatedLastTimestamp" deprecated_last_seen: Time,
-        0 "deprecatedCount" deprecated_count: i64,
+        15 "reportingInstance" reporting_instance: String,
     }
     Reference {
+        1 "kind" kind: String,
+        2 "namespace" namespace: String,
+        3 "name" name: String,
         4 "uid" uid: String,
+        7 "fieldPath" field_path: String,
+    }
+    EventSource {
+        2 "host" host: String,
     }
     Series {
         1 "count" count: i64,
@@ -159,19 +229,19 @@ messages! {
 
 impl Event {
     pub fn pod_uid(&self) -> &str {
-        &self.involved_in_new_form.as_ref().unwrap_or(&self.involved).uid
+        &self.involved.uid
     }
 
     pub fn text(&self) -> &str {
-        self.note.as_ref().unwrap_or(&self.message)
+        &self.message
     }
 
     pub fn occurrences(&self) -> i64 {
-        self.count.max(self.series.count).max(self.deprecated_count).max(1)
+        self.count.max(self.series.count).max(1)
     }
 
     pub fn latest(&self) -> Option<jiff::Timestamp> {
-        let times = [&self.series.last_seen, &self.last_seen, &self.deprecated_last_seen, &self.event_time];
+        let times = [&self.series.last_seen, &self.last_seen, &self.event_time];
         times.into_iter().filter_map(Time::timestamp).max().or(self.metadata.created.timestamp())
     }
 }

@@ -8,13 +8,12 @@ mod steps;
 use serde::Serialize;
 
 use super::outside::{Outside, usable_attempt};
-use crate::api::extract;
 use crate::api::resource::Resource;
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Evidence, KUEUE_FINALIZER, Lookup, Pod};
-use crate::diagnosis::iris;
+use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
+use crate::diagnosis::workload::iris;
 use crate::plugin::session::Session;
 use crate::survey::{self, events, finalizers, impact, webhooks};
 pub(crate) use command::{ExplainFlags, run};
@@ -69,7 +68,8 @@ impl Subject {
     /// `None` unless the pod is terminating.
     pub async fn of(session: &Session, object: model::Pod) -> Option<Self> {
         let pod = session.extractor.pod(&object)?;
-        let mut evidence = survey::evidence::gather(&session.reader, std::slice::from_ref(&pod)).await.pop()?;
+        let mut evidence =
+            survey::evidence::gather(&session.reader, &session.extractor, std::slice::from_ref(&pod)).await.pop()?;
         if pod.owning_job.is_some() && evidence.job == Lookup::Unknown {
             evidence.job = survey::evidence::owning_job(&session.reader, &pod).await;
         }
@@ -79,7 +79,7 @@ impl Subject {
 
 pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
     let Subject { object, pod, evidence } = subject;
-    let (reader, task_id) = (&session.reader, extract::iris_task_id(object));
+    let (reader, task_id) = (&session.reader, iris::task_id(object));
     let (events, finalizer_details, webhooks, related, reboot_impact) = tokio::join!(
         events::of(reader, object),
         finalizers::describe(reader, object, probe),
@@ -126,15 +126,8 @@ fn same_iris_job(a: &Pod, b: &Pod) -> bool {
     iris::job(&a.iris_task_id).is_some_and(|job| iris::job(&b.iris_task_id) == Some(job))
 }
 
-/// Kueue admits a pod group together, and also the pods of one job that it manages.
 pub(crate) fn same_gang(a: &Pod, b: &Pod) -> bool {
-    let managed = |pod: &Pod| pod.finalizers.names().iter().any(|name| name == KUEUE_FINALIZER);
-    match (Session::pod_group(a), Session::pod_group(b)) {
-        (None, None) => {
-            managed(a) && managed(b) && (same_iris_job(a, b) || a.owning_job.is_some() && a.owning_job == b.owning_job)
-        }
-        (first, second) => first == second,
-    }
+    a.workload.shares_gang_with(&b.workload)
 }
 
 /// The other stuck pods of the same Iris job or gang, most overdue first.
@@ -150,7 +143,7 @@ pub(crate) async fn related_pods(session: &Session, pod: &Pod) -> Vec<Item> {
     pods.retain(|other| {
         other.uid != pod.uid && session.is_stuck(other) && (same_iris_job(pod, other) || same_gang(pod, other))
     });
-    let evidence = survey::evidence::gather(&session.reader, &pods).await;
+    let evidence = survey::evidence::gather(&session.reader, &session.extractor, &pods).await;
     let mut items: Vec<Item> =
         pods.into_iter().zip(&evidence).map(|(pod, evidence)| Item::new(pod.into(), evidence, session.now())).collect();
     items.sort_by(Item::most_overdue_first);

@@ -58,7 +58,7 @@ impl Explanation {
         let more = (self.finalizer_details.len() == MAX_DESCRIBED)
             .then(|| format!("Only the first {MAX_DESCRIBED} are shown."));
         document.section("Finalizers", self.finalizer_details.iter().map(finalizer).chain(more));
-        document.section("Webhooks that match an update of this pod", self.webhook_lines());
+        document.section("Webhooks that match a write to this pod", self.webhook_lines());
         if let Some(iris) = &self.iris {
             let identity = match (&iris.attempt, &iris.job) {
                 (Some(attempt), Some(job)) => vec![format!("Attempt: {attempt}"), format!("Job: {job}")],

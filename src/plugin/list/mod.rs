@@ -184,7 +184,8 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
         flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
     listing.items.retain(|pod| (flags.all || session.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref()));
 
-    let (evidence, now) = (survey::evidence::gather(&session.reader, &listing.items).await, session.now());
+    let (evidence, now) =
+        (survey::evidence::gather(&session.reader, &session.extractor, &listing.items).await, session.now());
     let row = |(pod, evidence): (Pod, _)| Row {
         context,
         stuck: flags.all.then(|| session.is_stuck(&pod)),

@@ -13,7 +13,7 @@ use super::operator::{Consent, Operator};
 use super::scope::Scope;
 use super::{RecoverFlags, observe, outline};
 use crate::api::client::Api;
-use crate::diagnosis::iris;
+use crate::diagnosis::workload::iris;
 use crate::plugin::explain::Explanation;
 use crate::plugin::output::{self, notice};
 use crate::plugin::outside::{Outside, RetryPolicy, iris_arguments};

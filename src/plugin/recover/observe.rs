@@ -47,7 +47,7 @@ pub(super) async fn world(session: &Session, api: &Api, scope: &Scope, operator:
             found.push((PodRef { node: object.spec.node, ..id.clone() }, object.metadata.finalizers));
         }
     }
-    let evidence = survey::evidence::gather(&session.reader, &facts).await;
+    let evidence = survey::evidence::gather(&session.reader, &session.extractor, &facts).await;
     let pods = found.into_iter().zip(facts.iter().zip(&evidence)).map(|((id, finalizers), (pod, evidence))| LivePod {
         id,
         version: pod.resource_version.clone(),
@@ -56,7 +56,7 @@ pub(super) async fn world(session: &Session, api: &Api, scope: &Scope, operator:
         node_lock: pod.node_lock_holds(),
         finalizers,
         namespace_missing: evidence.namespace.is_missing(),
-        gpus: pod.gpus,
+        gpus: evidence.gpus(pod),
     });
     let now = format!("{:.0}", session.now());
     let mut world = World {

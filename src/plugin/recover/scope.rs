@@ -6,11 +6,11 @@ use anyhow::{Context, bail, ensure};
 
 use super::observe::{note_on, read_pod};
 use crate::api::client::Api;
-use crate::api::extract;
 use crate::api::resource::Resource;
 use crate::api::wire::{Encoding, model};
 use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::{Route, route};
+use crate::diagnosis::workload::iris;
 use crate::plugin::explain::{Subject, related_pods, same_gang};
 use crate::plugin::outside::usable_attempt;
 use crate::plugin::session::Session;
@@ -34,7 +34,7 @@ pub(super) fn reference(pod: &model::Pod) -> PodRef {
         name: name.clone(),
         uid: uid.clone(),
         node: pod.spec.node.clone(),
-        attempt: usable_attempt(extract::iris_task_id(pod)),
+        attempt: usable_attempt(iris::task_id(pod)),
     }
 }
 

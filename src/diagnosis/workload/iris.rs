@@ -1,10 +1,44 @@
-//! Iris task IDs: `/<user>/<job>[/<child>...]/<index>[:<attempt>]`.
+//! Iris, whose task IDs are `/<user>/<job>[/<child>...]/<index>[:<attempt>]`.
+//!
+//! Its labels are sanitised and cut short, so a task is named only by its environment. The tasks of a job are
+//! independent unless Iris puts them in a pod group, which is Kueue's to tell.
 
-pub(crate) const CONTAINER: &str = "task";
+use super::{Environment, Marks, Scheduler};
+
+pub(super) const KIND: &str = "IrisJob";
+/// Equal for the tasks of one job, and for some of other jobs.
+pub(crate) const JOB_LABEL: &str = "iris.job_id";
+const CONTAINER: &str = "task";
 pub(crate) const VARIABLE: &str = "IRIS_TASK_ID";
 
 /// An ID is never shortened, since operators paste it into commands: a longer one is left out.
-pub(crate) const MAX_LABEL_BYTES: usize = 1024;
+const MAX_LABEL_BYTES: usize = 1024;
+
+pub(super) struct Iris;
+
+impl Scheduler for Iris {
+    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+        Some((KIND, job(task_label(pod))?))
+    }
+
+    fn shared_labels(&self) -> &'static [&'static str] {
+        &[JOB_LABEL]
+    }
+}
+
+/// The ID at its full length, or an empty string.
+pub(crate) fn task_id(pod: &(impl Environment + ?Sized)) -> &str {
+    pod.value(Some(CONTAINER), VARIABLE).unwrap_or_default()
+}
+
+/// The ID, if it fits in a metric's label.
+pub(crate) fn task_label<'a>(pod: &Marks<'a>) -> &'a str {
+    Some(task_id(pod.environment)).filter(|id| id.len() <= MAX_LABEL_BYTES).unwrap_or_default()
+}
+
+pub(super) fn attempt_uid<'a>(pod: &Marks<'a>) -> &'a str {
+    pod.environment.value(Some(CONTAINER), "IRIS_ATTEMPT_UID").unwrap_or_default()
+}
 
 /// The ID without its last component, or `None` if it lacks the form.
 pub(crate) fn job(task_id: &str) -> Option<&str> {

@@ -1,12 +1,12 @@
-//! What is known about a terminating pod and its surroundings.
+//! What a terminating pod says about itself.
 
-use std::sync::Arc;
+use jiff::Timestamp;
+use serde::Serialize;
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
-use strum::{Display, EnumString, IntoStaticStr};
+use crate::diagnosis::deadline::Deadline;
+use crate::diagnosis::workload::Workload;
 
-use super::deadline::Deadline;
-
-pub(crate) const KUEUE_FINALIZER: &str = "kueue.x-k8s.io/managed";
 pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
 /// A pod that has a deletion timestamp.
@@ -17,19 +17,25 @@ pub(crate) struct Pod {
     pub uid: String,
     pub resource_version: String,
     pub node: Option<String>,
+    pub created: Option<Timestamp>,
     pub deadline: Deadline,
     pub grace_seconds: Option<i64>,
     pub finalizers: Finalizers,
     pub phase: Phase,
     pub has_status_reason: bool,
-    /// A condition shows that Kueue, pod GC or the releaser wrote the phase, and not the kubelet.
+    /// A condition shows that a scheduler, pod GC or the releaser wrote the phase, and not the kubelet.
     pub phase_set_by_controller: bool,
     pub containers: Containers,
+    /// Empty for the node's default runtime.
+    pub runtime_class: String,
+    /// Those that it asks for as resources. `Evidence::gpus` adds those of its claims.
     pub gpus: u32,
-    /// It has device claims, or asks for what looks like a GPU, whatever `--gpu-resources` says.
+    pub claims: Vec<Claim>,
+    /// It has a claim or asks for an extended resource, whatever `--gpu-resources` says.
     pub has_devices: bool,
     /// Empty if the pod has none.
     pub iris_task_id: String,
+    pub workload: Workload,
     pub owner: Option<Owner>,
     pub owning_job: Option<Owner>,
     pub priority_class: String,
@@ -45,13 +51,51 @@ impl Pod {
     pub fn node_lock_holds(&self) -> bool {
         self.grace_seconds.is_some_and(|seconds| seconds != 0)
     }
+
+    /// False for a VM or a user-space kernel, and for any class that is not known to be neither.
+    #[allow(dead_code)]
+    pub fn stays_in_its_cgroup(&self) -> bool {
+        const PLAIN: [&str; 9] =
+            ["", "runc", "crun", "nvidia", "nvidia-cdi", "nvidia-legacy", "nvidia-experimental", "amd", "habana"];
+        PLAIN.contains(&&*self.runtime_class)
+    }
+
+    /// Whether the runtime class is known to be a VM or a user-space kernel.
+    #[allow(dead_code)]
+    pub fn is_sandboxed(&self) -> bool {
+        const MARKS: [&str; 10] =
+            ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "vm", "hyperv", "sandbox", "coco"];
+        MARKS.iter().any(|mark| self.runtime_class.contains(mark))
+    }
 }
 
+/// A ResourceClaim that a pod uses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Claim {
+    /// Empty if the pod does not say what its claim is called.
+    pub name: String,
+    /// For a claim that was made for extended resources, those of its GPUs that `Pod::gpus` has already.
+    pub counted: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Owner {
     pub kind: String,
     pub name: String,
     pub uid: String,
+}
+
+/// A request to the API server on which a pod's removal can depend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantArray, Serialize)]
+#[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PodWrite {
+    /// A controller removes its finalizer.
+    Update,
+    /// The kubelet reports that the pod has ended.
+    Status,
+    /// The kubelet confirms tear-down.
+    Delete,
 }
 
 /// What a workload's owner has allowed on an unreachable node.
@@ -82,6 +126,10 @@ impl Phase {
 pub(crate) struct Containers {
     /// Among regular, init and ephemeral containers.
     pub any_running: bool,
+    /// Among those that are not native sidecars.
+    pub work_running: bool,
+    /// One ended as a container does that the runtime has lost: see `liveness`.
+    pub any_maybe_lost: bool,
     pub any_nonzero_exit: bool,
     pub regular: ContainerState,
     pub never_restart: bool,
@@ -135,111 +183,6 @@ impl Finalizers {
     /// For display: ends in `+N more` if some were left out.
     pub fn names(&self) -> &[String] {
         &self.names
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Node {
-    pub ready: Option<Ready>,
-    pub unreachable_taint: bool,
-    pub out_of_service_taint: bool,
-    pub zone: String,
-    /// Empty if the node reports none.
-    pub boot_id: String,
-}
-
-/// The status of a Node's `Ready` condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
-pub(crate) enum Ready {
-    True,
-    False,
-    Unknown,
-}
-
-impl Node {
-    pub fn state(&self) -> NodeState {
-        match self.ready {
-            _ if self.unreachable_taint => NodeState::Unreachable,
-            Some(Ready::Unknown) => NodeState::Unreachable,
-            Some(Ready::False) => NodeState::NotReady,
-            Some(Ready::True) => NodeState::Ready,
-            None => NodeState::Unknown,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum NodeState {
-    Ready,
-    NotReady,
-    Unreachable,
-    Missing,
-    Unknown,
-}
-
-/// The result of looking for an object. What cannot be read is `Unknown`, never `Missing`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Lookup<T> {
-    Found(T),
-    Missing,
-    #[default]
-    Unknown,
-}
-
-impl<T> Lookup<T> {
-    pub fn found(&self) -> Option<&T> {
-        match self {
-            Self::Found(value) => Some(value),
-            Self::Missing | Self::Unknown => None,
-        }
-    }
-
-    pub fn is_missing(&self) -> bool {
-        matches!(self, Self::Missing)
-    }
-
-    pub fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Lookup<U> {
-        match self {
-            Self::Found(value) => Lookup::Found(convert(value)),
-            Self::Missing => Lookup::Missing,
-            Self::Unknown => Lookup::Unknown,
-        }
-    }
-}
-
-impl<T> From<Option<T>> for Lookup<T> {
-    /// For the answer of a source that was read in full.
-    fn from(answer: Option<T>) -> Self {
-        answer.map_or(Self::Missing, Self::Found)
-    }
-}
-
-/// A `FailedKillPod` event. The later of two is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct KillFailure {
-    pub second: i64,
-    /// Orders events of the same second.
-    pub revision: u64,
-    pub sandbox: bool,
-}
-
-/// Everything outside the pod that refines its cause.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Evidence {
-    pub node: Lookup<Arc<Node>>,
-    pub namespace: Lookup<()>,
-    pub job: Lookup<()>,
-    pub latest_kill_failure: Option<KillFailure>,
-}
-
-impl Evidence {
-    pub fn node_state(&self) -> NodeState {
-        match &self.node {
-            Lookup::Found(node) => node.state(),
-            Lookup::Missing => NodeState::Missing,
-            Lookup::Unknown => NodeState::Unknown,
-        }
     }
 }
 

@@ -1,0 +1,32 @@
+//! What a `FailedKillPod` event says could not be stopped.
+
+use crate::api::wire::model;
+use crate::diagnosis::facts::KillFailure;
+
+pub(crate) const FAILED_KILL_POD: &str = "FailedKillPod";
+
+/// A runtime stops a sandbox's containers first, so it can report one of them in an error about the sandbox.
+/// These are the words of the kubelet, containerd, CRI-O and Docker, in lower case.
+const ABOUT_A_CONTAINER: [&str; 8] = [
+    "killcontainererror",
+    "stop container",
+    "kill container",
+    "stopping container",
+    "killing container",
+    "kill running container",
+    "could not be stopped",
+    "to be killed",
+];
+
+pub(crate) fn kill_failure(event: &model::Event) -> Option<KillFailure> {
+    (event.reason == FAILED_KILL_POD).then(|| {
+        let text = event.text().to_lowercase();
+        let sandbox = text.contains("killpodsandboxerror");
+        KillFailure {
+            second: event.latest().map_or(0, |time| time.as_second()),
+            revision: event.metadata.resource_version.parse().unwrap_or(0),
+            sandbox,
+            sandbox_only: sandbox && !ABOUT_A_CONTAINER.iter().any(|words| text.contains(words)),
+        }
+    })
+}

@@ -1,0 +1,86 @@
+//! What is kept of a Node.
+
+use heck::ToSnakeCase;
+use serde::Deserialize;
+
+use crate::api::wire::{Time, model};
+use crate::diagnosis::facts::Node;
+use crate::procedure::note::ANNOTATION;
+use crate::text::bounded;
+
+pub(crate) const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+
+/// Those of the cluster autoscaler, of Karpenter, and of GKE before it ends a machine.
+const SCALE_DOWN_TAINTS: [&str; 4] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "cloud.google.com/impending-node-termination",
+];
+
+/// Anyone can add a condition, and some are true on a healthy node. One that reports a fault has such a word.
+const FAULT_WORDS: &str = "bad broken corrupt crash dead deadlock degraded down error errors fail failed failing \
+    failure fallen fatal fault faulty frequent hang hung lost missing oops panic pressure problem problems readonly \
+    read_only shutdown stuck timeout unavailable unhealthy unreachable unresponsive xid";
+const MAX_FAULTS: usize = 16;
+
+pub(crate) fn node(node: &model::Node) -> Node {
+    let model::Node { metadata, spec, status } = node;
+    let has_taint = |key: &str| spec.taints.iter().any(|taint| taint.key == key);
+    let ready = status.conditions.iter().find(|condition| condition.kind == "Ready");
+    let zone = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]
+        .iter()
+        .find_map(|key| metadata.labels.get(*key));
+    let faults = status.conditions.iter().filter(|condition| reports_fault(condition));
+    Node {
+        ready: ready.and_then(|condition| condition.status.parse().ok()),
+        unreachable_taint: has_taint("node.kubernetes.io/unreachable"),
+        out_of_service_taint: has_taint(OUT_OF_SERVICE_TAINT),
+        zone: zone.map_or("".into(), |zone| bounded(zone)),
+        boot_id: bounded(&status.info.boot_id),
+        is_virtual: virtual_provider(node).is_some(),
+        faults: faults.take(MAX_FAULTS).map(|condition| bounded(&condition.kind)).collect(),
+        leaving: metadata.deleted != Time::Absent || scale_down_taint(node).is_some(),
+        recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
+    }
+}
+
+fn reports_fault(condition: &model::Condition) -> bool {
+    let model::Condition { kind, status, reason, .. } = condition;
+    let names_fault = |text: &str| {
+        let words = format!("_{}_", text.to_snake_case());
+        let has = |word: &str| words.contains(&format!("_{word}_"));
+        FAULT_WORDS.split(' ').any(has) && !has("no")
+    };
+    // Such as EKS's `AcceleratedHardwareReady`, which reports a fault by being false.
+    if kind.ends_with("Ready") && !kind.ends_with("NotReady") || kind.ends_with("Healthy") {
+        kind != "Ready" && status == "False"
+    } else {
+        status == "True" && (kind.ends_with("NotReady") || names_fault(kind) || names_fault(reason))
+    }
+}
+
+pub(crate) fn scale_down_taint(node: &model::Node) -> Option<&str> {
+    node.spec.taints.iter().map(|taint| &*taint.key).find(|key| SCALE_DOWN_TAINTS.contains(key))
+}
+
+/// What stands behind a virtual node, or `None` for a machine.
+pub(crate) fn virtual_provider(node: &model::Node) -> Option<&str> {
+    let labelled = |key: &str, value: &'static str| (node.metadata.labels.get(key)? == value).then_some(value);
+    let taint = node.spec.taints.iter().find(|taint| taint.key == "virtual-kubelet.io/provider");
+    taint
+        .map(|taint| if taint.value.is_empty() { "virtual-kubelet" } else { &taint.value })
+        .or(labelled("eks.amazonaws.com/compute-type", "fargate"))
+        .or(labelled("type", "virtual-kubelet"))
+        .or(labelled("type", "virtual-node"))
+        .or(node.status.info.kubelet_version.contains("-vk-").then_some("virtual-kubelet"))
+}
+
+/// Reads only this field, so that the note of a later release still shows as an open recovery.
+fn started(note: &str) -> Option<i64> {
+    #[derive(Deserialize)]
+    struct AnyNote {
+        started: jiff::Timestamp,
+    }
+    Some(serde_json::from_str::<AnyNote>(note).ok()?.started.as_second())
+}

@@ -1,0 +1,108 @@
+//! What the objects around a pod say about it.
+
+use std::sync::Arc;
+
+use super::{Node, NodeState, Pod};
+
+/// The result of looking for an object. What cannot be read is `Unknown`, never `Missing`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Lookup<T> {
+    Found(T),
+    Missing,
+    #[default]
+    Unknown,
+}
+
+impl<T> Lookup<T> {
+    pub fn found(&self) -> Option<&T> {
+        match self {
+            Self::Found(value) => Some(value),
+            Self::Missing | Self::Unknown => None,
+        }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::Missing)
+    }
+
+    pub fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Lookup<U> {
+        match self {
+            Self::Found(value) => Lookup::Found(convert(value)),
+            Self::Missing => Lookup::Missing,
+            Self::Unknown => Lookup::Unknown,
+        }
+    }
+}
+
+impl<T> From<Option<T>> for Lookup<T> {
+    /// For the answer of a source that was read in full.
+    fn from(answer: Option<T>) -> Self {
+        answer.map_or(Self::Missing, Self::Found)
+    }
+}
+
+/// A `FailedKillPod` event. The later of two is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct KillFailure {
+    pub second: i64,
+    /// Orders events of the same second.
+    pub revision: u64,
+    /// It reports that the sandbox could not be stopped.
+    pub sandbox: bool,
+    /// It reports nothing about a container.
+    pub sandbox_only: bool,
+}
+
+/// Where evidence comes from: the watches of a long-running program, or one read by the plugin.
+pub(crate) trait Surroundings {
+    fn node(&self, name: &str) -> Lookup<Arc<Node>>;
+    fn namespace(&self, name: &str) -> Lookup<()>;
+    fn owning_job(&self, pod: &Pod) -> Lookup<()>;
+    fn latest_kill_failure(&self, pod: &Pod) -> Lookup<KillFailure>;
+    /// `None` unless the claim has been read.
+    fn claimed_gpus(&self, namespace: &str, claim: &str) -> Option<u32>;
+}
+
+/// Everything outside the pod that refines its verdict.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Evidence {
+    pub node: Lookup<Arc<Node>>,
+    pub namespace: Lookup<()>,
+    pub job: Lookup<()>,
+    /// `Missing` if the events were read and there is none.
+    pub latest_kill_failure: Lookup<KillFailure>,
+    /// Those that its claims add to `Pod::gpus`.
+    pub claimed_gpus: u32,
+    pub unresolved_claims: u32,
+}
+
+impl Evidence {
+    pub fn about(pod: &Pod, around: &impl Surroundings) -> Self {
+        let added: Vec<u32> = pod
+            .claims
+            .iter()
+            .filter_map(|claim| Some(around.claimed_gpus(&pod.namespace, &claim.name)?.saturating_sub(claim.counted)))
+            .collect();
+        Self {
+            node: pod.node.as_deref().map_or(Lookup::Unknown, |name| around.node(name)),
+            namespace: around.namespace(&pod.namespace),
+            job: around.owning_job(pod),
+            latest_kill_failure: around.latest_kill_failure(pod),
+            unresolved_claims: (pod.claims.len() - added.len()) as u32,
+            claimed_gpus: added.into_iter().fold(0, u32::saturating_add),
+        }
+    }
+
+    /// All that the pod is known to hold, as resources or through claims.
+    pub fn gpus(&self, pod: &Pod) -> u32 {
+        pod.gpus.saturating_add(self.claimed_gpus)
+    }
+
+    pub fn node_state(&self) -> NodeState {
+        match &self.node {
+            Lookup::Found(node) => node.state(),
+            Lookup::Missing => NodeState::Missing,
+            Lookup::Unknown => NodeState::Unknown,
+        }
+    }
+}

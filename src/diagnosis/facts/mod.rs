@@ -1,0 +1,9 @@
+//! What is known about a terminating pod and its surroundings.
+
+mod evidence;
+mod node;
+mod pod;
+
+pub(crate) use evidence::{Evidence, KillFailure, Lookup, Surroundings};
+pub(crate) use node::{Node, NodeState, Ready};
+pub(crate) use pod::{Claim, ContainerState, Containers, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};

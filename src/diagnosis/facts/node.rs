@@ -1,0 +1,51 @@
+//! What a Node says about itself. One of these is kept for every node, so it stays small.
+
+use strum::{Display, EnumString, IntoStaticStr};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub ready: Option<Ready>,
+    pub unreachable_taint: bool,
+    pub out_of_service_taint: bool,
+    pub zone: String,
+    /// Empty if the node reports none.
+    pub boot_id: String,
+    /// A virtual kubelet, with no machine behind it.
+    pub is_virtual: bool,
+    /// The types of its conditions that report a fault, such as `KernelDeadlock`.
+    pub faults: Box<[String]>,
+    /// It is being deleted or scaled down.
+    pub leaving: bool,
+    /// When the recovery began whose note it carries, in Unix seconds. 0 if the note does not say.
+    pub recovery_started: Option<i64>,
+}
+
+/// The status of a Node's `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+pub(crate) enum Ready {
+    True,
+    False,
+    Unknown,
+}
+
+impl Node {
+    pub fn state(&self) -> NodeState {
+        match self.ready {
+            _ if self.unreachable_taint => NodeState::Unreachable,
+            Some(Ready::Unknown) => NodeState::Unreachable,
+            Some(Ready::False) => NodeState::NotReady,
+            Some(Ready::True) => NodeState::Ready,
+            None => NodeState::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum NodeState {
+    Ready,
+    NotReady,
+    Unreachable,
+    Missing,
+    Unknown,
+}

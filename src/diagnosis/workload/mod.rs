@@ -1,0 +1,126 @@
+//! Whose work a pod is. Each scheduler or operator has one file here, and one entry in [`SCHEDULERS`].
+//!
+//! Only the pod is read, so the answer is the same after its owner has been deleted.
+
+mod builtin;
+pub(crate) mod iris;
+mod jobset;
+mod kubeflow;
+pub(crate) mod kueue;
+mod leader_worker_set;
+mod ray;
+#[cfg(test)]
+mod tests;
+mod volcano;
+
+use std::collections::BTreeMap;
+
+use super::facts::Owner;
+use crate::text::bounded;
+
+/// The first that answers a question decides it, so one that wraps another comes before it.
+const SCHEDULERS: [&dyn Scheduler; 8] = [
+    &iris::Iris,
+    &kueue::Kueue,
+    &kubeflow::Kubeflow,
+    &jobset::JobSet,
+    &ray::Ray,
+    &leader_worker_set::LeaderWorkerSet,
+    &volcano::Volcano,
+    &builtin::Builtin,
+];
+
+/// What a scheduler can tell from a pod. Each answer is `None` for a pod that is not its own.
+trait Scheduler {
+    /// The kind and name of the top owner, as its user knows it.
+    fn owner<'a>(&self, _pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+        None
+    }
+
+    fn queue<'a>(&self, _pod: &Marks<'a>) -> Option<&'a str> {
+        None
+    }
+
+    /// A name for the pods that start and stop together with this one, unique in the namespace.
+    fn gang(&self, _pod: &Marks) -> Option<String> {
+        None
+    }
+
+    /// The keys of labels that have one value for all pods of an owner or a gang, narrowest first.
+    fn shared_labels(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+/// What schedulers leave on a pod, terminating or not.
+#[derive(Clone, Copy)]
+pub(crate) struct Marks<'a> {
+    pub namespace: &'a str,
+    pub labels: &'a BTreeMap<String, String>,
+    pub annotations: &'a BTreeMap<String, String>,
+    pub finalizers: &'a [String],
+    pub owner: Option<&'a Owner>,
+    pub environment: &'a dyn Environment,
+}
+
+/// The literal environment of a pod's regular containers.
+pub(crate) trait Environment {
+    /// The variable's value in the named container, or in the first.
+    fn value(&self, container: Option<&str>, variable: &str) -> Option<&str>;
+}
+
+impl<'a> Marks<'a> {
+    fn label(&self, key: &str) -> Option<&'a str> {
+        self.labels.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn annotation(&self, key: &str) -> Option<&'a str> {
+        self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// The owner's name, if it is of this kind.
+    fn owned_by(&self, kind: &str) -> Option<&'a str> {
+        self.owner.filter(|owner| owner.kind == kind).map(|owner| &*owner.name)
+    }
+}
+
+/// Each text is empty if the pod does not tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Workload {
+    pub kind: String,
+    pub name: String,
+    pub queue: String,
+    pub gang: Option<Gang>,
+    /// Tells this attempt from one of a resubmitted job that has the same ID. The pods of a job do not share it.
+    pub attempt_uid: String,
+}
+
+/// Equal exactly for the members of one gang in one namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Gang(pub Box<str>);
+
+impl Workload {
+    pub fn of(pod: &Marks) -> Self {
+        let (kind, name) = SCHEDULERS.iter().find_map(|scheduler| scheduler.owner(pod)).unwrap_or_default();
+        let gang = SCHEDULERS.iter().find_map(|scheduler| scheduler.gang(pod));
+        Self {
+            kind: bounded(kind),
+            name: name.into(),
+            queue: bounded(SCHEDULERS.iter().find_map(|scheduler| scheduler.queue(pod)).unwrap_or_default()),
+            gang: gang.map(|gang| Gang(format!("{}/{gang}", pod.namespace).into())),
+            attempt_uid: bounded(iris::attempt_uid(pod)),
+        }
+    }
+
+    pub fn shares_gang_with(&self, other: &Self) -> bool {
+        self.gang.is_some() && self.gang == other.gang
+    }
+}
+
+/// A label selector that the other pods of this pod's gang or job match, among others. Empty if no label narrows them.
+#[allow(dead_code)]
+pub(crate) fn fellows_selector(pod: &Marks) -> String {
+    let of_owner = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels()).copied();
+    let keys: Vec<&str> = kueue::group_labels(pod).map_or_else(|| of_owner.collect(), Vec::from);
+    keys.into_iter().find_map(|key| Some(format!("{key}={}", pod.label(key)?))).unwrap_or_default()
+}

@@ -1,0 +1,32 @@
+//! Volcano, which schedules the pods of one PodGroup together.
+
+use super::{Marks, Scheduler};
+use crate::text::bounded;
+
+const JOB_NAME: &str = "volcano.sh/job-name";
+const QUEUES: [&str; 2] = ["volcano.sh/queue-name", "scheduling.volcano.sh/queue-name"];
+const POD_GROUPS: [&str; 2] = ["scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name"];
+/// Volcano wraps any other pod that it schedules in a group of such a name, which needs only one member.
+const IMPLICIT_GROUP: &str = "podgroup-";
+
+pub(super) struct Volcano;
+
+impl Scheduler for Volcano {
+    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+        // Its own kind is `Job`, which `kubectl get` takes for Kubernetes' Job.
+        Some(("VolcanoJob", pod.label(JOB_NAME)?))
+    }
+
+    fn queue<'a>(&self, pod: &Marks<'a>) -> Option<&'a str> {
+        QUEUES.iter().find_map(|key| pod.label(key).or(pod.annotation(key)))
+    }
+
+    fn gang(&self, pod: &Marks) -> Option<String> {
+        let group = POD_GROUPS.iter().find_map(|key| pod.annotation(key))?;
+        (!group.starts_with(IMPLICIT_GROUP)).then(|| format!("PodGroup/{}", bounded(group)))
+    }
+
+    fn shared_labels(&self) -> &'static [&'static str] {
+        &[JOB_NAME]
+    }
+}
