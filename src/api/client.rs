@@ -1,7 +1,7 @@
 //! Requests to the API server, each with a limit on silence.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::yield_now;
 
+use super::connect::{CONNECT_PATIENCE, Connection, Dialer};
 use super::error::ApiError;
 use super::resource::Resource;
 use super::retry;
@@ -28,7 +29,6 @@ const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application
 
 /// How long the server may stay silent in an ordinary request. Its fairness queues hold one for up to 15 s.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 const NOTICEABLE_PAUSE: Duration = Duration::from_secs(2);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
@@ -53,28 +53,19 @@ pub(crate) struct Api {
 }
 
 struct Shared {
-    config: kube::Config,
+    dialer: Dialer,
     client: Mutex<(kube::Client, Instant)>,
-    token_file: Option<PathBuf>,
     protobuf_refused: AtomicBool,
     contact: Mutex<Contact>,
 }
 
 impl Api {
-    pub async fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        // Callers retry, with the delay that the server asks for, after they have marked their view as stale.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_PATIENCE);
-        config.read_timeout = None;
-        // kube caches a token file for a minute and rejects one that ends in a newline, so it is read here.
-        let token_file = config.auth_info.token_file.take().map(PathBuf::from);
-        if let Some(path) = &token_file {
-            config.auth_info.token = None;
-            bearer(path)?;
-        }
-        let client = build_client(config.clone()).await;
-        let client = Mutex::new((client.context("cannot set up the Kubernetes client")?, Instant::now()));
-        let shared = Shared { config, client, token_file, protobuf_refused: false.into(), contact: Mutex::default() };
+    pub async fn new(connection: Connection) -> anyhow::Result<Self> {
+        let dialer = Dialer::new(connection).await?;
+        dialer.token_file.as_deref().map(bearer).transpose()?;
+        let client =
+            Mutex::new((dialer.client().await.context("cannot set up the Kubernetes client")?, Instant::now()));
+        let shared = Shared { dialer, client, protobuf_refused: false.into(), contact: Mutex::default() };
         Ok(Self { shared: shared.into(), announce_retry: None })
     }
 
@@ -84,7 +75,7 @@ impl Api {
     }
 
     pub fn default_namespace(&self) -> &str {
-        &self.shared.config.default_namespace
+        self.shared.dialer.namespace()
     }
 
     pub fn contact(&self) -> Contact {
@@ -148,6 +139,7 @@ impl Api {
             }
             other => other?,
         };
+        let patience = self.shared.dialer.patience(patience);
         Ok(Stream { decoder: Decoder::new(encoding_of(&response), shape), body: response.into_body(), patience })
     }
 
@@ -173,7 +165,7 @@ impl Api {
             }
             *built = Instant::now();
         }
-        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, build_client(self.shared.config.clone())).await {
+        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, self.shared.dialer.client()).await {
             self.shared.client.lock().0 = client;
         }
     }
@@ -184,7 +176,7 @@ impl Api {
         body: Vec<u8>,
         patience: Duration,
     ) -> Result<Response<Body>> {
-        if let Some(path) = &self.shared.token_file {
+        if let Some(path) = &self.shared.dialer.token_file {
             request = request.header(AUTHORIZATION, bearer(path)?);
         }
         let request = request.header(USER_AGENT, concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
@@ -204,7 +196,7 @@ impl Api {
 
     async fn send_once(&self, request: Request<Body>, patience: Duration) -> Result<Response<Body>> {
         let (client, sent) = (self.shared.client.lock().0.clone(), Instant::now());
-        let response = within(patience, client.send(request)).await??;
+        let response = within(self.shared.dialer.patience(patience), client.send(request)).await??;
         self.note_contact(&response, sent.elapsed());
         if response.status().is_success() { Ok(response) } else { Err(rejection(response).await) }
     }
@@ -261,12 +253,6 @@ impl Stream {
         }
         Ok(open)
     }
-}
-
-/// Off the runtime's thread, since it runs the credential plugin, which can wait for a login.
-async fn build_client(config: kube::Config) -> Result<kube::Client> {
-    let built = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(ApiError::from)).await;
-    built.map_err(|error| ApiError::Transport(error.to_string()))?
 }
 
 pub(crate) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {

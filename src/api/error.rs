@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::connect::with_way_out;
 use super::wire::{DecodeError, model};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -66,19 +67,13 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         let chain = || std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         let root = chain().last().map(ToString::to_string).unwrap_or_default();
-        // These errors quote what a credential plugin printed, which may be the credential.
+        // These errors quote what an `auth-provider` answered, which may be the credential.
         let about_credentials =
             matches!(error, kube::Error::Auth(_)) || chain().any(|e| e.is::<kube::client::AuthError>());
         Self::Transport(if about_credentials {
-            "cannot get credentials: run the kubeconfig's credential plugin by hand, or check its token".into()
-        } else if matches!(
-            error,
-            kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }
-        ) {
-            // And these quote the proxy's URL, with its password.
-            "the proxy's scheme is not http, https or socks5".into()
+            "cannot get credentials: check the kubeconfig's auth-provider or token".into()
         } else {
-            root
+            with_way_out(root)
         })
     }
 }

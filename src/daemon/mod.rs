@@ -94,7 +94,7 @@ impl DaemonFlags {
 impl<Watched: clap::Args> DaemonFlags<Watched> {
     pub async fn connect(&self) -> anyhow::Result<Api> {
         let context = self.context.as_deref().filter(|name| !name.is_empty());
-        Api::new(Connection::load(self.kubeconfig.as_deref(), context).await?.config).await
+        Api::new(Connection::load(self.kubeconfig.as_deref(), context, &Default::default())?).await
     }
 
     pub fn cluster_name(&self) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::connection::ConnectionFlags;
 use super::output::escape_json;
 use super::shell::{join, quote, required};
 use crate::api::tie::Tie;
@@ -36,6 +37,11 @@ impl Kubectl {
         };
         let named = context.as_deref().map_or_else(|| required("CONTEXT"), quote);
         Self { environment, flags: format!("{file} --context {named}"), context }
+    }
+
+    /// With the same identity and server.
+    pub fn with(self, connection: &ConnectionFlags) -> Self {
+        Self { flags: self.flags + &connection.spelled(), ..self }
     }
 
     pub fn line(&self, namespace: &str, arguments: &[&str]) -> String {

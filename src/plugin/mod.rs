@@ -1,6 +1,7 @@
 //! The `kubectl-stuck` program.
 
 mod completion;
+mod connection;
 mod document;
 mod explain;
 mod iris_config;

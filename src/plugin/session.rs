@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use globset::GlobSet;
 use jiff::Timestamp;
 
+use super::connection::ConnectionFlags;
 use super::iris_config::IrisConfig;
 use super::target::Target;
 use crate::api::client::Api;
@@ -47,6 +48,8 @@ pub(crate) struct SessionFlags {
     /// Where stuck-pod-agent runs [default: where the chart's ClusterRoleBinding points, or stuck-pod-exporter]
     #[arg(long, global = true, env = "STUCK_POD_AGENT_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
     agent_namespace: Option<String>,
+    #[command(flatten)]
+    connection: ConnectionFlags,
 }
 
 #[derive(Debug, Default, clap::Args)]
@@ -73,6 +76,7 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
 pub(crate) struct Session {
     pub reader: Reader,
     pub kubectl: Kubectl,
+    connection: Option<Connection>,
     /// `None` stands for every namespace in the files.
     pub namespace: Option<String>,
     pub iris_cluster: Option<String>,
@@ -87,7 +91,9 @@ pub(crate) struct Session {
 
 impl SessionFlags {
     pub fn names_its_cluster(&self) -> bool {
-        self.contexts.iter().any(|name| !name.is_empty()) || self.iris_config.is_some()
+        self.contexts.iter().any(|name| !name.is_empty())
+            || self.iris_config.is_some()
+            || self.connection.names_a_cluster()
     }
 
     /// One entry for each cluster; `None` is the default one.
@@ -96,6 +102,7 @@ impl SessionFlags {
         contexts.sort_unstable();
         contexts.dedup();
         ensure!(contexts.len() < 2 || files.files.is_empty(), "-f takes at most one --context");
+        ensure!(contexts.len() < 2 || !self.connection.names_a_cluster(), "--server and --cluster take one --context");
         Ok(if contexts.is_empty() { vec![None] } else { contexts })
     }
 
@@ -122,24 +129,28 @@ impl SessionFlags {
         let (kubeconfig, context) =
             (self.kubeconfig.clone().or(iris.kubeconfig), context.map(Into::into).or(iris.context));
         let mut namespace = self.namespace.clone().or(iris.namespace);
-        let (origin, kubectl) = if files.files.is_empty() {
-            let Connection { config, kubeconfigs, context } =
-                Connection::load(kubeconfig.as_deref(), context.as_deref()).await?;
-            let api = Api::new(config).await?.retrying(output::notice);
-            namespace.get_or_insert_with(|| api.default_namespace().into());
-            (Origin::Cluster(api), Kubectl::connected(&kubeconfigs, context))
+        let (origin, kubectl, connection) = if files.files.is_empty() {
+            let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
+            let api = Api::new(connection.clone()).await?.retrying(output::notice);
+            namespace.get_or_insert_with(|| connection.namespace.clone());
+            (
+                Origin::Cluster(api),
+                Kubectl::connected(&connection.kubeconfigs, connection.context.clone()),
+                Some(connection),
+            )
         } else {
             let kubeconfig = kubeconfig.map(std::path::absolute).transpose().context("cannot resolve --kubeconfig")?;
             let dump = Dump::read(&files.files)?;
             if files.now.is_none() && files.files.iter().any(|file| file.as_os_str() != "-") {
                 output::notice("Judging the files as of now. For an old dump, pass --now with the time it was saved.");
             }
-            (Origin::Files(dump), Kubectl::for_files(kubeconfig.as_deref(), context))
+            (Origin::Files(dump), Kubectl::for_files(kubeconfig.as_deref(), context), None)
         };
         let default_threshold = flags::duration(flags::DEFAULT_THRESHOLD).unwrap_or_default();
         Ok(Session {
             reader: Reader::new(origin),
-            kubectl,
+            kubectl: kubectl.with(&self.connection),
+            connection,
             namespace,
             iris_cluster: iris.cluster,
             extractor: Extractor {
@@ -165,6 +176,17 @@ impl SessionFlags {
 }
 
 impl Session {
+    /// A private kubeconfig for a child process, with this session's cluster, context and identity and no other.
+    /// The file is removed when the path is dropped.
+    #[allow(dead_code)]
+    pub fn child_kubeconfig(&self, namespace: &str) -> anyhow::Result<tempfile::TempPath> {
+        let connection = self.connection.as_ref().context("files name no cluster")?;
+        let file =
+            tempfile::NamedTempFile::with_prefix("kubectl-stuck-").context("cannot create a temporary kubeconfig")?;
+        serde_json::to_writer(&file, &connection.as_kubeconfig(namespace))?;
+        Ok(file.into_temp_path())
+    }
+
     pub fn now(&self) -> Timestamp {
         self.frozen_time.unwrap_or_else(Timestamp::now)
     }

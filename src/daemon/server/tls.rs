@@ -8,12 +8,12 @@ use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::{ClientHello, ResolvesServerCert};
 use tokio_rustls::rustls::sign::CertifiedKey;
 
+use crate::api::connect::provider;
 use crate::index::Tasks;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(5);
@@ -30,7 +30,7 @@ impl ResolvesServerCert for Current {
 /// Fails if the files are unusable now. If they become so later, as halfway through a rotation, the last pair stays.
 pub(super) fn acceptor(certificate: PathBuf, key: PathBuf, tasks: &mut Tasks) -> anyhow::Result<TlsAcceptor> {
     let current = Arc::new(Current(Mutex::new(load(&certificate, &key)?)));
-    let config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = config.with_no_client_auth().with_cert_resolver(current.clone());
     tasks.spawn(async move {
         let mut failing = false;
@@ -49,11 +49,6 @@ pub(super) fn acceptor(certificate: PathBuf, key: PathBuf, tasks: &mut Tasks) ->
         }
     });
     Ok(Arc::new(config).into())
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube links by default")]
-fn provider() -> CryptoProvider {
-    ring::default_provider()
 }
 
 fn load(certificate: &Path, key: &Path) -> anyhow::Result<Arc<CertifiedKey>> {
