@@ -1,5 +1,6 @@
 //! `kubectl stuck`.
 
+mod connect;
 mod explain;
 mod files;
 mod list;

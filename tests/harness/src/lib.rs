@@ -4,6 +4,7 @@
 //! Everything panics on failure.
 
 pub mod cases;
+pub mod certificates;
 pub mod daemon;
 pub mod http;
 pub mod load;

@@ -16,11 +16,13 @@ pub struct Programs {
     pub etcd: &'static str,
     /// The API server reaches pods only through [`crate::tunnel`].
     pub tunnel: bool,
+    /// More flags for the API server.
+    pub flags: &'static [String],
 }
 
 impl Default for Programs {
     fn default() -> Self {
-        Self { api_server: "kube-apiserver", etcd: "etcd", tunnel: false }
+        Self { api_server: "kube-apiserver", etcd: "etcd", tunnel: false, flags: &[] }
     }
 }
 
@@ -60,23 +62,25 @@ impl Launch {
 
     fn api_server(&self, client: &Client) -> Process {
         let tunnel = self.programs.tunnel.then(|| crate::tunnel::configure(self.dir.path()));
-        let mut server = Process::start(command(self.programs.api_server).current_dir(&self.dir).args(tunnel).args([
-            &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_ports[0]),
-            &format!("--secure-port={}", self.port),
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--tls-cert-file=tls.crt",
-            "--tls-private-key-file=tls.key",
-            "--token-auth-file=tokens.csv",
-            "--authorization-mode=RBAC",
-            "--service-account-issuer=loopback",
-            "--service-account-key-file=tls.pub",
-            "--service-account-signing-key-file=tls.key",
-            "--service-cluster-ip-range=10.96.0.0/24",
-            // No controller runs here to create default service accounts or to lift a new node's taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-        ]));
+        let mut server = Process::start(
+            command(self.programs.api_server).current_dir(&self.dir).args(tunnel).args(self.programs.flags).args([
+                &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_ports[0]),
+                &format!("--secure-port={}", self.port),
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--tls-cert-file=tls.crt",
+                "--tls-private-key-file=tls.key",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=loopback",
+                "--service-account-key-file=tls.pub",
+                "--service-account-signing-key-file=tls.key",
+                "--service-cluster-ip-range=10.96.0.0/24",
+                // No controller runs here to create default service accounts or to lift a new node's taint.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            ]),
+        );
         let answers = |path: &str| {
             let url = format!("https://127.0.0.1:{}{path}", self.port);
             client.send("GET", &url, &[("authorization", &format!("Bearer {ADMIN_TOKEN}"))], &[]).status == 200
