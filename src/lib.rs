@@ -2,6 +2,7 @@
 //!
 //! The library holds the programs' entry points. The stable interface is their flags, routes, metrics and JSON.
 
+mod agent;
 mod api;
 mod daemon;
 mod diagnosis;
@@ -14,6 +15,7 @@ mod releaser;
 mod survey;
 mod text;
 
+pub use agent::run_agent;
 pub use exporter::run_exporter;
 pub use plugin::run_plugin;
 pub use releaser::run_releaser;

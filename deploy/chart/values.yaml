@@ -83,3 +83,28 @@ releaser:
   maxReleasesPerMinute: 10
   maxUnreachablePercent: 20
   unreachableNodesFloor: 3
+
+# Reports what each node's kernel has of stuck and departed pods. docs/agent.md explains its privileges.
+agent:
+  enabled: false
+  # Read wait channels and open devices, which takes root with SYS_PTRACE and DAC_READ_SEARCH.
+  inspectProcesses: true
+  # Globs of accelerator device files. Empty means the flag's default.
+  deviceFiles: []
+  # RBAC subjects whose `kubectl stuck` may ask the agents for reports. Cluster administrators already may.
+  readers: []
+  # With authFilter: serve a pod's report without a token, or `kubectl stuck` gets none.
+  openReports: false
+  startSpread: 30s
+  resources:
+    requests:
+      cpu: 2m
+      memory: 16Mi
+    limits:
+      memory: 64Mi
+  priorityClassName: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  # It is needed most on nodes that are tainted for their GPUs or their health.
+  tolerations:
+    - operator: Exists

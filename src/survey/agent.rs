@@ -22,7 +22,7 @@ const BINDINGS: Resource =
 const LABEL: &str = "app.kubernetes.io/name=stuck-pod-agent";
 const DEFAULT_NAMESPACE: &str = "stuck-pod-exporter";
 const PORT: u16 = 8080;
-/// An agent gives up on a look after half of this.
+/// An agent gives up on a look well before this.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The agent's DaemonSets. Find them once, and ask for any number of reports.

@@ -1,5 +1,6 @@
 //! The real binaries against a real kube-apiserver and Prometheus. `make test` installs those and runs this.
 
+mod agent;
 mod causes;
 mod dashboard;
 mod deployment;

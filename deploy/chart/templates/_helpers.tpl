@@ -1,4 +1,4 @@
-{{/* Templates that take a "program" expect (dict "root" $ "program" "exporter") or "releaser". */}}
+{{/* Templates that take a "program" expect (dict "root" $ "program" "exporter"), "releaser" or "agent". */}}
 
 {{- define "stuck.name" -}}
 {{- $base := printf "stuck-pod-%s" .program -}}
@@ -21,7 +21,7 @@ labels:
 
 {{/* A JSON list of the programs that are deployed. */}}
 {{- define "stuck.programs" -}}
-{{ if .Values.releaser.enabled }}["exporter", "releaser"]{{ else }}["exporter"]{{ end }}
+["exporter"{{ if .Values.releaser.enabled }}, "releaser"{{ end }}{{ if .Values.agent.enabled }}, "agent"{{ end }}]
 {{- end }}
 
 {{/* Not empty if "switch" is true, or is auto on a cluster with the Prometheus operator. */}}

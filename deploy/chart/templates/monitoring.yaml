@@ -28,10 +28,15 @@ spec:
       {{- if $values.authFilter.enabled }}
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       {{- end }}
-      {{- with $values.clusterName }}
-      # The exporter labels its own series; this labels `up` too.
+      {{- if or $values.clusterName (eq . "agent") }}
+      # The program labels its own series; this labels `up` too.
       relabelings:
+        {{- with $values.clusterName }}
         - {action: replace, targetLabel: cluster, replacement: {{ quote . }}}
+        {{- end }}
+        {{- if eq . "agent" }}
+        - {action: replace, targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}
+        {{- end }}
       {{- end }}
 {{- end }}
 {{- end }}

@@ -14,12 +14,17 @@ kind: Service
 metadata:
   {{- include "stuck.metadata" $this | nindent 2 }}
 spec:
+  {{- if eq $program "agent" }}
+  # Only for Prometheus to find the agents, so no node needs rules for thousands of endpoints.
+  clusterIP: None
+  {{- end }}
   selector:
     {{- include "stuck.labels" $this | nindent 4 }}
   ports:
     - name: http
       port: 8080
       targetPort: http
+{{- if ne $program "agent" }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -128,6 +133,7 @@ spec:
   selector:
     matchLabels:
       {{- include "stuck.labels" $this | nindent 6 }}
+{{- end }}
 {{- end }}
 {{- if $values.networkPolicy.enabled }}
 ---

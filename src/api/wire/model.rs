@@ -54,6 +54,7 @@ messages! {
         1 "volumes" volumes: Vec<Volume>,
         2 "containers" containers: Vec<Container>,
         3 "restartPolicy" restart_policy: String,
+        4 "terminationGracePeriodSeconds" termination_grace_seconds: i64,
         10 "nodeName" node: String,
         20 "initContainers" init_containers: Vec<Container>,
         24 "priorityClassName" priority_class: String,

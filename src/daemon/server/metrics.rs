@@ -111,6 +111,12 @@ impl Families<'_> {
 
         let skipped = sources.undecodable_objects as f64;
         self.counter(&name("undecodable_objects"), "Objects skipped because they did not decode.", skipped)?;
+        self.program(prefix, contact)
+    }
+
+    /// The series that every program has.
+    pub fn program(&mut self, prefix: &str, contact: &Contact) -> fmt::Result {
+        let name = |suffix: &str| format!("{prefix}_{suffix}");
         let requests = contact
             .requests
             .iter()

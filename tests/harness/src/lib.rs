@@ -8,6 +8,7 @@ pub mod certificates;
 pub mod daemon;
 pub mod http;
 pub mod load;
+pub mod machine;
 pub mod metrics;
 pub mod objects;
 pub mod plane;

@@ -1,0 +1,136 @@
+//! A look at pods in the kernel, which says what it could not see.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use globset::GlobSet;
+use jiff::Timestamp;
+
+use super::cgroups::{self, PodCgroups};
+use super::mounts::{self, MAX_MOUNTS};
+use super::processes::{self, MAX_PROCESSES};
+use super::roster::Subject;
+use super::watchdog::Watchdog;
+use crate::diagnosis::node_report::{NodeReport, Process};
+use crate::flags;
+
+/// For the mount table, and for the processes of one pod.
+const READ_PATIENCE: Duration = Duration::from_secs(3);
+/// For all pods of one look. Prometheus waits 10 s.
+const LOOK_PATIENCE: Duration = Duration::from_secs(8);
+const DEVICE_FILES: &str = "/dev/nvidia*,/dev/kfd,/dev/dri/*,/dev/accel*,/dev/hl*,/dev/neuron*,/dev/vfio/*";
+
+#[derive(Debug, clap::Args)]
+pub(super) struct KernelFlags {
+    /// Where the host's cgroups are mounted
+    #[arg(long, env = "STUCK_POD_CGROUP_ROOT", value_name = "DIR", default_value = "/sys/fs/cgroup")]
+    cgroup_root: PathBuf,
+    /// Where the host's /proc is mounted
+    #[arg(long, env = "STUCK_POD_PROC_ROOT", value_name = "DIR", default_value = "/proc")]
+    proc_root: PathBuf,
+    /// Files that count as accelerator devices
+    #[arg(long, env = "STUCK_POD_DEVICE_FILES", value_name = "GLOBS", value_parser = flags::globs, default_value = DEVICE_FILES)]
+    device_files: GlobSet,
+}
+
+/// Why a report is partial.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Gaps(BTreeSet<String>);
+
+impl Gaps {
+    pub fn note(&mut self, reason: impl Into<String>) {
+        self.0.insert(reason.into());
+    }
+
+    pub fn note_if(&mut self, applies: bool, reason: impl Into<String>) {
+        self.0.extend(applies.then(|| reason.into()));
+    }
+}
+
+/// Text that a tenant chose, cut to a bounded size.
+pub(super) fn text(text: &str, max_bytes: usize) -> String {
+    text[..text.floor_char_boundary(max_bytes)].into()
+}
+
+pub(super) struct Survey {
+    pub at: Timestamp,
+    boot_id: String,
+    pub cgroups: PodCgroups,
+}
+
+pub(super) struct Kernel {
+    flags: Arc<KernelFlags>,
+    watchdog: Watchdog,
+}
+
+impl Kernel {
+    pub fn new(flags: KernelFlags) -> Self {
+        Self { flags: flags.into(), watchdog: Watchdog::default() }
+    }
+
+    pub fn survey(&self) -> anyhow::Result<Survey> {
+        let (KernelFlags { cgroup_root, proc_root, .. }, at) = (&*self.flags, Timestamp::now());
+        // In a PID namespace of its own, every other pod would look empty.
+        ensure!(std::process::id() != 1, "the host's processes are hidden; run the agent with hostPID");
+        let file = proc_root.join("sys/kernel/random/boot_id");
+        let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        Ok(Survey { at, boot_id: boot_id.trim().into(), cgroups: cgroups::find(cgroup_root)? })
+    }
+
+    /// One report for each of `subjects`, each made when it is asked for.
+    pub fn look(&self, survey: &Survey, node: &str, subjects: &[Subject]) -> impl Iterator<Item = NodeReport> {
+        let end = Instant::now() + LOOK_PATIENCE;
+        let (flags, ids) =
+            (self.flags.clone(), subjects.iter().flat_map(Subject::ids).cloned().collect::<HashSet<_>>());
+        let read_mounts = move || mounts::of(&flags.proc_root, &ids).ok();
+        let table = (!subjects.is_empty()).then(|| self.watchdog.run("/mounts", READ_PATIENCE, read_mounts));
+        let table = table.flatten().flatten();
+
+        subjects.iter().map(move |subject| {
+            let patience = READ_PATIENCE.min(end.saturating_duration_since(Instant::now()));
+            let (processes, mut gaps) = self.processes(survey, subject, patience);
+            let mut mounts = Vec::from_iter(subject.ids().filter_map(|id| table.as_ref()?.get(id)).flatten().cloned());
+            gaps.note_if(table.is_none(), "the mount table could not be read");
+            gaps.note_if(mounts.len() > MAX_MOUNTS, format!("more than {MAX_MOUNTS} mounts"));
+            mounts.truncate(MAX_MOUNTS);
+            NodeReport {
+                uid: subject.uid.clone(),
+                node: node.into(),
+                boot_id: survey.boot_id.clone(),
+                observed_at: survey.at,
+                partial: !gaps.0.is_empty(),
+                partial_reasons: gaps.0,
+                processes,
+                mounts,
+            }
+        })
+    }
+
+    fn processes(&self, survey: &Survey, subject: &Subject, patience: Duration) -> (Vec<Process>, Gaps) {
+        let cgroups = || subject.ids().filter_map(|id| survey.cgroups.get(id)).flatten();
+        let mut gaps = Gaps::default();
+        let tasks = Arc::new(cgroups::tasks(cgroups(), &mut gaps));
+        let (flags, listed) = (self.flags.clone(), tasks.clone());
+        let inspect = move || processes::inspect(&flags.proc_root, &flags.device_files, &listed);
+        let inspected = if tasks.is_empty() {
+            Some(Default::default())
+        } else {
+            self.watchdog.run(&subject.uid, patience, inspect)
+        };
+        let Some((processes, more)) = inspected else {
+            gaps.note("the processes could not be read in time");
+            return (
+                tasks.iter().take(MAX_PROCESSES).map(|&pid| Process { pid, ..Process::default() }).collect(),
+                gaps,
+            );
+        };
+        gaps.0.extend(more.0);
+        // A process that forks and exits, over and over, is gone by the time it is read.
+        let is_empty = || tasks.is_empty() && !cgroups().any(|cgroup| cgroups::is_populated(cgroup));
+        gaps.note_if(processes.is_empty() && !is_empty(), "the cgroup has processes that could not be found");
+        (processes, gaps)
+    }
+}

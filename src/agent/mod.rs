@@ -1,0 +1,114 @@
+//! The `stuck-pod-agent` program: what the kernel of one node has of its stuck and departed pods. It only reads.
+
+mod cgroups;
+mod kernel;
+mod metrics;
+mod mounts;
+mod processes;
+mod roster;
+mod sight;
+mod watch;
+mod watchdog;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use http::StatusCode;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use tokio::sync::Semaphore;
+
+use crate::api::resource::is_object_name;
+use crate::daemon::{DaemonFlags, server};
+use crate::flags;
+use kernel::{Kernel, KernelFlags};
+use metrics::Scrape;
+use sight::Sight;
+
+/// Bounds the memory that clients can make the agent use.
+static CONCURRENT_REPORTS: Semaphore = Semaphore::const_new(4);
+
+/// Serves the processes and mounts that one node still has of stuck pods, and of pods that have left the API.
+#[derive(Debug, clap::Parser)]
+#[command(name = "stuck-pod-agent", version)]
+struct Flags {
+    /// How long after its deletion deadline a pod counts as stuck, and after leaving the API as a ghost
+    #[arg(long, env = "STUCK_POD_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
+    threshold: Duration,
+    /// Wait a random time up to this before the first request, so that a fleet does not start at once
+    #[arg(long, env = "STUCK_POD_START_SPREAD", value_name = "DURATION", value_parser = flags::duration, default_value = "1s")]
+    start_spread: Duration,
+    /// With --auth-filter, serve a pod's report to whoever knows its UID, since the pod proxy passes no token
+    #[arg(long, env = "STUCK_POD_OPEN_REPORTS", value_parser = clap::builder::BoolishValueParser::new())]
+    open_reports: bool,
+    #[command(flatten)]
+    kernel: KernelFlags,
+    #[command(flatten)]
+    daemon: DaemonFlags<NodeFlag>,
+}
+
+#[derive(Debug, clap::Args)]
+struct NodeFlag {
+    /// The Node on which this runs
+    #[arg(long, env = "STUCK_POD_NODE_NAME", value_name = "NAME", value_parser = node_name)]
+    node_name: String,
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim()).filter(|name| is_object_name(name)).map(Into::into).ok_or("that is not a Node's name")
+}
+
+/// Runs `stuck-pod-agent` with the process's arguments, until SIGTERM or SIGINT.
+///
+/// Fails on a bad flag, kubeconfig or address. An API server or a cgroup tree that cannot be read is retried.
+pub fn run_agent() -> ExitCode {
+    let Flags { threshold, start_spread, open_reports, kernel, daemon } = flags::parse();
+    daemon.run(async |tasks| {
+        let api = daemon.connect().await?;
+        let sight = Arc::new(Sight::new(daemon.watched.node_name.clone(), threshold, Kernel::new(kernel)));
+        tasks.spawn(watch::follow(api.clone(), sight.clone(), start_spread.mul_f64(fastrand::f64())));
+
+        // A ghost's time runs from when it is first seen, whether or not anything scrapes.
+        let (surveyed, interval) =
+            (sight.clone(), (threshold / 2).clamp(Duration::from_secs(1), Duration::from_mins(1)));
+        tasks.spawn(async move {
+            loop {
+                tokio::time::sleep(interval).await;
+                drop(surveyed.survey());
+            }
+        });
+
+        let scrape = {
+            let (api, sight) = (api.clone(), sight.clone());
+            move || Scrape::take(&sight, api.contact())
+        };
+        let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
+        let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(sight.clone());
+        let (guarded, open) = if open_reports { (metrics, reports) } else { (metrics.merge(reports), Router::new()) };
+        daemon.server.serve_with(guarded, open, &api, move || sight.has_seen_both(), tasks)
+    })
+}
+
+async fn report(State(sight): State<Arc<Sight>>, Path(uid): Path<String>) -> Response {
+    let uid = uid.to_ascii_lowercase();
+    if !cgroups::is_pod_id(&uid) {
+        return (StatusCode::BAD_REQUEST, "expected a pod's UID\n").into_response();
+    }
+    let turn = CONCURRENT_REPORTS.acquire().await;
+    let look = move || {
+        let _turn = turn;
+        anyhow::Ok(serde_json::to_vec(&sight.report(&uid)?)?)
+    };
+    match tokio::task::spawn_blocking(look).await.unwrap_or_else(|error| Err(error.into())) {
+        Ok(json) => {
+            let headers =
+                [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
+            (headers, json).into_response()
+        }
+        Err(blind) => (StatusCode::SERVICE_UNAVAILABLE, format!("{blind:#}\n")).into_response(),
+    }
+}

@@ -1,0 +1,68 @@
+//! What cannot be seen in full makes a report partial, and never stops the agent.
+
+use harness::machine::Machine;
+use harness::objects::Pod;
+use harness::process::{command, run};
+use serde_json::json;
+
+use super::{agent, report, unknown_uid};
+use crate::cluster;
+
+/// Opening a FIFO blocks, as reading from a wedged process does.
+fn block(machine: &Machine, path: &str) {
+    let _ = std::fs::remove_file(machine.path(path));
+    run(command("mkfifo").arg(machine.path(path))).ok();
+}
+
+#[test]
+fn whatever_is_not_seen_makes_the_report_partial() {
+    let (plane, machine) = (cluster(), Machine::default());
+    let [bomb, threads, mounts, foreign, elusive, populated] = [1, 2, 3, 4, 5, 6].map(unknown_uid);
+    let list =
+        |uid: &str, file: &str, content: &str| machine.write(&format!("{}/{file}", Machine::cgroup(uid)), content);
+    (1000..2001).for_each(|pid| machine.process(&bomb, pid, "bomb", 'R'));
+    list(&threads, "tasks", &(100_000..1_000_000).map(|id| format!("{id}\n")).collect::<String>());
+    (0..251).for_each(|volume| machine.mount(&mounts, &volume.to_string()));
+    list(&foreign, "cgroup.procs", "0\n");
+    list(&elusive, "cgroup.procs", "77\n");
+    list(&populated, "cgroup.events", "populated 1\nfrozen 0\n");
+
+    let agent = agent(&plane, &machine);
+    for (uid, reason, listed) in [
+        (&bomb, "more than 1000 processes", 1000),
+        (&threads, "more than 10000 threads", 0),
+        (&mounts, "more than 250 mounts", 0),
+        (&foreign, "a process could not be read", 1),
+        (&elusive, "the cgroup has processes that could not be found", 0),
+        (&populated, "the cgroup has processes that could not be found", 0),
+    ] {
+        let report = report(&agent, uid);
+        assert_eq!((&report["partial"], &report["partial_reasons"][0]), (&json!(true), &json!(reason)));
+        assert_eq!(report["processes"].as_array().unwrap().len(), listed, "{reason}");
+    }
+}
+
+#[test]
+fn it_keeps_answering_while_reads_block() {
+    let (plane, machine) = (cluster(), Machine::default());
+    let [wedged, blocking] = ["wedged", "blocking"].map(|name| plane.plant(Pod::new(name), 600));
+    machine.process(wedged.uid(), 10, "train", 'D');
+    machine.process(blocking.uid(), 20, "train", 'D');
+    for file in ["10/cmdline", "10/environ", "10/maps", "10/stat", "20/status"] {
+        block(&machine, &format!("proc/{file}"));
+    }
+    let agent = agent(&plane, &machine);
+    let outline = |pod: &Pod| {
+        let report = report(&agent, pod.uid());
+        json!([report["partial"], report["processes"][0]["pid"]])
+    };
+    for _ in 0..10 {
+        assert_eq!([outline(&wedged), outline(&blocking)], [json!([false, 10]), json!([true, 20])]);
+    }
+    assert_eq!(agent.metrics().label_values("stuck_pod_agent_partial", "uid"), [blocking.uid()]);
+
+    block(&machine, "proc/1/mountinfo");
+    assert_eq!(outline(&wedged), json!([true, 10]));
+    let metrics = agent.metrics();
+    assert_eq!((metrics.value("stuck_pod_processes"), metrics.value("stuck_pod_mounts")), (Some(2.0), None));
+}
