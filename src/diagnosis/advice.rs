@@ -49,6 +49,7 @@ impl Liveness {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Unbound => "it was never bound to a node",
+            Self::ProcessSeen => "the agent on its node sees a process of it",
             Self::ContainerRunning => "a container is still reported as running",
             Self::ContainerMaybeLost => "a container was killed or lost, and the kubelet has not confirmed tear-down",
             Self::ContainersTerminated => "every container has terminated and cannot have restarted unseen",

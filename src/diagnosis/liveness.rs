@@ -6,6 +6,7 @@ use super::facts::{ContainerState, Evidence, NodeState, Phase, Pod};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Liveness {
     Unbound,
+    ProcessSeen,
     ContainerRunning,
     ContainerMaybeLost,
     ContainersTerminated,
@@ -15,7 +16,10 @@ pub(crate) enum Liveness {
 
 impl Liveness {
     pub fn may_be_running(self) -> bool {
-        matches!(self, Self::ContainerRunning | Self::ContainerMaybeLost | Self::NothingSaysItStopped)
+        matches!(
+            self,
+            Self::ProcessSeen | Self::ContainerRunning | Self::ContainerMaybeLost | Self::NothingSaysItStopped
+        )
     }
 }
 
@@ -28,6 +32,8 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
 
     if pod.node.is_none() {
         Liveness::Unbound
+    } else if evidence.process_seen {
+        Liveness::ProcessSeen
     } else if containers.any_running {
         Liveness::ContainerRunning
     } else if containers.any_maybe_lost && pod.node_lock_holds() {

@@ -8,7 +8,6 @@ pub(crate) mod facts;
 pub(crate) mod gpus;
 pub(crate) mod item;
 pub(crate) mod liveness;
-#[allow(dead_code)]
 pub(crate) mod node_report;
 pub(crate) mod objects;
 pub(crate) mod route;

@@ -82,7 +82,6 @@ pub(crate) struct Session {
     pub iris_cluster: Option<String>,
     pub extractor: Extractor,
     pub threshold: Duration,
-    #[allow(dead_code)]
     pub agent_namespace: Option<String>,
     /// The flags that make another run judge pods alike.
     pub as_flags: Vec<String>,

@@ -1,6 +1,5 @@
 //! One read of a cluster or a dump, for the plugin.
 
-#[allow(dead_code)]
 pub(crate) mod agent;
 pub(crate) mod claims;
 pub(crate) mod dump;

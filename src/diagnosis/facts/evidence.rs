@@ -74,6 +74,8 @@ pub(crate) struct Evidence {
     /// Those that its claims add to `Pod::gpus`.
     pub claimed_gpus: u32,
     pub unresolved_claims: u32,
+    /// The agent on its node has just seen a process of it.
+    pub process_seen: bool,
 }
 
 impl Evidence {
@@ -90,6 +92,7 @@ impl Evidence {
             latest_kill_failure: around.latest_kill_failure(pod),
             unresolved_claims: (pod.claims.len() - added.len()) as u32,
             claimed_gpus: added.into_iter().fold(0, u32::saturating_add),
+            process_seen: false,
         }
     }
 

@@ -45,7 +45,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow:
     let everywhere = flags.all_namespaces && flags.pod.namespace.is_none();
     let object = find(&session, session.namespace.as_deref().filter(|_| !everywhere), &flags.pod.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
-    let Some(subject) = Subject::of(&session, object).await else {
+    let Some(mut subject) = Subject::of(&session, object).await else {
         return output::print(&match flags.output {
             Format::Json => output::json(
                 &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
@@ -53,6 +53,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow:
             Format::Text | Format::Markdown => format!("Pod {name} is not being deleted, so it is not stuck.\n"),
         });
     };
+    subject.ask_agent(&session).await;
     let explanation = explain(&session, &subject, &flags.outside, flags.probe).await;
     output::print(&match flags.output {
         Format::Text => explanation.document().text(),

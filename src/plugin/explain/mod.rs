@@ -2,6 +2,7 @@
 
 mod blockers;
 mod command;
+mod node_report;
 mod render;
 mod steps;
 
@@ -17,6 +18,7 @@ use crate::diagnosis::workload::iris;
 use crate::plugin::session::Session;
 use crate::survey::{self, events, finalizers, impact, webhooks};
 pub(crate) use command::{ExplainFlags, run};
+use node_report::OnTheNode;
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Debug, Serialize)]
@@ -29,6 +31,8 @@ pub(crate) struct Explanation {
     /// The rule behind `may_be_running`.
     liveness: &'static str,
     containers: Vec<Container>,
+    #[serde(flatten)]
+    on_the_node: OnTheNode,
     blockers: Vec<blockers::Blocker>,
     events: Vec<events::Event>,
     finalizer_details: Vec<finalizers::Finalizer>,
@@ -62,6 +66,7 @@ pub(crate) struct Subject {
     pub object: model::Pod,
     pub pod: Pod,
     pub evidence: Evidence,
+    pub on_the_node: OnTheNode,
 }
 
 impl Subject {
@@ -73,12 +78,12 @@ impl Subject {
         if pod.owning_job.is_some() && evidence.job == Lookup::Unknown {
             evidence.job = survey::evidence::owning_job(&session.reader, &pod).await;
         }
-        Some(Self { object, pod, evidence })
+        Some(Self { object, pod, evidence, on_the_node: OnTheNode::default() })
     }
 }
 
 pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
-    let Subject { object, pod, evidence } = subject;
+    let Subject { object, pod, evidence, on_the_node } = subject;
     let (reader, task_id) = (&session.reader, iris::task_id(object));
     let (events, finalizer_details, webhooks, related, reboot_impact) = tokio::join!(
         events::of(reader, object),
@@ -102,6 +107,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
         stuck: session.is_stuck(pod),
         liveness: liveness(pod, evidence).meaning(),
         containers: containers(&object.status),
+        on_the_node: on_the_node.clone(),
         blockers: blockers::all(pod, evidence),
         events,
         finalizer_details,

@@ -33,9 +33,12 @@ impl Explanation {
                     if pod.may_be_running { "YES" } else { "no" },
                     self.liveness
                 ),
-            ],
+            ]
+            .into_iter()
+            .chain(self.on_the_node.line()),
         );
         document.section("Evidence", self.evidence());
+        document.section("Report of the node's agent", self.on_the_node.details());
         document.section(
             "Blockers",
             self.blockers.iter().map(|blocker| {

@@ -1,10 +1,10 @@
 //! `stuck-pod-agent` on made-up trees. `make test-node` runs it against a real kernel.
 
 mod chart;
-#[allow(dead_code)]
 pub mod deployed;
 mod limits;
 mod series;
+mod trust;
 
 use harness::daemon::Daemon;
 use harness::machine::Machine;
