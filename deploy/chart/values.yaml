@@ -43,6 +43,8 @@ prometheusRule:
   enabled: auto
   # Values of the `cluster` label whose absence pages.
   expectedClusters: []
+  # The `namespace` label of alerts that have none. The route of an AlertmanagerConfig gets only those with its own.
+  alertNamespace: ""
 dashboard:
   enabled: auto
   labels:

@@ -44,6 +44,11 @@ spec:
 {{- if include "stuck.enabled" (dict "root" $ "switch" $values.prometheusRule.enabled) }}
 {{- $rules := include "stuck.file" (dict "root" $ "path" "files/rules.yaml") | fromYaml }}
 {{- $group := first $rules.groups }}
+{{- with $namespace := $values.prometheusRule.alertNamespace }}
+{{- range $group.rules }}
+{{- if .alert }}{{ $_ := set .labels "namespace" (printf "{{ or $labels.namespace %q }}" $namespace) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- range $values.prometheusRule.expectedClusters }}
 {{- $_ := set $group "rules" (prepend $group.rules (dict "record" "stuck:expected_cluster" "expr" "vector(1)" "labels" (dict "cluster" .))) }}
 {{- end }}
