@@ -33,8 +33,12 @@ pub(crate) fn parse<T: clap::Parser>() -> T {
 
 /// Prints a fatal error as one line.
 pub(crate) fn fail(error: &anyhow::Error) -> ExitCode {
-    eprintln!("error: {}", text::printable(&format!("{error:#}")));
+    eprint!("{}", error_line(error));
     ExitCode::FAILURE
+}
+
+pub(crate) fn error_line(error: &anyhow::Error) -> String {
+    format!("error: {}\n", text::printable(&format!("{error:#}")))
 }
 
 /// The words of a command line for those of `(name, value, default)` whose value is not the default.

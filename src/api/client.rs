@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
@@ -30,6 +29,8 @@ const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application
 /// How long the server may stay silent in an ordinary request. Its fairness queues hold one for up to 15 s.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
+/// A refusal of protobuf may have been a passing fault, or come from one replica.
+const PROTOBUF_PAUSE: Duration = Duration::from_mins(1);
 const NOTICEABLE_PAUSE: Duration = Duration::from_secs(2);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -55,7 +56,7 @@ pub(crate) struct Api {
 struct Shared {
     dialer: Dialer,
     client: Mutex<(kube::Client, Instant)>,
-    protobuf_refused: AtomicBool,
+    protobuf_refused: Mutex<Option<tokio::time::Instant>>,
     contact: Mutex<Contact>,
 }
 
@@ -65,13 +66,23 @@ impl Api {
         dialer.token_file.as_deref().map(bearer).transpose()?;
         let client =
             Mutex::new((dialer.client().await.context("cannot set up the Kubernetes client")?, Instant::now()));
-        let shared = Shared { dialer, client, protobuf_refused: false.into(), contact: Mutex::default() };
+        let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
         Ok(Self { shared: shared.into(), announce_retry: None })
     }
 
     /// For a command: repeats requests that meet a 429 or 5xx, as [`retry::pause`] allows.
     pub fn retrying(self, announce: fn(&str)) -> Self {
         Self { announce_retry: Some(announce), ..self }
+    }
+
+    /// Sends every request to `server`, with no network.
+    #[cfg(test)]
+    pub async fn in_process(server: axum::Router) -> Self {
+        let dialer = Dialer::new(Connection::default()).await.unwrap();
+        // A client that was built in the future is never due to be built again.
+        let client = Mutex::new((kube::Client::new(server, "default"), Instant::now() + Duration::from_hours(24)));
+        let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
+        Self { shared: shared.into(), announce_retry: None }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -129,12 +140,14 @@ impl Api {
     /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
     pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> Result<Stream> {
         let request = |accept| self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience);
-        let json_only = encoding == Encoding::Json || self.shared.protobuf_refused.load(Ordering::Relaxed);
+        let refused = *self.shared.protobuf_refused.lock();
+        let json_only = encoding == Encoding::Json || refused.is_some_and(|at| at.elapsed() < PROTOBUF_PAUSE);
         let response = match request(if json_only { JSON } else { PROTOBUF_OR_JSON }).await {
             Err(error) if !json_only && matches!(error.code(), Some(400 | 406 | 415)) => {
                 let response = request(JSON).await?;
-                tracing::info!("protobuf was refused; using JSON from now on");
-                self.shared.protobuf_refused.store(true, Ordering::Relaxed);
+                if self.shared.protobuf_refused.lock().replace(tokio::time::Instant::now()).is_none() {
+                    tracing::info!("protobuf was refused; using JSON, and trying protobuf again each minute");
+                }
                 response
             }
             other => other?,
@@ -147,10 +160,7 @@ impl Api {
     pub async fn account<T>(&self, resource: Resource, result: Result<T>) -> Result<T> {
         let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
         *self.shared.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
-        if let Err(
-            ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Behind | ApiError::Status { code: 401, .. },
-        ) = result
-        {
+        if let Err(ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Status { code: 401, .. }) = result {
             self.reconnect().await;
         }
         result

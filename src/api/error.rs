@@ -11,7 +11,7 @@ pub(crate) enum ApiError {
     Transport(String),
     #[error("no answer from the API server for {} s", .0.as_secs())]
     Silent(Duration),
-    #[error("the watch has fallen behind the cluster")]
+    #[error("the watch has not caught up with the cluster")]
     Behind,
     #[error("{message} (HTTP {code})")]
     Status {

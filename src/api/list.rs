@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::client::Api;
+use super::client::{Api, within};
 use super::error::ApiError;
 use super::resource::Collection;
 use super::wire::{DecodeError, Encoding, Frame, Raw, Shape, model};
 
 /// A server filters and encodes a large list before it sends the first byte.
 const LIST_PATIENCE: Duration = Duration::from_secs(30);
+/// The server gives up on a list after a minute, so one that still trickles in after this will never be whole.
+const LONGEST_LIST: Duration = Duration::from_mins(2);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Freshness<'a> {
@@ -58,7 +60,11 @@ async fn page(
         }
         Ok(())
     };
-    while stream.next(&mut sink).await? {}
+    let read = async {
+        while stream.next(&mut sink).await? {}
+        Ok(())
+    };
+    within(LONGEST_LIST, read).await.flatten()?;
     if meta.resource_version.is_empty() {
         Err(DecodeError::new("the list has no resource version").into())
     } else {

@@ -1,5 +1,6 @@
 //! What the long-running programs share: flags, logging, and the life of the process.
 
+mod log;
 pub(crate) mod server;
 
 use std::path::PathBuf;
@@ -104,7 +105,8 @@ impl<Watched: clap::Args> DaemonFlags<Watched> {
     fn start_logging(&self) {
         // Libraries stay silent at every level: theirs are the lines that could hold a token, or flood in an outage.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(|| log::Lines).with_target(false);
+        log::start();
         let registry = tracing_subscriber::registry().with(ours);
         match self.log_format {
             LogFormat::Text => registry.with(lines).init(),
@@ -128,9 +130,12 @@ impl<Watched: clap::Args> DaemonFlags<Watched> {
             runtime.shutdown_background();
             outcome
         });
-        outcome
-            .inspect(|()| tracing::info!("stopping on a signal"))
-            .map_or_else(|e| flags::fail(&e), |()| ExitCode::SUCCESS)
+        match &outcome {
+            Ok(()) => tracing::info!("stopping on a signal"),
+            Err(error) => log::push(flags::error_line(error).as_bytes()),
+        }
+        log::drain();
+        if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::time::Instant;
 
-use super::sources::Health;
 use super::view::{SharedView, View};
 use crate::api::claims;
 use crate::api::client::Api;
@@ -67,7 +66,7 @@ pub(super) async fn follow(api: Api, view: SharedView, extractor: Extractor) {
             let mut view = view.lock();
             let source = *source.get_or_insert_with(|| {
                 let source = view.sources.add(claims::NEWEST.within(None));
-                view.sources.set(source, Health::Up);
+                view.sources.answered(source);
                 source
             });
             let found = answer.as_ref().ok().and_then(Option::as_ref).map(|claim| extractor.claimed_gpus(claim));
@@ -84,7 +83,7 @@ pub(super) async fn follow(api: Api, view: SharedView, extractor: Extractor) {
         if let Some(source) = source {
             let mut view = view.lock();
             if !view.claims.0.values().any(|reading| reading.failed) {
-                view.sources.set(source, Health::Up);
+                view.sources.answered(source);
             }
         }
         tokio::time::sleep(pause).await;

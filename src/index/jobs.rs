@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use jiff::Timestamp;
 
-use super::sources::{Health, SourceId};
+use super::sources::SourceId;
 use super::view::{SharedView, View};
 use super::watch::PROBE_NAME;
 use crate::api::client::Api;
@@ -82,9 +82,11 @@ pub(super) async fn follow(api: Api, view: SharedView, source: SourceId, namespa
         while let Some((answer, key)) = answers.next().await {
             let mut view = view.lock();
             probe_due = Instant::now() + if answer.is_ok() { REFRESH } else { RETRY };
-            view.jobs.0.insert(key, (answer.clone().unwrap_or(Lookup::Unknown), probe_due));
+            let last = view.jobs.0.get(&key).filter(|_| view.sources.remembers(Resource::JOBS));
+            let known = answer.clone().unwrap_or(last.map_or(Lookup::Unknown, |(known, _)| *known));
+            view.jobs.0.insert(key, (known, probe_due));
             match answer {
-                Ok(_) => view.sources.set(source, Health::Up),
+                Ok(_) => view.sources.answered(source),
                 Err(error) => {
                     view.sources.failed(source, &error);
                     pause += error.retry_after();

@@ -1,6 +1,7 @@
 //! The watches and the in-memory view that they feed, for the long-running programs.
 
 mod claims;
+mod directory;
 mod jobs;
 mod kill_failures;
 mod pods;

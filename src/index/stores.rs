@@ -7,7 +7,8 @@ use std::time::Duration;
 use globset::GlobSet;
 use jiff::Timestamp;
 
-use super::view::{Directory, SharedView, View};
+use super::directory::Directory;
+use super::view::{SharedView, View};
 use super::watch::{Store, Watcher};
 use super::{claims, jobs};
 use crate::api::client::Api;
@@ -51,7 +52,9 @@ impl Scope {
         tasks.spawn(async move {
             loop {
                 tokio::time::sleep(TICK).await;
-                view.lock().tick(Timestamp::now());
+                let mut view = view.lock();
+                view.sources.age(TICK);
+                view.tick(Timestamp::now());
             }
         });
     }
@@ -159,8 +162,9 @@ impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
     }
 
     fn commit_list(&mut self, all_named: bool) {
-        *(self.directory)(&mut self.view.lock()) =
-            Directory { entries: std::mem::take(&mut self.listed), complete: all_named };
+        let mut view = self.view.lock();
+        let directory = (self.directory)(&mut view);
+        (directory.entries, directory.complete) = (std::mem::take(&mut self.listed), all_named);
     }
 
     fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {

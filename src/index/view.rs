@@ -1,6 +1,6 @@
 //! The in-memory view of the cluster. Watches write it, and everything else only reads.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
+use super::directory::Directory;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
 use super::pods::{Pods, Tracked};
@@ -22,30 +23,6 @@ const MAX_REMOVALS: usize = 2000;
 const LATENESS_BUCKETS: [f64; 12] = [0., 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600., 86400.];
 
 pub(crate) type SharedView = Arc<Mutex<View>>;
-
-/// The objects of one cluster-wide resource, by name.
-#[derive(Debug)]
-pub(super) struct Directory<T> {
-    pub entries: HashMap<String, Lookup<T>>,
-    /// If not, a name that is absent may belong to an object that did not decode.
-    pub complete: bool,
-}
-
-impl<T> Default for Directory<T> {
-    fn default() -> Self {
-        Self { entries: HashMap::new(), complete: false }
-    }
-}
-
-impl<T: Clone> Directory<T> {
-    fn get(&self, name: &str, current: bool) -> Lookup<T> {
-        match self.entries.get(name) {
-            Some(entry) if current => entry.clone(),
-            None if current && self.complete => Lookup::Missing,
-            _ => Lookup::Unknown,
-        }
-    }
-}
 
 /// A stuck pod that left the API while it may have been running.
 #[derive(Clone, Debug)]
@@ -74,8 +51,8 @@ impl View {
         Arc::new(Mutex::new(Self {
             sources: Sources::default(),
             pods: Pods::new(threshold),
-            nodes: Directory::default(),
-            namespaces: Directory::default(),
+            nodes: Directory::new(Resource::NODES),
+            namespaces: Directory::new(Resource::NAMESPACES),
             jobs: Jobs::default(),
             claims: Claims::default(),
             lateness: Histogram::new(LATENESS_BUCKETS),
@@ -137,7 +114,8 @@ impl View {
             self.lateness.observe(late.as_secs().max(0) as f64);
         }
         if let Some(item) = self.log_departure(&tracked, now).filter(|item| item.verdict.may_be_running) {
-            let boot_id = tracked.boot_id.or_else(|| boot_id(&self.node_of(&item.pod)));
+            let current_boot = || boot_id(&self.node_of(&item.pod)).filter(|_| self.sources.is_up(Resource::NODES));
+            let boot_id = tracked.boot_id.or_else(current_boot);
             self.removals.push_back(Removal { item, at: now, boot_id });
             if self.removals.len() > self.max_pods.min(MAX_REMOVALS) {
                 let without_gpus = self.removals.iter().position(|removal| removal.item.gpus == 0);
@@ -163,16 +141,22 @@ impl View {
 
     /// Does what time alone calls for. What is served does not depend on it, but is computed when asked for.
     pub(super) fn tick(&mut self, now: Timestamp) {
-        let (nodes, current) = (&self.nodes, self.sources.is_up(Resource::NODES));
-        self.pods.note_boots(|pod| boot_id(&nodes.get(pod.node.as_ref()?, current)));
+        self.nodes.note_missing(self.pods.all().filter_map(|pod| pod.node.as_ref()), &self.sources);
+        self.namespaces.note_missing(self.pods.all().map(|pod| &pod.namespace), &self.sources);
+        // An outdated boot ID would later pass for a reboot.
+        let nodes_are_current = self.sources.is_up(Resource::NODES);
+        if nodes_are_current {
+            self.pods.note_boots(|pod| boot_id(&self.nodes.get(pod.node.as_ref()?, &self.sources)));
+        }
         let mut removals = std::mem::take(&mut self.removals);
         removals.retain(|removal| self.still_matters(removal, now));
-        for removal in removals.iter_mut().filter(|removal| removal.boot_id.is_none()) {
+        for removal in removals.iter_mut().filter(|removal| nodes_are_current && removal.boot_id.is_none()) {
             removal.boot_id = boot_id(&self.node_of(&removal.item.pod));
         }
         self.removals = removals;
-        let (namespaces, current) = (&self.namespaces, self.sources.is_up(Resource::NAMESPACES));
-        self.sources.note_missing_namespaces(|name| namespaces.get(name, current).is_missing());
+        if self.sources.is_up(Resource::NAMESPACES) && self.namespaces.complete {
+            self.sources.note_missing_namespaces(|name| !self.namespaces.entries.contains_key(name));
+        }
         if self.sources.coverage() != Coverage::None {
             for pod in self.pods.newly_stuck(now) {
                 log("pod is stuck", &self.item(&pod, now));
@@ -193,11 +177,11 @@ impl View {
 
 impl Surroundings for View {
     fn node(&self, name: &str) -> Lookup<Arc<Node>> {
-        self.nodes.get(name, self.sources.is_up(Resource::NODES))
+        self.nodes.get(name, &self.sources)
     }
 
     fn namespace(&self, name: &str) -> Lookup<()> {
-        self.namespaces.get(name, self.sources.is_up(Resource::NAMESPACES))
+        self.namespaces.get(name, &self.sources)
     }
 
     fn owning_job(&self, pod: &Pod) -> Lookup<()> {
@@ -206,7 +190,7 @@ impl Surroundings for View {
 
     fn latest_kill_failure(&self, pod: &Pod) -> Lookup<KillFailure> {
         match self.kill_failures.of(pod) {
-            None if !self.sources.is_up(Resource::EVENTS) => Lookup::Unknown,
+            None if !self.sources.remembers(Resource::EVENTS) => Lookup::Unknown,
             failure => failure.into(),
         }
     }

@@ -21,33 +21,49 @@ const VALIDITY: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Leadership(Arc<Mutex<Option<Instant>>>);
+pub(super) struct Leadership(Arc<Mutex<Standing>>);
+
+#[derive(Debug, Default)]
+struct Standing {
+    /// When the last renewal began.
+    renewed: Option<Instant>,
+    usable: bool,
+}
 
 impl Leadership {
     pub fn is_held(&self) -> bool {
-        self.0.lock().is_some_and(|renewed| renewed.elapsed() < VALIDITY)
+        self.0.lock().renewed.is_some_and(|renewed| renewed.elapsed() < VALIDITY)
+    }
+
+    /// Whether the server answers about the Lease, and fast enough for it to be held without a gap.
+    pub fn is_usable(&self) -> bool {
+        self.0.lock().usable
     }
 
     /// Never returns.
     pub async fn contend(self, api: Api, namespace: String, name: String) {
         let identity = format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_default(), fastrand::u64(..));
-        let (mut contender, mut failing) =
-            (Contender { api, namespace, name, identity, seen: (Value::Null, Instant::now()) }, false);
+        let seen = (Value::Null, Instant::now());
+        let (mut contender, mut failing) = (Contender { api, namespace, name, identity, seen, own: None }, false);
         loop {
             let (was_held, began) = (self.is_held(), Instant::now());
-            let outcome = contender.claim().await;
-            match &outcome {
-                Ok(won) => *self.0.lock() = won.then_some(began),
-                Err(error) if !failing => {
-                    tracing::warn!("cannot use Lease {}/{}: {error}; retrying", contender.namespace, contender.name)
+            let problem = match contender.claim().await {
+                Ok(Claim { won, asked }) => {
+                    self.0.lock().renewed = won.then_some(asked);
+                    let took = asked.elapsed();
+                    (2 * took >= VALIDITY).then(|| format!("the API server takes {} s to answer", took.as_secs()))
                 }
-                Err(_) => {}
+                Err(error) => Some(error.to_string()),
+            };
+            if let Some(problem) = problem.as_ref().filter(|_| !failing) {
+                tracing::warn!("cannot use Lease {}/{}: {problem}; retrying", contender.namespace, contender.name);
             }
-            failing = outcome.is_err();
+            failing = problem.is_some();
+            self.0.lock().usable = !failing;
             if self.is_held() && !was_held {
                 tracing::info!("this replica is now the leader");
             }
-            tokio::time::sleep(INTERVAL).await;
+            tokio::time::sleep(INTERVAL.saturating_sub(began.elapsed())).await;
         }
     }
 }
@@ -59,12 +75,24 @@ struct Contender {
     identity: String,
     /// The Lease's resource version, and when it was first seen.
     seen: (Value, Instant),
+    /// The Lease as this replica last wrote it. Renewing that needs no read, which matters when the server is slow.
+    own: Option<Value>,
+}
+
+struct Claim {
+    won: bool,
+    /// When the last request began.
+    asked: Instant,
 }
 
 impl Contender {
-    /// Whether this replica holds the Lease now.
-    async fn claim(&mut self) -> Result<bool, ApiError> {
-        let (method, url, mut lease) = match self.api.get::<Value>(LEASES, &self.namespace, &self.name).await? {
+    async fn claim(&mut self) -> Result<Claim, ApiError> {
+        let asked = Instant::now();
+        let current = match self.own.take() {
+            Some(own) => Lookup::Found(own),
+            None => self.api.get::<Value>(LEASES, &self.namespace, &self.name).await?,
+        };
+        let (method, url, mut lease) = match current {
             Lookup::Found(lease) => (Method::PUT, LEASES.object_path(&self.namespace, &self.name), lease),
             _ => (Method::POST, LEASES.within(Some(&self.namespace)).path(), json!({"metadata": {"name": self.name}})),
         };
@@ -73,14 +101,15 @@ impl Contender {
         }
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if !holder.is_empty() && holder != self.identity && self.seen.1.elapsed() < DURATION {
-            return Ok(false);
+            return Ok(Claim { won: false, asked });
         }
-        let now = format!("{:.6}", jiff::Timestamp::now());
+        let (asked, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
         lease["spec"] =
             json!({"holderIdentity": self.identity, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now});
-        match self.api.write(LEASES, method, &url, &lease).await {
-            Err(error) if error.code() == Some(409) => Ok(false),
-            answer => answer.map(|_| true),
-        }
+        self.own = match self.api.write(LEASES, method, &url, &lease).await {
+            Err(error) if error.code() == Some(409) => None,
+            answer => Some(answer?),
+        };
+        Ok(Claim { won: self.own.is_some(), asked })
     }
 }

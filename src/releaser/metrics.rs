@@ -32,6 +32,8 @@ pub(super) struct Scrape {
     pub report: Report,
     pub apply: bool,
     pub leader: bool,
+    /// `None` without `--apply`.
+    pub lease_up: Option<bool>,
     pub sources: Sources,
     pub contact: Contact,
 }
@@ -56,6 +58,8 @@ impl Collector for Scrape {
         )?;
         out.gauge("stuck_pod_releaser_apply", "1 if it was started with --apply.", Some(u32::from(self.apply)))?;
         out.gauge("stuck_pod_releaser_leader", "1 while this replica holds the Lease.", Some(u32::from(self.leader)))?;
+        let help = "1 while the API server answers fast enough for the Lease to be held.";
+        out.gauge("stuck_pod_releaser_lease_up", help, self.lease_up.map(u32::from))?;
         out.health("stuck_pod_releaser", &self.sources, &self.contact)
     }
 }

@@ -70,6 +70,7 @@ pub fn run_releaser() -> ExitCode {
                     report: report.lock().clone(),
                     apply,
                     leader: leadership.is_held(),
+                    lease_up: apply.then(|| leadership.is_usable()),
                     sources,
                     contact: api.contact(),
                 }

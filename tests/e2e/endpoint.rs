@@ -7,12 +7,13 @@ use harness::daemon::Daemon;
 use harness::http::{Client, Identity};
 use harness::load::{SERIAL, Template};
 use harness::objects::*;
+use harness::process::{Process, Signal, command, free_port};
 use harness::prometheus::Prometheus;
 use harness::proxy::Proxy;
 use harness::wait;
 use serde_json::json;
 
-use crate::{cluster, exporter, start_exporter};
+use crate::{EXPORTER, cluster, exporter, start_exporter};
 
 fn status(exporter: &Daemon, path: &str, token: &str) -> u16 {
     Client::new(None).send("GET", &exporter.url(path), &[("authorization", &format!("Bearer {token}"))], &[]).status
@@ -116,4 +117,43 @@ fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
     let mut idle = TcpStream::connect(&exporter.address).unwrap();
     idle.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
     idle.read_to_end(&mut Vec::new()).expect("a client that says nothing is disconnected");
+}
+
+#[test]
+fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
+    let plane = cluster();
+    let long_id = format!("/{}/{SERIAL}:0", "x".repeat(900));
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).write(&plane, 0..1500, 100);
+    let exporter = exporter(&plane, &[]);
+    wait::equal(|| exporter.metrics().value("stuck_pod_info"), Some(1500.0));
+    assert!(exporter.get("/metrics").body.len() > 8 << 20, "more than the sockets' buffers take");
+
+    let mut stalled = Vec::new();
+    for path in ["/metrics", "/api/v1/stuck-pods", "/", "/metrics"] {
+        // A second request waits on each connection behind the response that is not read.
+        let requests = format!("GET {path} HTTP/1.1\r\nhost: x\r\n\r\n").repeat(2);
+        let mut clients: Vec<_> = (0..5).map(|_| TcpStream::connect(&exporter.address).unwrap()).collect();
+        clients.iter_mut().for_each(|client| client.write_all(requests.as_bytes()).unwrap());
+        clients.iter_mut().for_each(|client| client.read_exact(&mut [0; 1000]).unwrap());
+        stalled.extend(clients);
+        assert_eq!(exporter.metrics().value("stuck_pod_info"), Some(1500.0));
+        assert!(exporter.synced());
+    }
+}
+
+#[test]
+fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
+    let plane = cluster();
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..900, 100);
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut launch = command(EXPORTER);
+    launch.args(["--threshold=0", "--log-format=json", "--listen-address", &address, "--kubeconfig"]);
+    let mut exporter = Daemon { process: Process::start_unread(launch.arg(&plane.kubeconfig)), address };
+    wait::eventually(|| exporter.get("/readyz").status == 200);
+    wait::eventually(|| exporter.metrics().value("stuck_pod_exporter_log_lines_dropped_total") > Some(0.0));
+
+    plane.plant(Pod::new("later"), 600);
+    wait::eventually(|| exporter.synced() && exporter.pods().contains(&"later".into()));
+    exporter.process.signal(Signal::TERM);
+    assert!(exporter.process.exit_status().success());
 }

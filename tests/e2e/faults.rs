@@ -125,6 +125,7 @@ fn a_compaction_in_the_middle_of_a_paged_list_never_serves_the_partial_result() 
     });
     let exporter = start_exporter(&proxy.kubeconfig, &[]);
     let metrics = wait::until(|| exporter.metrics(), |metrics| metrics.value("stuck_pods").is_some());
+    wait::eventually(|| exporter.synced());
     assert_eq!(metrics.value("stuck_pods"), Some(5600.0), "all twelve pages");
     assert_eq!(
         metrics.sum("stuck_pod_exporter_api_requests_total", &[("resource", "pods"), ("outcome", "expired")]),
@@ -183,7 +184,49 @@ fn watches_that_open_and_never_deliver_give_way_to_a_list() {
     proxy.set(|request| if request.is_watch() { Fault::Stall(0) } else { Fault::None });
     proxy.cut();
     change(&plane);
-    wait::equal_within(90, || observe(&exporter).1, ["comes", "stays"]);
+    goes_blind_within(15, &exporter);
+    let (_, pods) = wait::within(90, || observe(&exporter), |(synced, _)| *synced);
+    assert_eq!(pods, ["comes", "stays"], "the first view that claims to be current");
+}
+
+#[test]
+fn watches_that_end_empty_are_no_evidence_and_lists_catch_up_at_a_measured_pace() {
+    let (plane, proxy, exporter) = behind_proxy();
+    proxy.set(|request| if request.is_watch() { Fault::Truncate(0) } else { Fault::None });
+    proxy.cut();
+    goes_blind_within(15, &exporter);
+    change(&plane);
+    let current = |(synced, pods): &(bool, Vec<String>)| {
+        assert!(!synced);
+        *pods == ["comes", "stays"]
+    };
+    wait::within(90, || observe(&exporter), current);
+    assert_eq!(proxy.requests(|request| request.is_pod_list()).len(), 2);
+    proxy.heal();
+    recovers(&exporter);
+}
+
+#[test]
+fn a_brief_failure_of_nodes_or_a_whole_outage_changes_no_verdict() {
+    let (plane, mut proxy, exporter) = behind_proxy();
+    plane.plant(Pod::new("orphan").node("gone"), 600);
+    plane.make_unreachable("node-1");
+    let causes = || ["stays", "orphan"].map(|pod| exporter.item(pod)["cause"].clone());
+    let expected = ["node_unreachable", "node_missing"];
+    wait::equal(causes, expected);
+    wait::throughout(1, || assert_eq!(causes(), expected));
+
+    proxy.set(|request| if request.url.contains("/nodes") { Fault::Status(429, "x: y") } else { Fault::None });
+    proxy.cut();
+    plane.node("new");
+    plane.plant(Pod::new("newcomer").node("new"), 600);
+    wait::eventually(|| exporter.synced() && !exporter.source_up("nodes") && !exporter.item("newcomer").is_null());
+    assert_eq!(causes(), expected);
+    assert_eq!(exporter.item("newcomer")["node_state"], "unknown", "a node that is new is not missing");
+
+    proxy.refuse();
+    wait::eventually(|| !exporter.synced());
+    wait::throughout(2, || assert_eq!(causes(), expected));
 }
 
 #[test]
@@ -209,6 +252,7 @@ fn a_watch_dropped_without_a_reset_is_noticed_and_replaced() {
     let (plane, proxy, exporter) = behind_proxy();
     proxy.black_hole();
     change(&plane);
+    goes_blind_within(90, &exporter);
     recovers(&exporter);
     assert!(exporter.process.log().contains("no answer from the API server"));
 }
@@ -220,10 +264,10 @@ fn a_list_that_goes_silent_is_given_up() {
     proxy.set(|request| if request.is_pod_list() { Fault::Stall(900) } else { Fault::None });
     let exporter = start_exporter(&proxy.kubeconfig, &[]);
     wait::eventually(|| exporter.source_up("nodes") && proxy.requests(|request| request.is_pod_list()).len() == 1);
-    assert_eq!(exporter.metrics().value("stuck_pods"), None);
+    assert_eq!((exporter.metrics().value("stuck_pods"), exporter.synced()), (None, false));
     change(&plane);
     proxy.heal();
-    wait::equal_within(45, || exporter.pods(), ["comes", "stays"]);
+    wait::within(45, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["comes", "stays"]);
 }
 
 #[test]
@@ -260,11 +304,24 @@ fn a_cache_that_answers_while_etcd_does_not_never_looks_current() {
 #[test]
 fn a_quiet_cluster_never_reads_as_blind() {
     let (plane, proxy, exporter) = behind_proxy();
+    // Pods elsewhere move the server's version on, and only a bookmark tells this exporter so.
+    let (scoped_proxy, elsewhere) = (Proxy::start(&plane), Pod::new("p").namespace("elsewhere"));
+    let scoped = start_exporter(&scoped_proxy.kubeconfig, &["--namespaces", "default"]).ready();
+    plane.namespace("elsewhere");
+    plane.create(elsewhere);
     wait::throughout(100, || {
-        assert_eq!(exporter.metrics().value("stuck_pod_exporter_source_up"), Some(5.0), "{}", exporter.process.log());
+        for exporter in [&exporter, &scoped] {
+            let metrics = exporter.metrics();
+            let health = ["source_up", "synced"].map(|name| metrics.value(&format!("stuck_pod_exporter_{name}")));
+            assert_eq!(health, [Some(5.0), Some(1.0)], "{}", exporter.process.log());
+        }
+        std::thread::sleep(Duration::from_millis(400));
     });
-    let watches = proxy.requests(|request| request.is_watch() && request.url.contains("/events"));
-    assert!(watches.len() >= 4 && proxy.requests(|request| request.is_pod_list()).len() == 1);
+    for proxy in [&proxy, &scoped_proxy] {
+        let lists = proxy.requests(|request| request.url.contains("/pods?resourceVersion=") && !request.is_watch());
+        let watches = proxy.requests(|request| request.is_watch() && request.url.contains("/events"));
+        assert!(watches.len() >= 4 && lists.len() == 1, "{lists:?}");
+    }
     plane.event(&Pod(plane.get(&Pod::new("stays").path())), "FailedKillPod", "still heard");
     wait::equal_within(2, || exporter.item("stays")["cause"].clone(), "container_kill_failed");
 }
@@ -295,6 +352,8 @@ fn clock_skew_is_measured_against_the_date_header() {
     assert!(skew(&exporter(&plane, &[])).abs() <= 3.0);
     let proxy = Proxy::start(&plane);
     proxy.set(|_| Fault::Date("Thu, 01 Jan 1970 00:16:40 GMT"));
-    let measured = skew(&start_exporter(&proxy.kubeconfig, &[]).ready());
+    let skewed = start_exporter(&proxy.kubeconfig, &[]).ready();
+    let measured = skew(&skewed);
+    wait::eventually(|| skewed.synced());
     assert!((measured - (jiff::Timestamp::now().as_second() - 1000) as f64).abs() < 60.0, "{measured}");
 }

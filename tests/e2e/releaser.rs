@@ -215,3 +215,21 @@ fn two_replicas_act_once_and_the_second_takes_over() {
     wait::equal(|| phase(&plane, &late), "Failed");
     wait::equal(|| release_events(&plane).len(), 5);
 }
+
+#[test]
+fn it_acts_through_seconds_of_latency_and_says_when_the_lease_is_out_of_reach() {
+    let plane = unreachable_cluster();
+    let pod = plane.plant(opted_in("p", TERMINATE), 600);
+    let proxy = Proxy::start(&plane);
+    proxy.set(|_| Fault::Delay(4000));
+    let releaser = releaser(&proxy.kubeconfig, &["--apply"]);
+    let health = || {
+        let metrics = releaser.metrics();
+        ["lease_up", "synced"].map(|name| metrics.value(&format!("stuck_pod_releaser_{name}")).unwrap())
+    };
+    wait::equal(|| phase(&plane, &pod), "Failed");
+    wait::equal(health, [1.0, 1.0]);
+
+    proxy.set(|request| if request.url.contains("/leases") { Fault::Delay(6000) } else { Fault::None });
+    wait::equal(health, [0.0, 1.0]);
+}

@@ -110,19 +110,17 @@ fn flags_can_come_from_the_environment() {
 }
 
 #[test]
-fn readiness_waits_until_each_source_has_synced_or_failed() {
+fn pods_are_served_while_other_sources_still_list() {
     let plane = cluster();
     plane.plant(Pod::new("p"), 600);
     let proxy = Proxy::start(&plane);
-    proxy.set(|request| if request.url.contains("/nodes") { Fault::Stall(0) } else { Fault::None });
+    let is_slow = |url: &str| url.contains("/nodes") || url.contains("/events");
+    proxy.set(move |request| if is_slow(&request.url) { Fault::Stall(0) } else { Fault::None });
     let exporter = start_exporter(&proxy.kubeconfig, &[]);
-    wait::eventually(|| exporter.source_up("pods"));
-    assert_eq!((exporter.get("/readyz").status, exporter.pods().len(), exporter.synced()), (503, 0, false));
-
-    proxy.set(|request| if request.url.contains("/nodes") { Fault::Status(500, "x: y") } else { Fault::None });
-    proxy.cut();
-    let item = exporter.ready().item("p");
+    wait::equal_within(10, || (exporter.get("/readyz").status, exporter.synced()), (200, true));
+    let item = exporter.item("p");
     assert_eq!([&item["cause"], &item["node_state"]], ["containers_running", "unknown"]);
+    assert!(!exporter.source_up("nodes") && !exporter.source_up("events"));
 }
 
 #[test]

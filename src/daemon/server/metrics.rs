@@ -14,7 +14,8 @@ use prometheus_client::registry::Registry;
 use super::{process, rendering};
 use crate::api::client::Contact;
 use crate::api::resource::Resource;
-use crate::index::sources::{Coverage, Health, Sources};
+use crate::daemon::log;
+use crate::index::sources::{Coverage, Sources};
 
 /// The text format, which Prometheus 2 and 3 both accept.
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -92,10 +93,7 @@ impl Families<'_> {
 
         let served = sources.coverage() != Coverage::None;
         let namespaces = sources.of(Resource::PODS).filter_map(|source| {
-            Some((
-                [("namespace", source.collection.namespace.as_ref()?)],
-                u32::from(served && source.health == Health::Up),
-            ))
+            Some(([("namespace", source.collection.namespace.as_ref()?)], u32::from(served && source.is_up())))
         });
         self.gauges(&name("namespace_synced"), "1 while the view of one of --namespaces is current.", namespaces)?;
 
@@ -117,6 +115,7 @@ impl Families<'_> {
     /// The series that every program has.
     pub fn program(&mut self, prefix: &str, contact: &Contact) -> fmt::Result {
         let name = |suffix: &str| format!("{prefix}_{suffix}");
+        self.counter(&name("log_lines_dropped"), "Log lines lost because nobody read them.", log::dropped() as f64)?;
         let requests = contact
             .requests
             .iter()

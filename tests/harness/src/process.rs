@@ -92,6 +92,12 @@ impl Process {
         Self { child: spawn(command.stdout(stream()).stderr(stream())), log, signalled: false.into() }
     }
 
+    /// Its standard error is a pipe that nobody reads.
+    pub fn start_unread(command: &mut Command) -> Self {
+        let child = spawn(command.stdout(Stdio::null()).stderr(Stdio::piped()));
+        Self { child, log: NamedTempFile::new().unwrap(), signalled: false.into() }
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
     }
