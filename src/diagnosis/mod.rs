@@ -13,6 +13,7 @@ pub(crate) mod objects;
 pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod samples;
+pub(crate) mod suspects;
 pub(crate) mod workload;
 
 use cause::Cause;

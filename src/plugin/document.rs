@@ -28,11 +28,13 @@ struct Section {
 pub(crate) struct Document {
     title: String,
     sections: Vec<Section>,
+    /// A last line of the text, if it is not empty.
+    pub footer: String,
 }
 
 impl Document {
     pub fn new(title: String) -> Self {
-        Self { title, sections: Vec::new() }
+        Self { title, sections: Vec::new(), footer: String::new() }
     }
 
     /// A section without entries is left out.
@@ -61,7 +63,7 @@ impl Document {
                 );
             }
         }
-        out
+        if self.footer.is_empty() { out } else { format!("{out}\n{}\n", printable(&self.footer)) }
     }
 
     pub fn markdown(&self) -> String {

@@ -2,7 +2,8 @@
 
 use std::io::{ErrorKind, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 use crate::text::{is_unsafe, printable};
 
@@ -28,24 +29,20 @@ pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<String> {
     Ok(escape_json(&serde_json::to_string_pretty(value)?) + "\n")
 }
 
-/// Every string is in double quotes, where YAML has JSON's escapes.
 pub(crate) fn yaml(value: &impl Serialize) -> anyhow::Result<String> {
-    use serde_json::Value;
-    fn block(value: &Value, indent: &str) -> String {
-        let lines: Vec<String> = match value {
-            Value::Object(fields) if !fields.is_empty() => fields
-                .iter()
-                .map(|(key, value)| match value.as_array().filter(|items| !items.is_empty()) {
-                    Some(_) => format!("{key}:\n{indent}{}", block(value, indent)),
-                    None => format!("{key}: {value}"),
-                })
-                .collect(),
-            Value::Array(items) if !items.is_empty() => {
-                items.iter().map(|item| format!("- {}", block(item, &format!("{indent}  ")))).collect()
-            }
-            scalar => return scalar.to_string(),
-        };
-        lines.join(&format!("\n{indent}"))
+    Ok(escape_json(&serde_saphyr::to_string(&Quoted(&serde_json::to_value(value)?))?))
+}
+
+/// Puts every string in double quotes, the one style in which YAML has JSON's escapes.
+struct Quoted<'a>(&'a Value);
+
+impl Serialize for Quoted<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) => serde_saphyr::DoubleQuoted(text).serialize(serializer),
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Quoted)),
+            Value::Object(fields) => serializer.collect_map(fields.iter().map(|(key, value)| (key, Quoted(value)))),
+            scalar => scalar.serialize(serializer),
+        }
     }
-    Ok(escape_json(&block(&serde_json::to_value(value)?, "")) + "\n")
 }

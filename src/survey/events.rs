@@ -14,7 +14,7 @@ const MAX_OTHERS: usize = 5;
 const MAX_MESSAGE_BYTES: usize = 1024;
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Event {
+pub(crate) struct ShownEvent {
     pub time: Option<String>,
     pub reason: String,
     pub count: i64,
@@ -22,26 +22,34 @@ pub(crate) struct Event {
 }
 
 /// Oldest first. They are matched by UID, since an earlier pod may have had the same name.
-pub(crate) async fn of(reader: &Reader, pod: &model::Pod) -> Vec<Event> {
+pub(crate) async fn of(reader: &Reader, pod: &model::Pod) -> Vec<model::Event> {
     let uid = &pod.metadata.uid;
     let collection = Resource::EVENTS.within(Some(&pod.metadata.namespace)).with_field("involvedObject.uid", uid);
     let mut events = reader
         .list(&collection, Encoding::Protobuf, |event: &model::Event| event.pod_uid() == uid)
         .await
         .unwrap_or_default();
-    events.sort_by_key(model::Event::latest);
+    events.sort_by_key(|event| (event.latest(), event.metadata.resource_version.parse::<u64>().ok()));
+    events
+}
+
+pub(crate) fn shown(pod: &model::Pod, events: &[model::Event]) -> Vec<ShownEvent> {
     let is_other = |event: &model::Event| !ABOUT_DELETION.contains(&&*event.reason);
     let mut surplus = events.iter().filter(|event| is_other(event)).count().saturating_sub(MAX_OTHERS);
-    events.retain(|event| !is_other(event) || surplus.checked_sub(1).inspect(|left| surplus = *left).is_none());
-    let describe = |event: &model::Event| {
-        let mut message = without_secrets(pod, event.text());
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-        Event {
-            time: event.latest().map(|time| format!("{time:.0}")),
-            reason: event.reason.clone(),
-            count: event.occurrences(),
-            message,
-        }
+    let kept = events
+        .iter()
+        .filter(|event| !is_other(event) || surplus.checked_sub(1).inspect(|left| surplus = *left).is_none());
+    let describe = |event: &model::Event| ShownEvent {
+        time: event.latest().map(|time| format!("{time:.0}")),
+        reason: event.reason.clone(),
+        count: event.occurrences(),
+        message: shown_message(pod, event),
     };
-    events.iter().map(describe).collect()
+    kept.map(describe).collect()
+}
+
+pub(super) fn shown_message(pod: &model::Pod, event: &model::Event) -> String {
+    let mut message = without_secrets(pod, event.text());
+    message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+    message
 }

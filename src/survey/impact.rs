@@ -50,24 +50,22 @@ struct Budget {
 async fn everywhere<T: Field>(
     reader: &Reader,
     all: Collection,
+    encoding: Encoding,
     namespace: &str,
     keep: impl Fn(&T) -> bool,
 ) -> (Vec<T>, bool) {
-    if let Some(items) = reader.list(&all, Encoding::Json, &keep).await {
+    if let Some(items) = reader.list(&all, encoding, &keep).await {
         return (items, true);
     }
     (
-        reader
-            .list(&Collection { namespace: Some(namespace.into()), ..all }, Encoding::Json, keep)
-            .await
-            .unwrap_or_default(),
+        reader.list(&Collection { namespace: Some(namespace.into()), ..all }, encoding, keep).await.unwrap_or_default(),
         false,
     )
 }
 
 pub(crate) async fn pods_on(reader: &Reader, node: &str, fallback_namespace: &str) -> (Vec<model::Pod>, bool) {
     let pods = Resource::PODS.within(None).with_field("spec.nodeName", node);
-    everywhere(reader, pods, fallback_namespace, |pod: &model::Pod| pod.spec.node == node).await
+    everywhere(reader, pods, Encoding::Protobuf, fallback_namespace, |pod: &model::Pod| pod.spec.node == node).await
 }
 
 pub(crate) fn has_finished(pod: &model::Pod) -> bool {
@@ -79,7 +77,13 @@ pub(crate) async fn of(reader: &Reader, extractor: &Extractor, name: &str, subje
     let (node, (pods, complete), (budgets, _)) = tokio::join!(
         reader.get::<model::Node>(Resource::NODES, "", name),
         pods_on(reader, name, &subject.namespace),
-        everywhere(reader, BUDGETS.within(None), &subject.namespace, |_: &Typed<PodDisruptionBudget>| true),
+        everywhere(
+            reader,
+            BUDGETS.within(None),
+            Encoding::Json,
+            &subject.namespace,
+            |_: &Typed<PodDisruptionBudget>| true
+        ),
     );
     let others = pods.iter().filter(|pod| pod.metadata.uid != subject.uid && !has_finished(pod));
     let pods: Vec<Neighbour> = others.map(|pod| neighbour(extractor, pod, &budgets)).collect();
@@ -108,14 +112,6 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Typed<PodDisrup
         name: budget.metadata.name.clone().unwrap_or_default(),
         disruptions_allowed: budget.status.as_ref().map(|status| status.disruptions_allowed),
     };
-    let claim = |volume: &model::Volume| {
-        volume
-            .source
-            .claim
-            .as_ref()
-            .map(|claim| claim.name.clone())
-            .or(volume.source.ephemeral.map(|()| format!("{}-{}", metadata.name, volume.name)))
-    };
     Neighbour {
         namespace: metadata.namespace.clone(),
         pod: metadata.name.clone(),
@@ -123,7 +119,7 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Typed<PodDisrup
         terminating: metadata.deleted != Default::default(),
         gpus: extractor.gpus(spec),
         iris_task_id: iris::task_id(pod).into(),
-        volume_claims: spec.volumes.iter().filter_map(claim).collect(),
+        volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&metadata.name)).collect(),
         empty_dirs: spec
             .volumes
             .iter()

@@ -2,9 +2,11 @@
 
 pub(crate) mod agent;
 pub(crate) mod claims;
+pub(crate) mod clues;
 pub(crate) mod dump;
 pub(crate) mod events;
 pub(crate) mod evidence;
+pub(crate) mod fellows;
 pub(crate) mod finalizers;
 pub(crate) mod impact;
 pub(crate) mod reader;

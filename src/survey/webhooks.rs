@@ -10,6 +10,7 @@ use strum::VariantArray;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Typed, model};
 use crate::diagnosis::facts::PodWrite;
+use crate::diagnosis::suspects::clues::DeadWebhook;
 use crate::survey::reader::Reader;
 
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
@@ -33,6 +34,22 @@ pub(crate) struct Webhook {
     /// `namespace/name`, or `None` for a webhook that is called by URL.
     pub service: Option<String>,
     pub ready_endpoints: Option<usize>,
+}
+
+impl Webhook {
+    /// `None` unless it refuses whatever it is asked.
+    pub(super) fn as_dead(&self) -> Option<DeadWebhook> {
+        let service =
+            self.service.clone().filter(|_| self.ready_endpoints == Some(0) && self.failure_policy == "Fail")?;
+        let kind = if self.mutating { MUTATING } else { VALIDATING }.plural;
+        Some(DeadWebhook {
+            name: self.name.clone(),
+            service,
+            configuration: format!("{kind}/{}", self.configuration),
+            writes: self.writes.clone(),
+            certain: self.certain,
+        })
+    }
 }
 
 impl std::fmt::Display for Webhook {

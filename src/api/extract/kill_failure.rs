@@ -3,7 +3,7 @@
 use crate::api::wire::model;
 use crate::diagnosis::facts::KillFailure;
 
-pub(crate) const FAILED_KILL_POD: &str = "FailedKillPod";
+pub(crate) const FAILED_KILL_POD: &str = KillFailure::REASON;
 
 /// A runtime stops a sandbox's containers first, so it can report one of them in an error about the sandbox.
 /// These are the words of the kubelet, containerd, CRI-O and Docker, in lower case.

@@ -228,6 +228,14 @@ messages! {
     }
 }
 
+impl Volume {
+    /// The PersistentVolumeClaim behind it. That of an ephemeral volume is named after the pod.
+    pub fn claim_name(&self, pod: &str) -> Option<String> {
+        let named = self.source.claim.as_ref().map(|claim| claim.name.clone());
+        named.or(self.source.ephemeral.map(|()| format!("{pod}-{}", self.name)))
+    }
+}
+
 impl Event {
     pub fn pod_uid(&self) -> &str {
         &self.involved.uid

@@ -53,6 +53,10 @@ pub(crate) struct KillFailure {
     pub sandbox_only: bool,
 }
 
+impl KillFailure {
+    pub const REASON: &str = "FailedKillPod";
+}
+
 /// Where evidence comes from: the watches of a long-running program, or one read by the plugin.
 pub(crate) trait Surroundings {
     fn node(&self, name: &str) -> Lookup<Arc<Node>>;

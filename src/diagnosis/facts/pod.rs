@@ -53,19 +53,10 @@ impl Pod {
     }
 
     /// False for a VM or a user-space kernel, and for any class that is not known to be neither.
-    #[allow(dead_code)]
     pub fn stays_in_its_cgroup(&self) -> bool {
         const PLAIN: [&str; 9] =
             ["", "runc", "crun", "nvidia", "nvidia-cdi", "nvidia-legacy", "nvidia-experimental", "amd", "habana"];
         PLAIN.contains(&&*self.runtime_class)
-    }
-
-    /// Whether the runtime class is known to be a VM or a user-space kernel.
-    #[allow(dead_code)]
-    pub fn is_sandboxed(&self) -> bool {
-        const MARKS: [&str; 10] =
-            ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "vm", "hyperv", "sandbox", "coco"];
-        MARKS.iter().any(|mark| self.runtime_class.contains(mark))
     }
 }
 

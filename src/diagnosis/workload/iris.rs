@@ -20,10 +20,6 @@ impl Scheduler for Iris {
     fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
         Some((KIND, job(task_label(pod))?))
     }
-
-    fn shared_labels(&self) -> &'static [&'static str] {
-        &[JOB_LABEL]
-    }
 }
 
 /// The ID at its full length, or an empty string.
@@ -47,6 +43,10 @@ pub(crate) fn job(task_id: &str) -> Option<&str> {
     let path = job.strip_prefix('/')?;
     let well_formed = last.splitn(2, ':').all(is_number) && path.contains('/') && !path.split('/').any(str::is_empty);
     well_formed.then_some(job)
+}
+
+pub(crate) fn same_job(task_id: &str, other: &str) -> bool {
+    job(task_id).is_some() && job(task_id) == job(other)
 }
 
 /// The ID of exactly this attempt. An older Iris omits `:0`, and without it a command hits the current attempt.

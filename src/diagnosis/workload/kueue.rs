@@ -43,9 +43,12 @@ fn pod_group<'a>(pod: &Marks<'a>) -> Option<&'a str> {
     pod.annotation(POD_GROUP).or(pod.label(POD_GROUP))
 }
 
-/// The labels that all of the pod's group share, narrowest first. Its members need not have one owner.
-pub(super) fn group_labels(pod: &Marks) -> Option<&'static [&'static str]> {
-    pod_group(pod).map(|_| &[POD_GROUP, QUEUES[0]][..])
+/// The labels that all of the pod's gang share, narrowest first. `None` if the gang is its owner's pods.
+pub(super) fn gang_labels(pod: &Marks, owner_kind: &str) -> Option<&'static [&'static str]> {
+    // A job's Workload is named `<kind>-<name>-<hash>`.
+    let is_the_owners = |workload: &str| workload.starts_with(&format!("{}-", owner_kind.to_lowercase()));
+    let is_wider = pod_group(pod).is_some() || pod.annotation(WORKLOAD).is_some_and(|name| !is_the_owners(name));
+    is_wider.then_some(&[POD_GROUP, QUEUES[0], QUEUES[1]])
 }
 
 pub(crate) fn opt_in(pod: &Marks) -> Option<OptIn> {

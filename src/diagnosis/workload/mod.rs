@@ -78,6 +78,11 @@ impl<'a> Marks<'a> {
         self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// For the first of these labels that the pod has, or empty.
+    fn selector(&self, keys: &[&str]) -> String {
+        keys.iter().find_map(|key| Some(format!("{key}={}", self.label(key)?))).unwrap_or_default()
+    }
+
     /// The owner's name, if it is of this kind.
     fn owned_by(&self, kind: &str) -> Option<&'a str> {
         self.owner.filter(|owner| owner.kind == kind).map(|owner| &*owner.name)
@@ -117,10 +122,16 @@ impl Workload {
     }
 }
 
-/// A label selector that the other pods of this pod's gang or job match, among others. Empty if no label narrows them.
-#[allow(dead_code)]
+/// A label selector that every pod of this pod's gang matches, among others. Empty if no label narrows them.
 pub(crate) fn fellows_selector(pod: &Marks) -> String {
-    let of_owner = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels()).copied();
-    let keys: Vec<&str> = kueue::group_labels(pod).map_or_else(|| of_owner.collect(), Vec::from);
-    keys.into_iter().find_map(|key| Some(format!("{key}={}", pod.label(key)?))).unwrap_or_default()
+    let of_owner: Vec<&str> = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels()).copied().collect();
+    pod.selector(kueue::gang_labels(pod, &Workload::of(pod).kind).unwrap_or(&of_owner))
+}
+
+/// Label selectors that between them match the pod's gang and its job, where it has those.
+pub(crate) fn related_selectors(pod: &Marks) -> Vec<String> {
+    let gang = Workload::of(pod).gang.map(|_| fellows_selector(pod));
+    let job = iris::job(iris::task_id(pod.environment)).map(|_| pod.selector(&[iris::JOB_LABEL]));
+    let selectors: Vec<String> = gang.into_iter().chain(job).collect();
+    if selectors.contains(&String::new()) { vec![String::new()] } else { selectors }
 }

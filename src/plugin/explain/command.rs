@@ -1,5 +1,7 @@
 //! The flags of `explain`, and the pod that they name.
 
+use std::io::IsTerminal;
+
 use anyhow::{anyhow, bail};
 use serde_json::json;
 
@@ -23,6 +25,9 @@ pub(crate) struct ExplainFlags {
     /// Try each finalizer's removal as a server-side dry run, which changes nothing
     #[arg(long, conflicts_with = "files")]
     probe: bool,
+    /// Print everything on a terminal too, and not only what fits one screen
+    #[arg(long)]
+    full: bool,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output: Format,
@@ -56,6 +61,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow:
     subject.ask_agent(&session).await;
     let explanation = explain(&session, &subject, &flags.outside, flags.probe).await;
     output::print(&match flags.output {
+        Format::Text if !flags.full && std::io::stdout().is_terminal() => explanation.summary(),
         Format::Text => explanation.document().text(),
         Format::Markdown => explanation.document().markdown(),
         Format::Json => output::json(&explanation)?,

@@ -5,6 +5,7 @@ mod command;
 mod node_report;
 mod render;
 mod steps;
+mod summary;
 
 use serde::Serialize;
 
@@ -14,9 +15,10 @@ use crate::api::wire::model;
 use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
+use crate::diagnosis::suspects::Suspect;
 use crate::diagnosis::workload::iris;
 use crate::plugin::session::Session;
-use crate::survey::{self, events, finalizers, impact, webhooks};
+use crate::survey::{self, clues, events, fellows, finalizers, impact, webhooks};
 pub(crate) use command::{ExplainFlags, run};
 use node_report::OnTheNode;
 
@@ -30,30 +32,37 @@ pub(crate) struct Explanation {
     pub stuck: bool,
     /// The rule behind `may_be_running`.
     liveness: &'static str,
-    containers: Vec<Container>,
+    /// Strongest first.
+    pub suspects: Vec<Suspect>,
+    containers: Vec<ShownContainer>,
     #[serde(flatten)]
     on_the_node: OnTheNode,
     blockers: Vec<blockers::Blocker>,
-    events: Vec<events::Event>,
+    events: Vec<events::ShownEvent>,
     finalizer_details: Vec<finalizers::Finalizer>,
     /// `None` if they could not be read.
     webhooks: Option<Vec<webhooks::Webhook>>,
-    iris: Option<Iris>,
-    /// The other stuck pods of its Kueue gang.
+    iris: Option<Task>,
+    /// The other stuck pods of its gang.
     gang: Vec<Item>,
+    /// The rest of its gang, whose GPUs idle while they wait for it.
+    gang_healthy: Vec<fellows::Member>,
+    gang_idle_gpus: u64,
+    /// False if pods of its gang or job may be missing here.
+    gang_complete: bool,
     reboot_impact: Option<impact::Impact>,
     next_steps: Vec<steps::Step>,
     unseen: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
-struct Container {
+struct ShownContainer {
     name: String,
     state: String,
 }
 
 #[derive(Debug, Serialize)]
-struct Iris {
+struct Task {
     /// At its full length.
     task_id: String,
     attempt: Option<String>,
@@ -85,11 +94,11 @@ impl Subject {
 pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
     let Subject { object, pod, evidence, on_the_node } = subject;
     let (reader, task_id) = (&session.reader, iris::task_id(object));
-    let (events, finalizer_details, webhooks, related, reboot_impact) = tokio::join!(
+    let (events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
         events::of(reader, object),
         finalizers::describe(reader, object, probe),
         webhooks::matching(reader, object),
-        related_pods(session, pod),
+        fellows::of(reader, &session.extractor, object, session.now(), session.threshold),
         async {
             Some(
                 impact::of(reader, &session.extractor, pod.node.as_ref().filter(|_| !evidence.node.is_missing())?, pod)
@@ -97,8 +106,12 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
             )
         },
     );
+    let known =
+        clues::Known { object, pod, evidence, events: &events, webhooks: webhooks.as_deref().unwrap_or_default() };
+    let suspects = clues::suspects(reader, known).await;
+    let bound = fellows.healthy.iter().filter(|member| !member.node.is_empty());
     let select = |related_by: fn(&Pod, &Pod) -> bool| {
-        related.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
+        fellows.stuck.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
     };
     let mut explanation = Explanation {
         item: Item::new(pod.clone().into(), evidence, session.now()),
@@ -106,19 +119,23 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
         observed_at: format!("{:.0}", session.now()),
         stuck: session.is_stuck(pod),
         liveness: liveness(pod, evidence).meaning(),
+        suspects,
         containers: containers(&object.status),
         on_the_node: on_the_node.clone(),
         blockers: blockers::all(pod, evidence),
-        events,
+        events: events::shown(object, &events),
         finalizer_details,
         webhooks,
-        iris: (!task_id.is_empty()).then(|| Iris {
+        iris: (!task_id.is_empty()).then(|| Task {
             task_id: task_id.into(),
             attempt: usable_attempt(task_id),
             job: iris::job(task_id).map(Into::into),
             other_stuck_pods: select(same_iris_job),
         }),
         gang: select(same_gang),
+        gang_idle_gpus: bound.map(|member| u64::from(member.gpus)).sum(),
+        gang_healthy: fellows.healthy,
+        gang_complete: fellows.complete,
         reboot_impact,
         next_steps: Vec::new(),
         unseen: reader.take_unseen(),
@@ -129,7 +146,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
 }
 
 fn same_iris_job(a: &Pod, b: &Pod) -> bool {
-    iris::job(&a.iris_task_id).is_some_and(|job| iris::job(&b.iris_task_id) == Some(job))
+    iris::same_job(&a.iris_task_id, &b.iris_task_id)
 }
 
 pub(crate) fn same_gang(a: &Pod, b: &Pod) -> bool {
@@ -156,8 +173,8 @@ pub(crate) async fn related_pods(session: &Session, pod: &Pod) -> Vec<Item> {
     items
 }
 
-fn containers(status: &model::PodStatus) -> Vec<Container> {
-    let describe = |status: &model::ContainerStatus| Container {
+fn containers(status: &model::PodStatus) -> Vec<ShownContainer> {
+    let describe = |status: &model::ContainerStatus| ShownContainer {
         name: status.name.clone(),
         state: match (&status.state.running, &status.state.terminated) {
             (Some(()), _) => "running".into(),

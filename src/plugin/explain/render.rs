@@ -3,6 +3,7 @@
 use super::Explanation;
 use crate::diagnosis::item::Item;
 use crate::plugin::document::{Document, Entry};
+use crate::survey::fellows::Member;
 use crate::survey::finalizers::{Finalizer, MAX_DESCRIBED};
 
 impl Explanation {
@@ -14,15 +15,19 @@ impl Explanation {
         document
     }
 
-    /// Everything but the next steps.
-    pub fn diagnosis(&self) -> Document {
-        let pod = self.item.fields();
-        let state = match (self.stuck, pod.overdue_seconds) {
+    pub(super) fn headline(&self) -> String {
+        let state = match (self.stuck, self.item.overdue_seconds) {
             (true, Some(_)) => format!("is stuck, {} overdue", self.item.overdue_text()),
             (true, None) => "is stuck, with no valid deadline".into(),
             (false, _) => "is terminating, and not stuck yet".into(),
         };
-        let mut document = Document::new(format!("Pod {}/{} {state}", pod.namespace, pod.pod));
+        format!("Pod {}/{} {state}", self.item.pod.namespace, self.item.pod.name)
+    }
+
+    /// Everything but the next steps.
+    pub fn diagnosis(&self) -> Document {
+        let pod = self.item.fields();
+        let mut document = Document::new(self.headline());
         document.section(
             "Verdict",
             [
@@ -37,6 +42,8 @@ impl Explanation {
             .into_iter()
             .chain(self.on_the_node.line()),
         );
+        let suspects = self.suspects.iter().map(|one| format!("{}: {} Advice: {}", one.id, one.evidence, one.advice));
+        document.numbered("Suspects", suspects);
         document.section("Evidence", self.evidence());
         document.section("Report of the node's agent", self.on_the_node.details());
         document.section(
@@ -80,6 +87,7 @@ impl Explanation {
             self.iris.iter().flat_map(|iris| &iris.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
         };
         document.section("Other stuck pods of its gang", self.gang.iter().filter(|member| !shown(member)).map(sibling));
+        document.section("The rest of its gang", self.gang_lines());
         if let Some(impact) = &self.reboot_impact {
             document.section(&impact.title(), impact.lines());
         }
@@ -105,7 +113,27 @@ impl Explanation {
             self.containers.iter().map(|container| format!("Container {}: {}", container.name, container.state)),
         );
         lines.extend(self.item.pod.owner.as_ref().map(|owner| format!("Owner: {} {}", owner.kind, owner.name)));
+        if !pod.workload_kind.is_empty() {
+            lines.push(format!("Workload: {} {}", pod.workload_kind, pod.workload_name));
+        }
+        lines.extend((!pod.queue.is_empty()).then(|| format!("Queue: {}", pod.queue)));
+        lines.extend((pod.unresolved_claims > 0).then(|| {
+            format!("Device claims that could not be read, and may hold more GPUs: {}", pod.unresolved_claims)
+        }));
         lines
+    }
+
+    fn gang_lines(&self) -> Vec<String> {
+        let total = (!self.gang_healthy.is_empty()).then(|| {
+            format!(
+                "Healthy members: {}. GPUs that idle while they wait: {}.",
+                self.gang_healthy.len(),
+                self.gang_idle_gpus
+            )
+        });
+        let unread =
+            (!self.gang_complete).then(|| "Not all of its gang or job could be read, so there may be more.".into());
+        total.into_iter().chain(unread).chain(self.gang_healthy.iter().map(member)).collect()
     }
 
     fn webhook_lines(&self) -> Vec<String> {
@@ -135,6 +163,14 @@ fn finalizer(finalizer: &Finalizer) -> String {
         .as_ref()
         .map(|probe| format!(". Dry run{}: {}", if probe.accepted { "" } else { " REFUSED" }, probe.message));
     format!("{}: {controller}{}", finalizer.name, probe.unwrap_or_default())
+}
+
+fn member(member: &Member) -> String {
+    let Member { pod, node, phase, gpus, claims, .. } = member;
+    let node = if node.is_empty() { "no node" } else { node };
+    let terminating = if member.terminating { " and terminating" } else { "" };
+    let claims = if *claims > 0 { " and device claims" } else { "" };
+    format!("{pod} on {node}, {phase}{terminating}, {gpus} GPUs{claims}")
 }
 
 fn sibling(item: &Item) -> String {

@@ -1,0 +1,162 @@
+//! Suspects in stopping the pod's containers and its sandbox.
+
+use super::clues::PodEvent;
+use super::resources::with_events;
+use super::{Case, Component, Strength, Suspect};
+use crate::diagnosis::facts::KillFailure;
+
+/// The words of containerd, CRI-O and Docker, and of the CNI library that they call. A pod's name has no spaces.
+const ABOUT_THE_NETWORK: [&str; 12] = [
+    "destroy network",
+    "teardown network",
+    "tear down network",
+    "network for ",
+    "pod network",
+    "network namespace",
+    "networkplugin",
+    "network plugin",
+    "plugin type=",
+    "failed (delete)",
+    " cni",
+    "/cni/",
+];
+/// A word in a network plugin's errors, and one in the name of its pod on each node.
+const NETWORK_PLUGINS: [(&str, &str); 10] = [
+    ("multus", "multus"),
+    ("calico", "calico-node"),
+    ("cilium", "cilium"),
+    ("flannel", "flannel"),
+    ("aws-cni", "aws-node"),
+    ("azure-vnet", "azure-cns"),
+    ("ovn-k8s", "ovnkube-node"),
+    ("antrea", "antrea-agent"),
+    ("istio-cni", "istio-cni"),
+    ("weave", "weave-net"),
+];
+/// In the name or the handler of a runtime class that is a VM or a user-space kernel.
+const SANDBOXED: [&str; 10] =
+    ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "vm", "hyperv", "sandbox", "coco"];
+const LOST: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
+
+/// The latest `FailedKillPod` event.
+struct KillError<'a> {
+    event: &'a PodEvent,
+    /// What the runtime said, in lower case.
+    detail: String,
+}
+
+impl<'a> KillError<'a> {
+    fn of(case: &'a Case) -> Option<Self> {
+        let event = case.latest_event(&[KillFailure::REASON])?;
+        Some(Self { event, detail: from_the_runtime(&event.raw).to_lowercase() })
+    }
+
+    fn says(&self, any_of: &[&str]) -> bool {
+        any_of.iter().any(|words| self.detail.contains(words))
+    }
+
+    fn is_about_the_network(&self) -> bool {
+        self.says(&ABOUT_THE_NETWORK) || self.detail.starts_with("\"cni ")
+    }
+
+    fn is_a_denied_signal(&self) -> bool {
+        self.says(&["permission denied", "operation not permitted", "apparmor", "selinux"])
+            && (self.says(&["signal"]) || self.says(&["kill", "stop"]) && !self.is_about_the_network())
+    }
+
+    fn suspect(&self, id: Component, finding: &str, advice: impl Into<String>) -> Suspect {
+        let evidence = format!("{finding} {}: {}", self.event.reason, from_the_runtime(&self.event.message));
+        Suspect::new(id, Strength::KillError, evidence, advice)
+    }
+}
+
+/// Without the kubelet's long preamble, which ends in `KillContainerError: ` or `KillPodSandboxError: `.
+fn from_the_runtime(message: &str) -> &str {
+    let after = |marker: &str| message.split_once(marker).map(|(_, rest)| rest);
+    after("KillContainerError: ").or(after("KillPodSandboxError: ")).unwrap_or(message)
+}
+
+pub(super) fn security_profile(case: &Case) -> Option<Suspect> {
+    let suspect = KillError::of(case).filter(KillError::is_a_denied_signal)?.suspect(
+        Component::SecurityProfile,
+        "The runtime may not signal the process, which points at AppArmor or SELinux.",
+        "Find the denial in the node's audit log, and let the AppArmor or SELinux profile take the runtime's signals.",
+    );
+    Some(with_events(case, suspect))
+}
+
+pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
+    let error = KillError::of(case).filter(KillError::is_about_the_network)?;
+    let typed = error.event.message.split_once("plugin type=").and_then(|(_, rest)| {
+        rest.trim_start_matches(['\\', '"']).split(['\\', '"', ' ']).next().filter(|name| !name.is_empty())
+    });
+    let known = NETWORK_PLUGINS.iter().find(|(word, _)| typed.unwrap_or(&error.detail).contains(word));
+    let in_pod_name = known.map(|(_, in_name)| *in_name).or(typed);
+    // Of `cilium-x7k2p` and `cilium-envoy-x7k2p`, the first is the agent.
+    let daemons = case.clues.daemons.iter().filter(|(_, name)| in_pod_name.is_some_and(|word| name.contains(word)));
+    let daemon = daemons.min_by_key(|(_, name)| name.len());
+
+    let plugin = typed.or(known.map(|(word, _)| *word)).map(|name| format!(" {name}")).unwrap_or_default();
+    let pod =
+        daemon.map(|(namespace, name)| format!(" Its pod on the node is {namespace}/{name}.")).unwrap_or_default();
+    let suspect = error.suspect(
+        Component::NetworkPlugin,
+        &format!("The network plugin{plugin} cannot remove the pod's network.{pod}"),
+        format!("Repair or restart the network plugin{plugin} on {}. The kubelet retries by itself.", case.node_name()),
+    );
+    Some(match daemon {
+        Some((namespace, name)) => suspect.look(&["describe", "pod", name, "--namespace", namespace]),
+        None => {
+            suspect.look(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={}", case.node_name())])
+        }
+    })
+}
+
+pub(super) fn sandbox_runtime(case: &Case) -> Option<Suspect> {
+    let (pod, id) = (case.pod, Component::SandboxRuntime);
+    let runtime = match &*pod.runtime_class {
+        "" => "The node's default runtime".into(),
+        class => format!("The runtime of class {class}"),
+    };
+    let advice =
+        format!("On {}, read the runtime's log, and look for the pod's shim, VM and processes.", case.node_name());
+    let sandbox_only = case.evidence.latest_kill_failure.found().is_some_and(|failure| failure.sandbox_only);
+    if let Some(error) = KillError::of(case).filter(|error| sandbox_only && !error.is_about_the_network()) {
+        return Some(with_events(case, error.suspect(id, &format!("{runtime} cannot stop the sandbox."), advice)));
+    }
+    let lost = case.clues.containers.iter().find(|one| one.end_reasons.iter().any(|reason| LOST.contains(&&**reason)));
+    let is_sandboxed = |name: &String| SANDBOXED.iter().any(|mark| name.contains(mark));
+    let (strength, finding) = if let Some(container) = lost {
+        (Strength::State, format!("lost track of container {}, whose process may live on", container.name))
+    } else if is_sandboxed(&pod.runtime_class) || is_sandboxed(&case.clues.runtime_handler) {
+        (Strength::Spec, "runs the pod in a VM or a user-space kernel, which can outlive its containers".into())
+    } else if pod.containers.any_maybe_lost && case.is_cleaning_up() {
+        (Strength::Possible, "reports an exit that it also reports when a shim has died and the process has not".into())
+    } else {
+        return None;
+    };
+    Some(Suspect::new(id, strength, format!("{runtime} {finding}."), advice))
+}
+
+pub(super) fn prestop_hook(case: &Case) -> Option<Suspect> {
+    let hooked = |running_only: bool| {
+        let containers =
+            case.clues.containers.iter().filter(|one| one.has_prestop_hook && (one.running || !running_only));
+        containers.map(|one| &*one.name).collect::<Vec<_>>().join(", ")
+    };
+    let (strength, evidence) = match case.latest_event(&["FailedPreStopHook"]) {
+        Some(event) => {
+            let container = if event.container.is_empty() { hooked(false) } else { event.container.clone() };
+            (
+                Strength::Event(event.second),
+                format!("The preStop hook of container {container} failed. {}", event.quoted()),
+            )
+        }
+        None if KillError::of(case).is_none() && !hooked(true).is_empty() => {
+            (Strength::Spec, format!("Container {} still runs, and has a preStop hook.", hooked(true)))
+        }
+        None => return None,
+    };
+    let advice = "See whether the hook's command or request still runs, and what it waits for. Give it a time limit.";
+    Some(with_events(case, Suspect::new(Component::PrestopHook, strength, evidence, advice)))
+}

@@ -1,0 +1,84 @@
+//! An explanation that fits one screen of 80 by 24.
+
+use super::Explanation;
+use crate::plugin::document::{Document, Entry};
+use crate::text::printable;
+
+const COLUMNS: usize = 80;
+/// One more holds the prompt that follows.
+const ROWS: usize = 23;
+/// The most commands, and the most characters of one text, to try in turn. A command is never cut.
+const BUDGETS: [(usize, usize); 5] = [(2, 310), (2, 230), (1, 230), (1, 150), (1, 75)];
+
+impl Explanation {
+    pub(super) fn summary(&self) -> String {
+        let [drafts @ .., shortest] = BUDGETS.map(|(commands, length)| self.draft(commands, length).text());
+        drafts.into_iter().find(|text| rows(text) <= ROWS).unwrap_or(shortest)
+    }
+
+    fn draft(&self, commands: usize, length: usize) -> Document {
+        let cut = |text: &str| -> String {
+            let text = printable(text);
+            match text.char_indices().nth(length) {
+                Some(_) => text.chars().take(length - 3).chain("...".chars()).collect(),
+                None => text.into_owned(),
+            }
+        };
+        let (cause, runs) = (self.item.verdict.cause, self.item.verdict.may_be_running);
+        let runs = if runs { "it MAY BE RUNNING" } else { "no container runs" };
+        let mut document = Document::new(format!("{}{}: {cause}, and {runs}.", self.headline(), self.holding()));
+        match self.suspects.first() {
+            Some(suspect) => document.section(&format!("Suspect: {}", suspect.id), [cut(&suspect.evidence)]),
+            None => document.section("No suspect", [cause.meaning()]),
+        }
+        document.section(
+            "Force delete",
+            [self.force_delete().into()].into_iter().chain(self.on_the_node.line().map(|line| cut(&line))),
+        );
+
+        let mut room = commands;
+        let steps = self.next_steps.iter().filter(|step| step.id != "look" || self.next_steps[0].text == step.text);
+        let steps = steps.take(2).map_while(|step| {
+            let commands: Vec<String> = step.commands.iter().take(1).cloned().collect();
+            room = room.checked_sub(commands.len())?;
+            Some(Entry { text: cut(&step.text), commands })
+        });
+        document.numbered("Next", steps);
+        let unread = if self.unseen.is_empty() { "" } else { ", and what could NOT be read" };
+        document.footer = format!("--full shows all the evidence and steps{unread}.");
+        document
+    }
+
+    /// Such as ` with 8 GPUs on gpu-01`.
+    fn holding(&self) -> String {
+        let gpus = match (self.item.gpus, self.item.unresolved_claims) {
+            (0, 0) => String::new(),
+            (0, _) => " with device claims".into(),
+            (1, _) => " with 1 GPU".into(),
+            (gpus, _) => format!(" with {gpus} GPUs"),
+        };
+        let node = self.item.pod.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+        if gpus.is_empty() && node.is_empty() { gpus } else { format!(",{gpus}{node}") }
+    }
+
+    fn force_delete(&self) -> &'static str {
+        let pod = &self.item.pod;
+        if !self.stuck {
+            "NOT safe: the pod is still within its time."
+        } else if self.item.verdict.may_be_running {
+            "NOT safe without proof: it would hide a process that may be alive."
+        } else if pod.node.is_some() && pod.node_lock_holds() {
+            "NOT safe without proof: a mount, a VM or a device may be left on the node."
+        } else if pod.finalizers.is_empty() {
+            "Safe: nothing of this pod is left on a node."
+        } else {
+            "Safe, but of no use: only a finalizer holds the pod."
+        }
+    }
+}
+
+/// As a terminal wraps it.
+fn rows(text: &str) -> usize {
+    let plain = anstream::adapter::strip_str(text).to_string();
+    plain.lines().map(|line| line.chars().count().div_ceil(COLUMNS).max(1)).sum()
+}
