@@ -24,6 +24,7 @@ use crate::diagnosis::facts::Lookup;
 
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 
 /// How long the server may stay silent in an ordinary request. Its fairness queues hold one for up to 15 s.
@@ -51,6 +52,7 @@ pub(crate) struct Api {
     shared: Arc<Shared>,
     /// Set if failed requests are repeated. It is told of each wait.
     announce_retry: Option<fn(&str)>,
+    metadata_only: bool,
 }
 
 struct Shared {
@@ -67,7 +69,7 @@ impl Api {
         let client =
             Mutex::new((dialer.client().await.context("cannot set up the Kubernetes client")?, Instant::now()));
         let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
-        Ok(Self { shared: shared.into(), announce_retry: None })
+        Ok(Self { shared: shared.into(), announce_retry: None, metadata_only: false })
     }
 
     /// For a command: repeats requests that meet a 429 or 5xx, as [`retry::pause`] allows.
@@ -82,7 +84,17 @@ impl Api {
         // A client that was built in the future is never due to be built again.
         let client = Mutex::new((kube::Client::new(server, "default"), Instant::now() + Duration::from_hours(24)));
         let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
-        Self { shared: shared.into(), announce_retry: None }
+        Self { shared: shared.into(), announce_retry: None, metadata_only: false }
+    }
+
+    /// For a request whose failure is a finding.
+    pub fn once(&self) -> Self {
+        Self { announce_retry: None, ..self.clone() }
+    }
+
+    /// Its lists leave out all but each object's metadata, so the data of a Secret never leaves the server.
+    pub fn metadata_only(self) -> Self {
+        Self { metadata_only: true, ..self }
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -139,7 +151,10 @@ impl Api {
 
     /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
     pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> Result<Stream> {
-        let request = |accept| self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience);
+        let request = |accept| {
+            let accept = if self.metadata_only { METADATA_LIST } else { accept };
+            self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience)
+        };
         let refused = *self.shared.protobuf_refused.lock();
         let json_only = encoding == Encoding::Json || refused.is_some_and(|at| at.elapsed() < PROTOBUF_PAUSE);
         let response = match request(if json_only { JSON } else { PROTOBUF_OR_JSON }).await {

@@ -3,9 +3,11 @@
 pub(crate) mod claims;
 pub(crate) mod client;
 pub(crate) mod connect;
+pub(crate) mod discovery;
 pub(crate) mod error;
 pub(crate) mod extract;
 pub(crate) mod list;
+pub(crate) mod objects;
 pub(crate) mod resource;
 mod retry;
 pub(crate) mod secrets;

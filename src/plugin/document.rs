@@ -22,6 +22,8 @@ struct Section {
     title: String,
     numbered: bool,
     entries: Vec<Entry>,
+    /// Of each entry of a tree.
+    depths: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -46,9 +48,25 @@ impl Document {
         self.add(title, true, entries);
     }
 
+    /// Each line comes with its depth.
+    pub fn tree(&mut self, title: &str, lines: impl Iterator<Item = (usize, String)>) {
+        let (depths, entries): (_, Vec<Entry>) = lines.map(|(depth, line)| (depth, line.into())).unzip();
+        self.sections.extend((!entries.is_empty()).then(|| Section {
+            title: title.into(),
+            numbered: false,
+            entries,
+            depths,
+        }));
+    }
+
     fn add(&mut self, title: &str, numbered: bool, entries: impl IntoIterator<Item = impl Into<Entry>>) {
         let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
-        self.sections.extend((!entries.is_empty()).then(|| Section { title: title.into(), numbered, entries }));
+        self.sections.extend((!entries.is_empty()).then(|| Section {
+            title: title.into(),
+            numbered,
+            entries,
+            depths: Vec::new(),
+        }));
     }
 
     pub fn text(&self) -> String {
@@ -86,9 +104,10 @@ impl Document {
 
 impl Section {
     fn marked(&self) -> impl Iterator<Item = (String, &Entry)> {
-        (1..)
-            .zip(&self.entries)
-            .map(|(number, entry)| (if self.numbered { format!("{number}.") } else { "-".into() }, entry))
+        self.entries.iter().enumerate().map(|(index, entry)| {
+            let indent = "  ".repeat(self.depths.get(index).copied().unwrap_or(0));
+            (if self.numbered { format!("{}.", index + 1) } else { indent + "-" }, entry)
+        })
     }
 }
 

@@ -45,23 +45,32 @@ impl Kubectl {
     }
 
     pub fn line(&self, namespace: &str, arguments: &[&str]) -> String {
-        format!("{}kubectl{} -n {} {}", self.environment, self.flags, quote(namespace), join(arguments))
+        format!("{}kubectl{}{} {}", self.environment, self.flags, namespace_flag(namespace), join(arguments))
     }
 
     /// kubectl passes a plugin only the flags that follow its name.
     pub fn plugin(&self, namespace: &str, arguments: &[&str]) -> String {
-        format!("{}kubectl stuck {}{} -n {}", self.environment, join(arguments), self.flags, quote(namespace))
+        format!("{}kubectl stuck {}{}{}", self.environment, join(arguments), self.flags, namespace_flag(namespace))
     }
 
     /// `kubectl delete pod` has no precondition, so this sends the request itself.
     pub fn delete(&self, pod: Tie, force: bool) -> String {
-        let request = self.line(pod.namespace, &["delete", "--raw", &pod.path(), "-f", "-"]);
-        // The answer is the whole pod, with its environment.
-        format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&pod.delete_options(force).to_string())))
+        self.delete_at(&pod.path(), pod, force)
+    }
+
+    pub fn delete_at(&self, path: &str, object: Tie, force: bool) -> String {
+        let request = self.line(object.namespace, &["delete", "--raw", path, "-f", "-"]);
+        // The answer is the whole object, and a pod's has its environment.
+        format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&object.delete_options(force).to_string())))
     }
 
     pub fn remove_finalizer(&self, pod: Tie, index: usize, finalizer: &str) -> String {
         let patch = escape_json(&pod.finalizer_removal(index, finalizer).to_string());
         self.line(pod.namespace, &["patch", "pod", pod.name, "--type=json", "-p", &patch])
     }
+}
+
+/// Nothing for a cluster-wide object.
+fn namespace_flag(namespace: &str) -> String {
+    if namespace.is_empty() { String::new() } else { format!(" -n {}", quote(namespace)) }
 }

@@ -32,13 +32,16 @@ pub(crate) struct SessionFlags {
     contexts: Vec<String>,
     /// Namespace [default: the context's, or all with -f]
     #[arg(short, long, global = true, value_name = "NAME", value_parser = flags::namespace)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     /// Take the kubeconfig, context, namespace and Iris cluster name from an Iris cluster file
     #[arg(long, global = true, value_name = "FILE")]
     iris_config: Option<PathBuf>,
     /// How long after its deletion deadline a pod counts as stuck
     #[arg(long, global = true, value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
     threshold: Duration,
+    /// How long after its deletion any other object counts as stuck
+    #[arg(long, global = true, value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_OBJECT_THRESHOLD)]
+    object_threshold: Duration,
     /// Resources that count as GPUs
     #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_RESOURCES)]
     gpu_resources: (GlobSet, String),
@@ -82,6 +85,7 @@ pub(crate) struct Session {
     pub iris_cluster: Option<String>,
     pub extractor: Extractor,
     pub threshold: Duration,
+    pub object_threshold: Duration,
     pub agent_namespace: Option<String>,
     /// The flags that make another run judge pods alike.
     pub as_flags: Vec<String>,
@@ -158,6 +162,7 @@ impl SessionFlags {
                 labels: Vec::new(),
             },
             threshold: self.threshold,
+            object_threshold: self.object_threshold,
             agent_namespace: self.agent_namespace.clone(),
             as_flags: flags::spell_changed([
                 (

@@ -3,7 +3,7 @@
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
 
-use super::webhooks::selects;
+use super::admission::{Applies, selects};
 use crate::api::extract::{self, Extractor};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Typed, model};
@@ -106,7 +106,7 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Typed<PodDisrup
         let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
         budget.metadata.namespace.as_ref() == Some(&metadata.namespace)
             && selector.is_some()
-            && selects(selector, Some(&metadata.labels)) != Some(false)
+            && selects(selector, Some(&metadata.labels)) != Applies::No
     };
     let budget = |budget: &PodDisruptionBudget| Budget {
         name: budget.metadata.name.clone().unwrap_or_default(),

@@ -1,6 +1,8 @@
 //! One read of a cluster or a dump, for the plugin.
 
+pub(crate) mod admission;
 pub(crate) mod agent;
+pub(crate) mod blocks;
 pub(crate) mod claims;
 pub(crate) mod clues;
 pub(crate) mod dump;
@@ -9,5 +11,7 @@ pub(crate) mod evidence;
 pub(crate) mod fellows;
 pub(crate) mod finalizers;
 pub(crate) mod impact;
+#[allow(dead_code)]
+pub(crate) mod objects;
 pub(crate) mod reader;
 pub(crate) mod webhooks;

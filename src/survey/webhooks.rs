@@ -1,23 +1,16 @@
 //! The admission webhooks that a write to the pod would pass through.
 
-use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, ValidatingWebhook};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
-use kube::core::{Selector, SelectorExt};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use strum::VariantArray;
 
+use super::admission::{self, Applies, MUTATING, VALIDATING, Write};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Typed, model};
 use crate::diagnosis::facts::PodWrite;
 use crate::diagnosis::suspects::clues::DeadWebhook;
 use crate::survey::reader::Reader;
 
-const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
-const MUTATING: Resource =
-    Resource::cluster_wide(ADMISSION, "mutatingwebhookconfigurations", "MutatingWebhookConfiguration");
-const VALIDATING: Resource =
-    Resource::cluster_wide(ADMISSION, "validatingwebhookconfigurations", "ValidatingWebhookConfiguration");
 const ENDPOINT_SLICES: Resource = Resource::namespaced("/apis/discovery.k8s.io/v1", "endpointslices", "EndpointSlice");
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 
@@ -72,78 +65,42 @@ impl std::fmt::Display for Webhook {
     }
 }
 
-/// Of either kind: a mutating webhook has every field of a validating one.
-#[derive(Default, Deserialize)]
-struct Configuration {
-    metadata: ObjectMeta,
-    webhooks: Option<Vec<ValidatingWebhook>>,
-}
-
-/// Whether `selector` selects `labels`. `None` if that depends on labels that are unknown.
-pub(crate) fn selects(selector: Option<&LabelSelector>, labels: Option<&model::Labels>) -> Option<bool> {
-    let selector = Selector::try_from(selector.cloned().unwrap_or_default()).ok()?;
-    if selector.selects_all() { Some(true) } else { labels.map(|labels| selector.matches(labels)) }
-}
-
-fn covers(rule: &RuleWithOperations, write: PodWrite) -> bool {
-    let has = |list: &Option<Vec<String>>, wanted: &[&str]| list.iter().flatten().any(|one| wanted.contains(&&**one));
-    // `*` stands for every resource and for no subresource.
-    let resources = match write {
-        PodWrite::Update | PodWrite::Delete => ["pods", "*", "pods/*", "*/*"],
-        PodWrite::Status => ["pods/status", "*/status", "pods/*", "*/*"],
-    };
-    has(&rule.operations, &[if write == PodWrite::Delete { "DELETE" } else { "UPDATE" }, "*"])
-        && has(&rule.api_groups, &["", "*"])
-        && has(&rule.api_versions, &["v1", "*"])
-        && has(&rule.resources, &resources)
-        && rule.scope.as_deref() != Some("Cluster")
-}
-
 /// `None` if neither kind of configuration can be read.
 pub(crate) async fn matching(reader: &Reader, pod: &model::Pod) -> Option<Vec<Webhook>> {
-    let list = async |resource: Resource| {
-        reader.list(&resource.within(None), Encoding::Json, |_: &Typed<Configuration>| true).await
-    };
-    let (namespace, mutating, validating) = tokio::join!(
+    let (namespace, hooks) = tokio::join!(
         reader.get::<model::Object>(Resource::NAMESPACES, "", &pod.metadata.namespace),
-        list(MUTATING),
-        list(VALIDATING),
+        admission::hooks(reader),
     );
-    let namespace_labels = namespace.found().map(|namespace| &namespace.metadata.labels);
-    let mut found = (mutating.is_some() || validating.is_some()).then(Vec::new)?;
-    for (configurations, mutating) in [(mutating, true), (validating, false)] {
-        for Typed(Configuration { metadata, webhooks }) in configurations.into_iter().flatten() {
-            for hook in webhooks.into_iter().flatten() {
-                let selected = [
-                    selects(hook.namespace_selector.as_ref(), namespace_labels),
-                    selects(hook.object_selector.as_ref(), Some(&pod.metadata.labels)),
-                ];
-                let is_covered = |write: &PodWrite| hook.rules.iter().flatten().any(|rule| covers(rule, *write));
-                let writes: Vec<PodWrite> = PodWrite::VARIANTS.iter().copied().filter(is_covered).collect();
-                if selected.contains(&Some(false)) || writes.is_empty() {
-                    continue;
-                }
-                let service = hook.client_config.service;
-                found.push(Webhook {
-                    name: hook.name,
-                    configuration: metadata.name.clone().unwrap_or_default(),
-                    mutating,
-                    failure_policy: hook.failure_policy.unwrap_or("Fail".into()),
-                    writes,
-                    certain: !selected.contains(&None) && hook.match_conditions.unwrap_or_default().is_empty(),
-                    service: service.as_ref().map(|service| format!("{}/{}", service.namespace, service.name)),
-                    ready_endpoints: match &service {
-                        Some(service) => ready_endpoints(reader, &service.namespace, &service.name).await,
-                        None => None,
-                    },
-                });
-            }
-        }
+    let (namespace_labels, labels) =
+        (namespace.found().map(|namespace| &namespace.metadata.labels), &pod.metadata.labels);
+    let mut found = Vec::new();
+    for hook in hooks? {
+        let applies = |write: PodWrite| {
+            let operation = if write == PodWrite::Delete { "DELETE" } else { "UPDATE" };
+            let resource = if write == PodWrite::Status { "pods/status" } else { "pods" };
+            hook.applies_to(&Write { operation, group: "", resource, namespaced: true, namespace_labels, labels })
+        };
+        let writes: Vec<PodWrite> =
+            PodWrite::VARIANTS.iter().copied().filter(|&write| applies(write) != Applies::No).collect();
+        let Some(&first) = writes.first() else { continue };
+        found.push(Webhook {
+            certain: applies(first) == Applies::Yes,
+            writes,
+            service: hook.service().map(|(namespace, name)| format!("{namespace}/{name}")),
+            ready_endpoints: match hook.service() {
+                Some((namespace, name)) => ready_endpoints(reader, namespace, name).await,
+                None => None,
+            },
+            name: hook.spec.name,
+            configuration: hook.configuration,
+            mutating: hook.mutating,
+            failure_policy: hook.spec.failure_policy.unwrap_or("Fail".into()),
+        });
     }
     Some(found)
 }
 
-async fn ready_endpoints(reader: &Reader, namespace: &str, service: &str) -> Option<usize> {
+pub(super) async fn ready_endpoints(reader: &Reader, namespace: &str, service: &str) -> Option<usize> {
     let slices =
         Collection { label_selector: format!("{SERVICE_LABEL}={service}"), ..ENDPOINT_SLICES.within(Some(namespace)) };
     let serves = |Typed(slice): &Typed<EndpointSlice>| {

@@ -5,6 +5,7 @@ pub(crate) mod exercise;
 mod field;
 mod json;
 pub(crate) mod model;
+pub(crate) mod objects;
 mod protobuf;
 mod stream;
 #[cfg(test)]

@@ -186,6 +186,10 @@ messages! {
     }
     ClaimStatus {
         1 "allocation" allocation: Allocation,
+        2 "reservedFor" reserved_for: Vec<Consumer>,
+    }
+    Consumer {
+        5 "uid" uid: String,
     }
     Allocation {
         1 "devices" devices: AllocatedDevices,

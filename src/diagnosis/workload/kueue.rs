@@ -1,9 +1,18 @@
 //! Kueue, which admits the pods of one Workload together.
 
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
 use super::{Marks, Scheduler, builtin};
 use crate::diagnosis::facts::OptIn;
 use crate::text::bounded;
 
+pub(crate) const NAME: &str = "Kueue";
+/// Where its Workloads are, the newest version first.
+pub(crate) const APIS: [&str; 2] = ["/apis/kueue.x-k8s.io/v1beta2", "/apis/kueue.x-k8s.io/v1beta1"];
+/// A label of a Workload: the UID of the job or pod for which it was made.
+pub(crate) const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
 pub(crate) const FINALIZER: &str = "kueue.x-k8s.io/managed";
 pub(crate) const CONTROLLER: &str = "Kueue's controller manager";
 /// Kueue adds this condition when it marks a pod as failed in the kubelet's place.
@@ -49,6 +58,47 @@ pub(super) fn gang_labels(pod: &Marks, owner_kind: &str) -> Option<&'static [&'s
     let is_the_owners = |workload: &str| workload.starts_with(&format!("{}-", owner_kind.to_lowercase()));
     let is_wider = pod_group(pod).is_some() || pod.annotation(WORKLOAD).is_some_and(|name| !is_the_owners(name));
     is_wider.then_some(&[POD_GROUP, QUEUES[0], QUEUES[1]])
+}
+
+/// For a pod that Kueue admitted: its queue, which may be empty, and the name of its Workload if the pod tells.
+pub(crate) fn queued_as(
+    pod: &Marks,
+    job_labels: Option<&BTreeMap<String, String>>,
+) -> Option<(String, Option<String>)> {
+    let queue = Kueue.queue(pod).or(job_labels.and_then(|labels| labels.get(QUEUES[0])).map(String::as_str));
+    let workload = pod_group(pod).or(pod.annotation(WORKLOAD));
+    let admitted =
+        queue.or(workload).or(pod.label(POD_SET)).is_some() || pod.finalizers.iter().any(|name| name == FINALIZER);
+    admitted.then(|| (queue.unwrap_or_default().into(), workload.map(Into::into)))
+}
+
+/// The status of a Workload.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct QuotaStatus {
+    admission: Option<Admission>,
+    conditions: Vec<QuotaCondition>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Admission {
+    cluster_queue: String,
+}
+
+#[derive(Clone, Deserialize)]
+struct QuotaCondition {
+    r#type: String,
+    status: String,
+}
+
+impl QuotaStatus {
+    /// The ClusterQueue whose quota it still has.
+    pub fn held_in(&self) -> Option<&str> {
+        let finished =
+            self.conditions.iter().any(|condition| condition.r#type == "Finished" && condition.status == "True");
+        self.admission.as_ref().filter(|_| !finished).map(|admission| &*admission.cluster_queue)
+    }
 }
 
 pub(crate) fn opt_in(pod: &Marks) -> Option<OptIn> {

@@ -16,8 +16,8 @@ use crate::plugin::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ExplainFlags {
-    /// NAME, pod/NAME or NAMESPACE/NAME
-    #[arg(value_parser = Target::parse_pod)]
+    /// POD, NAMESPACE/POD, or KIND/NAME for a pod, namespace, node, pvc, pv, volumeattachment or resourceclaim
+    #[arg(value_parser = Target::parse)]
     pod: Target,
     /// Look for the pod in all namespaces
     #[arg(short = 'A', long)]
@@ -48,7 +48,16 @@ enum Format {
 pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
     let session = session.open_for(&flags.files, &flags.pod).await?;
     let everywhere = flags.all_namespaces && flags.pod.namespace.is_none();
-    let object = find(&session, session.namespace.as_deref().filter(|_| !everywhere), &flags.pod.name).await?;
+    let namespace = session.namespace.as_deref().filter(|_| !everywhere);
+    if let Some(kind) = flags.pod.kind {
+        let explanation = super::object::explain(&session, kind, namespace, &flags.pod.name).await?;
+        return output::print(&match flags.output {
+            Format::Text => explanation.document().text(),
+            Format::Markdown => explanation.document().markdown(),
+            Format::Json => output::json(&explanation)?,
+        });
+    }
+    let object = find(&session, namespace, &flags.pod.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
     let Some(mut subject) = Subject::of(&session, object).await else {
         return output::print(&match flags.output {

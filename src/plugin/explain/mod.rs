@@ -3,6 +3,7 @@
 mod blockers;
 mod command;
 mod node_report;
+mod object;
 mod render;
 mod steps;
 mod summary;
@@ -38,6 +39,8 @@ pub(crate) struct Explanation {
     #[serde(flatten)]
     on_the_node: OnTheNode,
     blockers: Vec<blockers::Blocker>,
+    /// What waits for the pod.
+    blocks: Vec<survey::blocks::Blocked>,
     events: Vec<events::ShownEvent>,
     finalizer_details: Vec<finalizers::Finalizer>,
     /// `None` if they could not be read.
@@ -94,7 +97,8 @@ impl Subject {
 pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
     let Subject { object, pod, evidence, on_the_node } = subject;
     let (reader, task_id) = (&session.reader, iris::task_id(object));
-    let (events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
+    let (blocks, events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
+        survey::blocks::of(reader, object, pod),
         events::of(reader, object),
         finalizers::describe(reader, object, probe),
         webhooks::matching(reader, object),
@@ -123,6 +127,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
         containers: containers(&object.status),
         on_the_node: on_the_node.clone(),
         blockers: blockers::all(pod, evidence),
+        blocks,
         events: events::shown(object, &events),
         finalizer_details,
         webhooks,

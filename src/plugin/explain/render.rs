@@ -53,6 +53,7 @@ impl Explanation {
                 format!("{}{cause}: {}", blocker.kind.replace('_', " "), blocker.detail)
             }),
         );
+        document.section("What it blocks", self.blocks.iter().map(ToString::to_string));
         document.section(
             "Events",
             self.events.iter().map(|event| {

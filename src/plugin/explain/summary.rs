@@ -45,7 +45,10 @@ impl Explanation {
         });
         document.numbered("Next", steps);
         let unread = if self.unseen.is_empty() { "" } else { ", and what could NOT be read" };
-        document.footer = format!("--full shows all the evidence and steps{unread}.");
+        let blocked: Vec<String> = self.blocks.iter().map(|one| format!("{} {}", one.kind, one.name)).collect();
+        let blocks =
+            if blocked.is_empty() { String::new() } else { format!("It blocks {}. ", cut(&blocked.join(", "))) };
+        document.footer = format!("{blocks}--full shows all the evidence and steps{unread}.");
         document
     }
 

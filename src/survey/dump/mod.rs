@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use crate::api::resource::Resource;
+use crate::api::wire::Raw;
 pub(crate) use files::documents;
 
 /// Kind, namespace and name.
@@ -139,6 +140,13 @@ impl Dump {
         let wanted = move |(kind, place, _): &Key| kind == resource.kind && namespace.is_none_or(|name| name == place);
         let objects = self.objects.range(from..).take_while(move |(key, _)| wanted(key));
         objects.map(|((kind, _, name), (object, file))| (object, move || format!("{kind} {name} in {file}")))
+    }
+
+    /// The API version, the kind and the body of each object in one namespace, or in any.
+    pub fn content(&self, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str, Raw<'_>)> {
+        let wanted = move |place: &String| namespace.map_or(!place.is_empty(), |name| name == place);
+        let objects = self.objects.iter().filter(move |((_, place, _), _)| wanted(place));
+        objects.map(|((kind, ..), (object, _))| (text(object, "/apiVersion"), &**kind, Raw::Parsed(object)))
     }
 
     pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Option<&Value> {

@@ -4,6 +4,7 @@ mod connect;
 mod explain;
 mod files;
 mod list;
+mod objects;
 mod recover;
 mod recover_finalizers;
 mod recover_reboots;

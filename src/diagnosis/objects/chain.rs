@@ -1,0 +1,162 @@
+//! The tree from an object down to what must be repaired. Its JSON is public: fields may only be added.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::diagnosis::item::Item;
+
+/// Something, and what it waits for.
+#[derive(Debug, Serialize)]
+pub(crate) struct Link {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub children: Vec<Link>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Finding {
+    Object(Remnant),
+    Pod {
+        namespace: String,
+        name: String,
+        /// `None` unless it is being deleted.
+        verdict: Option<Item>,
+        stuck: bool,
+    },
+    /// All that remains of one resource in a namespace.
+    Resource {
+        resource: String,
+        count: usize,
+        /// How many of them have each.
+        finalizers: BTreeMap<String, usize>,
+    },
+    /// Siblings that are only counted.
+    More {
+        count: usize,
+    },
+    /// A condition of a namespace that is true.
+    Condition {
+        name: String,
+        message: String,
+    },
+    ApiService {
+        name: String,
+        /// `None` if only its discovery was seen to fail.
+        uid: Option<String>,
+        message: String,
+    },
+    Service {
+        namespace: String,
+        name: String,
+        exists: Option<bool>,
+        ready_endpoints: Option<usize>,
+    },
+    Webhook {
+        name: String,
+        configuration: String,
+        mutating: bool,
+        /// Such as `DELETE configmaps`.
+        intercepts: Vec<String>,
+        /// False if it fails closed, and nothing shows whether it answers or applies.
+        certain: bool,
+    },
+    ConversionWebhook {
+        resource: String,
+        error: Option<String>,
+    },
+    DetachError {
+        driver: String,
+        message: String,
+    },
+    /// More may hold the parent.
+    Unseen {
+        what: String,
+    },
+}
+
+/// An object of any kind but Pod.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Remnant {
+    pub kind: String,
+    /// As kubectl takes it, such as `widgets.example.com`.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub terminating: bool,
+    /// In the object's own order, on which a patch depends.
+    pub finalizers: Vec<String>,
+    pub detail: String,
+}
+
+impl From<Finding> for Link {
+    fn from(finding: Finding) -> Self {
+        Self { finding, children: Vec::new() }
+    }
+}
+
+impl Link {
+    pub fn unseen(what: &str) -> Self {
+        Finding::Unseen { what: what.into() }.into()
+    }
+
+    /// Counts the siblings beyond those that are `shown`, if there are any.
+    pub fn more(total: usize, shown: usize) -> Option<Self> {
+        (total > shown).then(|| Finding::More { count: total - shown }.into())
+    }
+
+    /// Itself and all below it, parents first, each with its depth.
+    pub fn walk(&self) -> Vec<(usize, &Self)> {
+        let below = self.children.iter().flat_map(Self::walk).map(|(depth, link)| (depth + 1, link));
+        std::iter::once((0, self)).chain(below).collect()
+    }
+
+    /// The objects that wait for nothing but their own finalizers.
+    pub fn roots(&self) -> Vec<&Remnant> {
+        // A detach error is the finalizer's own failure.
+        let is_own = |child: &Self| matches!(child.finding, Finding::DetachError { .. });
+        let leaves = self.walk().into_iter().filter(|(_, link)| link.children.iter().all(is_own));
+        let objects = leaves.filter_map(|(_, link)| match &link.finding {
+            Finding::Object(object) => Some(object),
+            _ => None,
+        });
+        objects.filter(|object| object.terminating && !object.finalizers.is_empty()).collect()
+    }
+
+    /// The objects that may lose a finalizer by hand. None while a pod remains: any controller may be waiting for it.
+    pub fn last_resorts(&self) -> Vec<&Remnant> {
+        let has_pods = self.walk().iter().any(|(_, link)| matches!(link.finding, Finding::Pod { .. }));
+        self.roots().into_iter().filter(|object| !has_pods && !object.uid.is_empty()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(name: &str, terminating: bool, children: Vec<Link>) -> Link {
+        let (name, uid, finalizers) = (name.into(), "uid".into(), vec!["example.com/hold".into()]);
+        Link {
+            finding: Finding::Object(Remnant { name, uid, terminating, finalizers, ..Remnant::default() }),
+            children,
+        }
+    }
+
+    #[test]
+    fn only_a_deleted_object_that_nothing_is_seen_or_feared_to_hold_may_lose_a_finalizer() {
+        let pod = || Finding::Pod { namespace: "ml".into(), name: "p".into(), verdict: None, stuck: false }.into();
+        let leaf = || object("leaf", true, vec![]);
+        for (children, expected) in [
+            (vec![], vec!["top"]),
+            (vec![leaf()], vec!["leaf"]),
+            (vec![object("live", false, vec![])], vec![]),
+            (vec![Link::unseen("pods")], vec![]),
+            (vec![leaf(), object("claim", true, vec![pod()])], vec![]),
+        ] {
+            let tree = object("top", true, children);
+            assert_eq!(tree.last_resorts().iter().map(|object| &object.name).collect::<Vec<_>>(), expected);
+        }
+    }
+}

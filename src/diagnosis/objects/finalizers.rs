@@ -1,0 +1,39 @@
+//! Who removes a finalizer from an object that is no pod, and what is left behind if someone else does.
+
+pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Duty {
+    /// `None` unless it is well known.
+    pub controller: Option<&'static str>,
+    pub orphans: &'static str,
+}
+
+pub(crate) fn duty(kind: &str, finalizer: &str) -> Duty {
+    const MANAGER: Option<&str> = Some("kube-controller-manager");
+    let (controller, orphans) = match finalizer {
+        CLAIM_PROTECTION => {
+            (MANAGER, "any mount that is left: the volume is released, and may be deleted with its data")
+        }
+        "kubernetes.io/pv-protection" => (MANAGER, "the disk and its data, which nothing will then reclaim"),
+        "kubernetes.io/pv-controller" => (MANAGER, "the disk, which stays at the provider and is still billed"),
+        "external-provisioner.volume.kubernetes.io/finalizer" => {
+            (Some("the CSI driver's provisioner"), "the disk, which stays at the provider and is still billed")
+        }
+        _ if finalizer.starts_with("external-attacher/") => (
+            Some("the CSI driver's attacher"),
+            "the disk's attachment to its machine: a second one can corrupt it, so first see at the provider that it is detached",
+        ),
+        "resource.kubernetes.io/delete-protection" => {
+            (MANAGER, "devices that are still prepared on their node, and can then be handed out again")
+        }
+        "service.kubernetes.io/load-balancer-cleanup" => {
+            (Some("the cloud controller manager"), "the load balancer, which stays at the provider and is still billed")
+        }
+        "foregroundDeletion" => (MANAGER, "its dependents, until they are collected in the background"),
+        "orphan" => (MANAGER, "nothing, but the dependents that were meant to stay are deleted"),
+        _ if kind == "Node" => (None, "the machine, which may go on running and being billed"),
+        _ => (None, "whatever its controller made for it, in the cluster or outside"),
+    };
+    Duty { controller, orphans }
+}

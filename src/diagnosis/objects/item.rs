@@ -1,0 +1,89 @@
+//! Such an object with its cause: the row behind the metrics, the JSON, the page and the terminal.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+
+use super::cause::{ObjectCause, cause};
+use super::facts::ObjectFacts;
+use crate::diagnosis::deadline::Deadline;
+use crate::diagnosis::item::overdue_text;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ObjectItem {
+    pub object: Arc<ObjectFacts>,
+    pub cause: ObjectCause,
+    /// `None` without a valid timestamp.
+    pub overdue_seconds: Option<i64>,
+    /// How many pods hold it, if they could be read.
+    pub pods: Option<usize>,
+}
+
+/// The public JSON shape. Fields may be added, and never renamed or removed.
+#[derive(Debug, Serialize)]
+struct ObjectFields<'a> {
+    kind: &'static str,
+    namespace: &'a str,
+    name: &'a str,
+    uid: &'a str,
+    cause: Option<ObjectCause>,
+    overdue_seconds: Option<i64>,
+    deletion_timestamp: Option<String>,
+    finalizers: &'a [String],
+    pods: Option<usize>,
+}
+
+impl ObjectFacts {
+    pub fn is_stuck(&self, now: Timestamp, threshold: Duration) -> bool {
+        self.deadline.as_ref().is_some_and(|deadline| deadline.is_stuck(now, threshold))
+    }
+
+    /// Such as `Node gpu-01` or `ResourceClaim ml/gpus`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.kind, qualified(&self.namespace, &self.name))
+    }
+}
+
+pub(crate) fn qualified(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
+impl ObjectItem {
+    pub fn new(object: Arc<ObjectFacts>, pods: Option<usize>, now: Timestamp) -> Self {
+        let overdue = object.deadline.as_ref().and_then(|deadline| deadline.overdue(now));
+        Self { cause: cause(object.reports, pods), overdue_seconds: overdue.map(|by| by.as_secs()), pods, object }
+    }
+
+    #[allow(dead_code)]
+    pub fn most_overdue_first(&self, other: &Self) -> Ordering {
+        fn key(object: &ObjectFacts) -> impl Ord {
+            (object.deadline.as_ref().map(Deadline::sort_key), object.kind, &object.namespace, &object.name)
+        }
+        key(&self.object).cmp(&key(&other.object))
+    }
+
+    pub fn overdue_text(&self) -> String {
+        overdue_text(self.overdue_seconds)
+    }
+}
+
+impl Serialize for ObjectItem {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let ObjectFacts { kind, namespace, name, uid, deadline, finalizers, .. } = &*self.object;
+        let fields = ObjectFields {
+            kind: kind.into(),
+            namespace,
+            name,
+            uid,
+            cause: deadline.as_ref().map(|_| self.cause),
+            overdue_seconds: self.overdue_seconds,
+            deletion_timestamp: deadline.as_ref().map(ToString::to_string),
+            finalizers: finalizers.names(),
+            pods: self.pods,
+        };
+        fields.serialize(serializer)
+    }
+}

@@ -1,0 +1,88 @@
+//! API services and conversion webhooks that do not answer, and the Services behind them.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+
+use super::chain::shortened;
+use crate::api::discovery::Served;
+use crate::api::error::ApiError;
+use crate::api::resource::Resource;
+use crate::api::wire::{Encoding, Typed};
+use crate::diagnosis::facts::Lookup;
+use crate::diagnosis::objects::chain::{Finding, Link};
+use crate::survey::reader::Reader;
+use crate::survey::webhooks::ready_endpoints;
+
+pub(crate) const API_SERVICES: Resource =
+    Resource::cluster_wide("/apis/apiregistration.k8s.io/v1", "apiservices", "APIService");
+const DEFINITIONS: Resource =
+    Resource::cluster_wide("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition");
+const SERVICES: Resource = Resource::namespaced("/api/v1", "services", "Service");
+
+/// `reference` is its namespace and name. Something that is called by URL has none.
+pub(super) async fn service(reader: &Reader, reference: Option<(&str, &str)>) -> Option<Link> {
+    let (namespace, name) = reference?;
+    let (found, ready_endpoints) =
+        tokio::join!(reader.get::<()>(SERVICES, namespace, name), ready_endpoints(reader, namespace, name));
+    let exists = (found != Lookup::Unknown).then(|| !found.is_missing());
+    Some(Finding::Service { namespace: namespace.into(), name: name.into(), exists, ready_endpoints }.into())
+}
+
+/// `None` if that is unknown.
+pub(super) fn has_endpoints(service: &Link) -> Option<bool> {
+    match service.finding {
+        Finding::Service { ready_endpoints: Some(count), .. } => Some(count > 0),
+        Finding::Service { exists: Some(false), .. } => Some(false),
+        _ => None,
+    }
+}
+
+/// Those that say that they are unavailable, and those whose `group/version` is among `silent`, with its error.
+pub(super) async fn api_services(reader: &Reader, silent: &[(String, String)]) -> Vec<Link> {
+    let name_of = |version: &str| version.rsplit('/').collect::<Vec<_>>().join(".");
+    let pick = |Typed(api): Typed<APIService>| {
+        let mut conditions = api.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let fault = conditions.find(|condition| condition.type_ == "Available" && condition.status != "True");
+        let stated =
+            fault.map(|fault| [&fault.reason, &fault.message].map(|text| text.clone().unwrap_or_default()).join(": "));
+        let seen = silent.iter().find(|(version, _)| api.metadata.name == Some(name_of(version)));
+        stated.or(seen.map(|(_, error)| error.clone())).map(|message| (api, message))
+    };
+    let all = reader.list(&API_SERVICES.within(None), Encoding::Json, |_| true).await;
+    let unavailable: Vec<(APIService, String)> = all.into_iter().flatten().filter_map(pick).collect();
+    let is_listed = |name: &String| unavailable.iter().any(|(api, _)| api.metadata.name.as_ref() == Some(name));
+    let unlisted = silent.iter().map(|(version, error)| (name_of(version), error)).filter(|(name, _)| !is_listed(name));
+    let mut links: Vec<Link> = unlisted
+        .map(|(name, error)| Finding::ApiService { name, uid: None, message: shortened(error) }.into())
+        .collect();
+    for (APIService { metadata, spec, .. }, message) in unavailable {
+        let backend = spec.and_then(|spec| spec.service).unwrap_or_default();
+        let backend = service(reader, backend.namespace.as_deref().zip(backend.name.as_deref())).await;
+        // One without a Service is the API server's own, and must not be deleted.
+        let (name, uid) = (metadata.name.unwrap_or_default(), metadata.uid.filter(|_| backend.is_some()));
+        let finding = Finding::ApiService { name, uid, message: shortened(&message) };
+        links.push(Link { finding, children: backend.into_iter().collect() });
+    }
+    links
+}
+
+/// For a resource that has objects in the namespace, or whose list failed with `error`.
+pub(super) async fn conversion_webhook(reader: &Reader, served: &Served, error: Option<&ApiError>) -> Option<Link> {
+    let several_versions = served.versions.len() != 1;
+    if !served.group.contains('.') || !several_versions && error.is_none() {
+        return None;
+    }
+    let definition = reader.get::<Typed<CustomResourceDefinition>>(DEFINITIONS, "", &served.name()).await;
+    let client = definition
+        .found()
+        .and_then(|Typed(found)| found.spec.conversion.as_ref()?.webhook.as_ref()?.client_config.as_ref());
+    let reference =
+        client.and_then(|client| client.service.as_ref()).map(|service| (&*service.namespace, &*service.name));
+    let backend = service(reader, reference).await;
+    let error = error.map(|error| shortened(&error.to_string()));
+    let failed = error.as_ref().is_some_and(|error| client.is_some() || error.contains("conversion webhook"));
+    (failed || backend.as_ref().and_then(has_endpoints) == Some(false)).then(|| Link {
+        finding: Finding::ConversionWebhook { resource: served.name(), error },
+        children: backend.into_iter().collect(),
+    })
+}
