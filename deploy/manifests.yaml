@@ -23,6 +23,9 @@ rules:
   - apiGroups: ["batch"]
     resources: ["jobs"]
     verbs: ["get"]
+  - apiGroups: ["resource.k8s.io"]
+    resources: ["resourceclaims"]
+    verbs: ["get"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -102,8 +105,8 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: stuck-pod-exporter
         app.kubernetes.io/name: stuck-pod-exporter
-        app.kubernetes.io/instance: "stuck-pod-exporter"
     spec:
       serviceAccountName: stuck-pod-exporter
       # A Service named stuck-pod-* would otherwise add STUCK_POD_* variables.

@@ -3,6 +3,8 @@ image:
   repository: stuck-pod-exporter
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:0123...; it is used in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -17,13 +19,25 @@ clusterName: ""
 namespaces: []
 namespacesDenylist: []
 gpuResources: []
+gpuDrivers: []
+# Keys of labels to copy to stuck_pod_info. For labels on the chart's own pods, see extraPodLabels.
 podLabels: []
 maxPods: 10000
 logFormat: json
+# More flags and variables for the exporter. The releaser and the agent have their own.
+extraArgs: []
+extraEnv: []
 
 rbac:
   # With `namespaces`: also read nodes and namespaces, which takes a ClusterRole and makes causes more exact.
   clusterEvidence: false
+
+# Roles for the users of `kubectl stuck`; docs/deployment.md says what they allow.
+pluginRoles:
+  enabled: false
+  # RBAC subjects to bind, such as {kind: Group, name: support}.
+  readers: []
+  recoverers: []
 
 tls:
   # A kubernetes.io/tls Secret for <name>.<namespace>.svc, with ca.crt, as cert-manager writes it.
@@ -32,23 +46,37 @@ tls:
 authFilter:
   # Require a bearer token that may get /metrics. Needs tls.secretName.
   enabled: false
-  # RBAC subjects that may read the metrics, the JSON and the page. kube-prometheus-stack's Prometheus already may.
+  # RBAC subjects that may read the metrics, the JSON and the page. The ServiceMonitor has a token of its own.
   readers: []
 
 # `auto` means: if the cluster has the Prometheus operator's CRDs.
 serviceMonitor:
   enabled: auto
   interval: 30s
+  # Added after the chart's own.
+  relabelings: []
+  metricRelabelings: []
+  # With authFilter: a Secret whose `token` may get /metrics. Empty means one for a service account that may do only that.
+  tokenSecretName: ""
 prometheusRule:
   enabled: auto
   # Values of the `cluster` label whose absence pages.
   expectedClusters: []
   # The `namespace` label of alerts that have none. The route of an AlertmanagerConfig gets only those with its own.
   alertNamespace: ""
+  # By the alert's name, such as StuckPods: {enabled: true, for: 30m, severity: info, labels: {team: ml}}.
+  alerts: {}
 dashboard:
   enabled: auto
   labels:
     grafana_dashboard: "1"
+# The same dashboard as a resource of the Grafana operator, version 5.
+grafanaDashboard:
+  enabled: false
+  # The labels of the Grafana instances that get it. Empty means all.
+  instanceLabels: {}
+  allowCrossNamespaceImport: true
+  folder: ""
 # Put on the ServiceMonitor and the PrometheusRule. Empty means the labels by which the cluster's Prometheus selects
 # them or, where Helm cannot look (helm template, Argo CD), `release: kube-prometheus-stack`.
 monitoringLabels: {}
@@ -74,6 +102,12 @@ resources:
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []
+affinity: {}
+# One without a labelSelector gets that of its own Deployment. Empty means over nodes, if there are several replicas.
+topologySpreadConstraints: []
+# For the pods of all three programs.
+podAnnotations: {}
+extraPodLabels: {}
 
 # Releases opted-in pods from unreachable nodes. Read docs/releaser.md first.
 releaser:
@@ -85,6 +119,8 @@ releaser:
   maxReleasesPerMinute: 10
   maxUnreachablePercent: 20
   unreachableNodesFloor: 3
+  extraArgs: []
+  extraEnv: []
 
 # Reports what each node's kernel has of stuck and departed pods. docs/agent.md explains its privileges.
 agent:
@@ -98,6 +134,8 @@ agent:
   # With authFilter: serve a pod's report without a token, or `kubectl stuck` gets none.
   openReports: false
   startSpread: 30s
+  extraArgs: []
+  extraEnv: []
   resources:
     requests:
       cpu: 2m
@@ -107,6 +145,7 @@ agent:
   priorityClassName: ""
   nodeSelector:
     kubernetes.io/os: linux
+  affinity: {}
   # It is needed most on nodes that are tainted for their GPUs or their health.
   tolerations:
     - operator: Exists

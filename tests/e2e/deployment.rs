@@ -74,7 +74,7 @@ fn kustomize_installs_on_a_bare_cluster_with_just_enough_permissions() {
 }
 
 /// Stand-ins for the operator's CRDs, which accept any spec.
-fn install_monitoring_crds(plane: &Plane) {
+pub fn install_monitoring_crds(plane: &Plane) {
     for (plural, kind) in
         [("servicemonitors", "ServiceMonitor"), ("prometheusrules", "PrometheusRule"), ("prometheuses", "Prometheus")]
     {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod causes;
+mod chart;
 mod dashboard;
 mod deployment;
 mod detection;

@@ -19,6 +19,28 @@ labels:
   {{- end }}
 {{- end }}
 
+{{/* As JSON: the map with each value as a string, which Kubernetes and Prometheus demand of labels. */}}
+{{- define "stuck.strings" -}}
+{{- $strings := dict -}}
+{{- range $key, $value := . }}{{ if not (kindIs "invalid" $value) }}
+{{- $_ := set $strings $key (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- end }}{{ end -}}
+{{ toJson $strings }}
+{{- end }}
+
+{{- define "stuck.podMetadata" -}}
+labels:
+  {{- merge (include "stuck.labels" . | fromYaml) (include "stuck.strings" .root.Values.extraPodLabels | fromJson) | toYaml | nindent 2 }}
+{{- with .root.Values.podAnnotations }}
+annotations: {{ include "stuck.strings" . }}
+{{- end }}
+{{- end }}
+
+{{- define "stuck.image" -}}
+{{- $image := .Values.image -}}
+"{{ $image.repository }}{{ with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default $.Chart.AppVersion }}{{ end }}"
+{{- end }}
+
 {{/* A JSON list of the programs that are deployed. */}}
 {{- define "stuck.programs" -}}
 ["exporter"{{ if .Values.releaser.enabled }}, "releaser"{{ end }}{{ if .Values.agent.enabled }}, "agent"{{ end }}]
@@ -50,10 +72,11 @@ labels:
 {{- end }}
 
 {{/* Grants "rules" in "namespace", or cluster-wide, to "subjects" or else to the program.
+     With "unbound" and no subjects it only defines the role. "name" replaces the role's usual name.
      A rule is (list GROUP "RESOURCES OR PATHS" "VERBS" NAME...). */}}
 {{- define "stuck.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
-{{- $name := printf "%s:%s:%s" .root.Release.Namespace (include "stuck.name" .) .purpose -}}
+{{- $name := .name | default (printf "%s:%s:%s" .root.Release.Namespace (include "stuck.name" .) .purpose) -}}
 {{- $metadata := dict "name" $name "labels" (include "stuck.labels" . | fromYaml) -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 {{- $account := dict "kind" "ServiceAccount" "name" (include "stuck.name" .) "namespace" .root.Release.Namespace }}
@@ -75,6 +98,7 @@ rules:
     resourceNames: {{ toJson . }}
     {{- end }}
   {{- end }}
+{{- if or .subjects (not .unbound) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -86,4 +110,5 @@ roleRef:
   name: {{ $name }}
 subjects:
   {{- toYaml (.subjects | default (list $account)) | nindent 2 }}
+{{- end }}
 {{- end }}

@@ -24,8 +24,7 @@ spec:
       maxUnavailable: 10%
   template:
     metadata:
-      labels:
-        {{- include "stuck.labels" $this | nindent 8 }}
+      {{- include "stuck.podMetadata" $this | nindent 6 }}
     spec:
       serviceAccountName: {{ include "stuck.name" $this }}
       enableServiceLinks: false
@@ -39,7 +38,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: agent
-          image: "{{ $values.image.repository }}:{{ $values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ include "stuck.image" $ }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: [/stuck-pod-agent]
           args:
@@ -62,10 +61,16 @@ spec:
             {{- if $agent.openReports }}
             - --open-reports
             {{- end }}
+            {{- range $agent.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           env:
             - name: STUCK_POD_NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- range $agent.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: http
               containerPort: 8080
@@ -102,7 +107,7 @@ spec:
           secret:
             secretName: {{ quote . }}
         {{- end }}
-      {{- range $key, $value := merge (dict "imagePullSecrets" $values.image.pullSecrets) (pick $agent "priorityClassName" "nodeSelector" "tolerations") }}
+      {{- range $key, $value := merge (dict "imagePullSecrets" $values.image.pullSecrets) (pick $agent "priorityClassName" "nodeSelector" "tolerations" "affinity") }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}

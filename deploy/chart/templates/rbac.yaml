@@ -3,7 +3,7 @@
 {{- $scopes := .Values.namespaces | default (list "") }}
 
 {{- range $scopes }}
-{{- $rules := list (list "" "pods events" "list watch") (list "batch" "jobs" "get") }}
+{{- $rules := list (list "" "pods events" "list watch") (list "batch" "jobs" "get") (list "resource.k8s.io" "resourceclaims" "get") }}
 {{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $exporter) }}
 {{- end }}
 {{- if or (not .Values.namespaces) .Values.rbac.clusterEvidence }}

@@ -2,7 +2,8 @@
 {{- $scheme := empty $values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- range $program := include "stuck.programs" . | fromJsonArray }}
 {{- $this := dict "root" $ "program" $program }}
-{{- $replicas := eq $program "exporter" | ternary $values.replicas $values.releaser.replicas | int }}
+{{- $own := eq $program "exporter" | ternary $values $values.releaser }}
+{{- $replicas := int $own.replicas }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -37,8 +38,7 @@ spec:
       {{- include "stuck.labels" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "stuck.labels" $this | nindent 8 }}
+      {{- include "stuck.podMetadata" $this | nindent 6 }}
     spec:
       serviceAccountName: {{ include "stuck.name" $this }}
       # A Service named stuck-pod-* would otherwise add STUCK_POD_* variables.
@@ -51,12 +51,12 @@ spec:
           type: RuntimeDefault
       containers:
         - name: {{ $program }}
-          image: "{{ $values.image.repository }}:{{ $values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ include "stuck.image" $ }}
           imagePullPolicy: {{ $values.image.pullPolicy }}
           command: [/stuck-pod-{{ $program }}]
           args:
             - --log-format={{ $values.logFormat }}
-            {{- $flags := dict "cluster-name" $values.clusterName "namespaces" $values.namespaces "namespaces-denylist" $values.namespacesDenylist "gpu-resources" $values.gpuResources }}
+            {{- $flags := dict "cluster-name" $values.clusterName "namespaces" $values.namespaces "namespaces-denylist" $values.namespacesDenylist "gpu-resources" $values.gpuResources "gpu-drivers" $values.gpuDrivers }}
             {{- if eq $program "exporter" }}
             {{- $_ := set $flags "pod-labels" $values.podLabels }}
             - --threshold={{ $values.threshold }}
@@ -84,6 +84,12 @@ spec:
             {{- if $values.authFilter.enabled }}
             - --auth-filter
             {{- end }}
+            {{- range $own.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with $own.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - name: http
               containerPort: 8080
@@ -108,16 +114,14 @@ spec:
           secret:
             secretName: {{ quote . }}
       {{- end }}
-      {{- if gt $replicas 1 }}
+      {{- $overNodes := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
+      {{- with $values.topologySpreadConstraints | default (gt $replicas 1 | ternary (list $overNodes) list) }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "stuck.labels" $this | nindent 14 }}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default (dict "matchLabels" (include "stuck.labels" $this | fromYaml))) | toJson }}
+        {{- end }}
       {{- end }}
-      {{- range $key, $value := merge (dict "imagePullSecrets" $values.image.pullSecrets) (pick $values "priorityClassName" "nodeSelector" "tolerations") }}
+      {{- range $key, $value := merge (dict "imagePullSecrets" $values.image.pullSecrets) (pick $values "priorityClassName" "nodeSelector" "tolerations" "affinity") }}
       {{- if $value }}
       {{ $key }}: {{ toJson $value }}
       {{- end }}
