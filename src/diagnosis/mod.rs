@@ -14,6 +14,8 @@ pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod samples;
 pub(crate) mod suspects;
+#[cfg(test)]
+mod tables;
 pub(crate) mod workload;
 
 use cause::Cause;

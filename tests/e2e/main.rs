@@ -6,6 +6,7 @@ mod chart;
 mod dashboard;
 mod deployment;
 mod detection;
+mod devices;
 mod endpoint;
 mod faults;
 mod input;

@@ -143,15 +143,16 @@ fn each_guard_holds_until_its_condition_is_met() {
 }
 
 #[test]
-fn a_gpu_that_is_not_among_the_gpu_resources_still_holds_its_pod() {
+fn any_extended_resource_holds_its_pod() {
     let plane = unreachable_cluster();
-    for (index, name) in ["nvidia.com/gpu.shared", "deviceclass.resource.kubernetes.io/accel"].into_iter().enumerate() {
+    let names = ["google.com/tpu", "amd.com/cpx_nps4", "example.com/fpga", "deviceclass.resource.kubernetes.io/accel"];
+    for (index, name) in names.into_iter().enumerate() {
         let mut pod = opted_in(&format!("p{index}"), DELETE);
         pod.0["spec"]["containers"][0]["resources"] = json!({"limits": {name: "1"}});
         plane.plant(pod, 600);
     }
     let releaser = releaser(&plane.kubeconfig, &["--apply"]);
-    wait::equal(|| declined(&releaser, "holds_devices"), 2.0);
+    wait::equal(|| declined(&releaser, "holds_devices"), 4.0);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod blockers;
 mod command;
+#[cfg(test)]
+mod field_cases;
 mod node_report;
 mod object;
 mod render;

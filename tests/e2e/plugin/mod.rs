@@ -12,6 +12,7 @@ mod recover_scope;
 mod recovering;
 mod retries;
 mod stand_ins;
+mod surroundings;
 
 use std::path::Path;
 use std::process::Command;

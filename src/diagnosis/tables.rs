@@ -1,0 +1,139 @@
+//! The rows of the manual, as states and what each must give.
+
+use std::sync::Arc;
+
+use super::cause::{Cause, cause, depends_on_job};
+use super::deadline::Deadline;
+use super::facts::*;
+use super::liveness::{Liveness, liveness};
+
+/// A bound pod under the node lock, on a Ready node, with no container state and no event. Each word changes that.
+fn state(words: &str) -> (Pod, Evidence) {
+    let node = |ready| Lookup::Found(Arc::new(Node { ready: Some(ready), ..Node::default() }));
+    let failure =
+        |sandbox, sandbox_only| Lookup::Found(KillFailure { sandbox, sandbox_only, ..KillFailure::default() });
+    let mut pod = Pod {
+        node: Some("n".into()),
+        deadline: Deadline::At(jiff::Timestamp::UNIX_EPOCH),
+        grace_seconds: Some(30),
+        phase: Phase::Running,
+        ..Pod::default()
+    };
+    let mut evidence =
+        Evidence { node: node(Ready::True), latest_kill_failure: Lookup::Missing, ..Evidence::default() };
+    let mut finalizers = Vec::new();
+    for word in words.split_whitespace() {
+        let containers = &mut pod.containers;
+        match word {
+            "unbound" => pod.node = None,
+            "unlocked" => pod.grace_seconds = Some(0),
+            "bad-deadline" => pod.deadline = Deadline::default(),
+            "running" => (containers.any_running, containers.work_running) = (true, true),
+            "sidecar-running" => containers.any_running = true,
+            "ended" => containers.regular = ContainerState::AllTerminated,
+            "exit-1" => containers.any_nonzero_exit = true,
+            "exit-137" => (containers.any_nonzero_exit, containers.any_maybe_lost) = (true, true),
+            "never-restarts" => containers.never_restart = true,
+            "evicted" => pod.has_status_reason = true,
+            "by-controller" => pod.phase_set_by_controller = true,
+            "process-seen" => evidence.process_seen = true,
+            "not-ready" => evidence.node = node(Ready::False),
+            "unreachable" => evidence.node = node(Ready::Unknown),
+            "node-gone" => evidence.node = Lookup::Missing,
+            "node-unread" => evidence.node = Lookup::Unknown,
+            "namespace-gone" => evidence.namespace = Lookup::Missing,
+            "container-error" => evidence.latest_kill_failure = failure(false, false),
+            "sandbox-error" => evidence.latest_kill_failure = failure(true, true),
+            "both-errors" => evidence.latest_kill_failure = failure(true, false),
+            "events-unread" => evidence.latest_kill_failure = Lookup::Unknown,
+            "of-a-job" => pod.owning_job = Some(Owner::default()),
+            "job-gone" => evidence.job = Lookup::Missing,
+            "tracked" => finalizers.push(JOB_TRACKING.into()),
+            "held" | "orphan" | "foregroundDeletion" => finalizers.push(word.into()),
+            phase => pod.phase = phase.parse().unwrap(),
+        }
+    }
+    (Pod { finalizers: Finalizers::new(finalizers), ..pod }, evidence)
+}
+
+#[test]
+fn the_first_row_that_applies_decides_liveness() {
+    use Liveness::*;
+    for (words, rule, may_be_running) in [
+        ("unbound running", Unbound, false),
+        ("process-seen ended Succeeded unlocked", ProcessSeen, true),
+        ("running Failed evicted", ContainerRunning, true),
+        ("sidecar-running ended", ContainerRunning, true),
+        ("ended exit-137 Failed", ContainerMaybeLost, true),
+        ("ended exit-137 unlocked", ContainersTerminated, false),
+        ("ended", ContainersTerminated, false),
+        ("ended unreachable never-restarts", ContainersTerminated, false),
+        ("ended unreachable Succeeded", ContainersTerminated, false),
+        ("ended unreachable", NothingSaysItStopped, true),
+        ("ended node-unread", NothingSaysItStopped, true),
+        ("Failed evicted", KubeletReportedEnd, false),
+        ("Failed exit-1", KubeletReportedEnd, false),
+        ("Failed evicted by-controller", NothingSaysItStopped, true),
+        ("Failed", NothingSaysItStopped, true),
+        ("evicted", NothingSaysItStopped, true),
+        ("Pending never-restarts", NothingSaysItStopped, true),
+    ] {
+        let (pod, evidence) = state(words);
+        assert_eq!((liveness(&pod, &evidence), rule.may_be_running()), (rule, may_be_running), "{words}");
+    }
+}
+
+#[test]
+fn the_first_row_that_applies_decides_the_cause() {
+    use Cause::*;
+    for (words, expected) in [
+        ("bad-deadline namespace-gone", BadTimestamp),
+        ("namespace-gone node-gone", NamespaceMissing),
+        ("node-gone held", NodeMissing),
+        ("node-gone unlocked running held", FinalizerPending),
+        ("unreachable container-error", NodeUnreachable),
+        ("unreachable unlocked running held", NodeUnreachable),
+        ("unreachable unlocked ended Succeeded held", FinalizerPending),
+        ("not-ready container-error", NodeNotReady),
+        ("running container-error held", ContainerKillFailed),
+        ("running both-errors", ContainerKillFailed),
+        ("ended exit-137 container-error", ContainerKillFailed),
+        ("Pending container-error", ContainerKillFailed),
+        ("running sandbox-error", SandboxTeardownFailed),
+        ("ended Succeeded sandbox-error", SandboxTeardownFailed),
+        ("ended both-errors", SandboxTeardownFailed),
+        ("Pending sandbox-error", SandboxTeardownFailed),
+        ("Pending", StartupPending),
+        ("Pending sidecar-running", StartupPending),
+        ("Pending running", ContainersRunning),
+        ("sidecar-running ended", ContainersRunning),
+        ("running node-unread events-unread", ContainersRunning),
+        ("ended container-error", KubeletCleanupPending),
+        ("ended tracked", KubeletCleanupPending),
+        ("ended unlocked tracked", JobMissing),
+        ("ended unlocked tracked of-a-job job-gone", JobMissing),
+        ("ended unlocked tracked of-a-job", FinalizerPending),
+        ("ended unlocked held of-a-job job-gone", FinalizerPending),
+        ("ended unlocked orphan foregroundDeletion", GarbageCollectorPending),
+        ("ended unlocked orphan held", FinalizerPending),
+        ("ended unlocked sandbox-error", ApiCleanupPending),
+        ("unbound node-gone", ApiCleanupPending),
+    ] {
+        let (pod, evidence) = state(words);
+        assert_eq!(cause(&pod, &evidence), expected, "{words}");
+    }
+}
+
+#[test]
+fn the_job_is_looked_up_only_where_it_could_change_the_cause() {
+    for (words, expected) in [
+        ("ended unlocked tracked of-a-job", true),
+        ("ended unlocked tracked of-a-job job-gone", true),
+        ("ended unlocked tracked", false),
+        ("ended unlocked held of-a-job", false),
+        ("running tracked of-a-job", false),
+    ] {
+        let (pod, evidence) = state(words);
+        assert_eq!(depends_on_job(&pod, &evidence), expected, "{words}");
+    }
+}

@@ -1,0 +1,35 @@
+//! States modelled on public bug reports, from a dump to an explanation. The expected values are model-labelled.
+
+mod devices;
+mod state;
+mod table;
+
+use harness::objects::SECRET;
+
+#[test]
+fn each_state_gets_its_cause_and_its_suspects() {
+    for (state, cause, suspects, words) in table::all() {
+        let explanation = state.explain();
+        let ids: Vec<String> = explanation.suspects.iter().map(|suspect| suspect.id.to_string()).collect();
+        let found = (explanation.item.verdict.cause.into(), &*ids.join(" "));
+        assert_eq!(found, (cause, suspects), "{}", state.dump());
+        for word in words {
+            assert!(explanation.suspects[0].evidence.contains(word), "no {word:?} in {:?}", explanation.suspects[0]);
+        }
+        assert!(!serde_json::to_string(&explanation).unwrap().contains(SECRET));
+    }
+}
+
+#[test]
+fn the_summary_of_each_state_fits_one_screen() {
+    let wordy = state::state(|pod| pod.gpus(8)).kill_error("PodSandbox", &"long\n".repeat(200));
+    for (state, cause, suspects, _) in
+        table::all().chain([(wordy, "sandbox_teardown_failed", "sandbox_runtime", &[][..])])
+    {
+        let text = anstream::adapter::strip_str(&state.explain().summary()).to_string();
+        assert!(text.lines().map(|line| line.len().div_ceil(80).max(1)).sum::<usize>() < 24, "{text}");
+        assert!(text.lines().next().unwrap().contains(cause), "{text}");
+        assert!(text.contains(suspects.split(' ').next().unwrap()) && text.contains("kubectl "), "{text}");
+        assert_eq!(text.contains("NOT safe"), cause != "finalizer_pending", "{text}");
+    }
+}
