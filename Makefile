@@ -1,12 +1,16 @@
-.PHONY: demo test test-system lint bench generate
+.PHONY: demo test-pure test test-system lint bench soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
-export RUST_TEST_THREADS ?= 4
+export RUST_TEST_THREADS ?= 8
 
 demo:
 	scripts/install-tools.sh demo
 	cargo build --locked --bins --example demo
 	"$${CARGO_TARGET_DIR:-target}/debug/examples/demo"
+
+# Needs nothing but Rust.
+test-pure:
+	cargo test --locked --lib --test layout
 
 test:
 	scripts/install-tools.sh test
@@ -31,8 +35,11 @@ lint:
 
 # KUBE_STATE_METRICS=path adds the peer. PODS=5000 and ROUNDS=1 make it quick.
 bench:
-	scripts/install-tools.sh demo
+	scripts/install-tools.sh bench
 	cargo bench --locked --bench footprint
+
+soak: export SOAK_MINUTES ?= 30
+soak: bench
 
 generate:
 	scripts/install-tools.sh test

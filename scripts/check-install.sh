@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Checks that `cargo install` gives working programs from a path, from the Git repository and from the packaged crate.
+# The first is the release build that users get. The others differ only in which files they hold, so they are built quickly.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset KUBECONFIG "${!KUBERNETES_SERVICE_@}"
@@ -7,7 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 check() {
-  cargo install --quiet --locked --debug --target-dir target/install --root "$scratch/root" "$@" stuck-pod-exporter
+  cargo install --quiet --locked --target-dir "${CARGO_TARGET_DIR:-target}/install" --root "$scratch/root" "$@" stuck-pod-exporter
   "$scratch/root/bin/stuck-pod-exporter" --version
   "$scratch/root/bin/stuck-pod-releaser" --version
   "$scratch/root/bin/stuck-pod-agent" --version
@@ -16,7 +17,7 @@ check() {
 }
 
 check --path .
-check --git "file://$PWD"
+check --debug --git "file://$PWD"
 cargo package --quiet --locked --no-verify --allow-dirty --target-dir "$scratch"
 tar -xzf "$scratch"/package/*.crate -C "$scratch"
-check --path "$scratch"/stuck-pod-exporter-*
+check --debug --path "$scratch"/stuck-pod-exporter-*
