@@ -5,7 +5,7 @@ use std::fmt::Write;
 use crate::results::{BASELINE, PEAK, Results};
 use crate::workload::Size;
 
-const COLOURS: [&str; 3] = ["#17692f", "#3274d9", "#c25e00"];
+const COLOURS: [&str; 2] = ["#17692f", "#3274d9"];
 
 pub fn memory(results: &Results, sizes: &[Size]) -> String {
     let x = |pods: usize| 70.0 + 470.0 * pods as f64 / sizes[sizes.len() - 1].pods as f64;

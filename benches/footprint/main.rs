@@ -2,6 +2,7 @@
 
 mod chart;
 mod results;
+mod soak;
 mod subject;
 mod usage;
 mod workload;
@@ -12,7 +13,7 @@ use harness::objects::Pod;
 use harness::wait;
 
 use results::{BASELINE, Results};
-use subject::{Program, Subject};
+use subject::{Program, Subject, run_plugin};
 use usage::{cpu_seconds, peak_mib};
 use workload::{Size, Workload};
 
@@ -31,11 +32,14 @@ struct Bench {
 
 fn main() {
     let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if let Some(minutes) = setting("SOAK_MINUTES") {
+        return soak::run(minutes.parse().expect("SOAK_MINUTES is a number"));
+    }
     let peer = setting("KUBE_STATE_METRICS");
     if peer.is_none() {
         eprintln!("KUBE_STATE_METRICS is not set to a binary, so the exporter is measured alone");
     }
-    let rounds = setting("ROUNDS").map_or(5, |rounds| rounds.parse().expect("ROUNDS is a number"));
+    let rounds = setting("ROUNDS").map_or(3, |rounds| rounds.parse().expect("ROUNDS is a number"));
     let mut bench = Bench { programs: Program::all(peer.as_deref()), rounds, results: Results::default() };
     let chosen = |size: &Size| {
         setting("PODS").is_none_or(|list| list.split(',').any(|pods| pods.trim().parse() == Ok(size.pods)))
@@ -81,7 +85,11 @@ impl Bench {
             for program in &self.programs {
                 let mut add =
                     |measure: &'static str, value: f64| self.results.add(pods, measure, program.name(), value);
+                let streamed_lists = || workload.server_total("apiserver_watch_list_duration_seconds_count");
+                let streamed_before = streamed_lists();
                 let (cost, (subject, start_up)) = workload.cost(|| Subject::start(program, workload));
+                let at_its_best = matches!(program, Program::Exporter) || streamed_lists() > streamed_before;
+                assert!(at_its_best, "the peer did not use a streaming list");
                 add("Control plane CPU, start-up (s)", cost);
                 add("Time to ready (s)", start_up.seconds);
                 add("Own CPU, start-up (s)", start_up.cpu_seconds);
@@ -139,10 +147,18 @@ impl Bench {
 
     fn plugin(&mut self, workload: &Workload) {
         for _ in 0..self.rounds {
-            workload.settle();
-            let (seconds, mib) = subject::list_with_plugin(workload);
-            self.results.add(workload.size.pods, "`kubectl stuck list -A` (s)", "exporter", seconds);
-            self.results.add(workload.size.pods, "`kubectl stuck list -A`, peak RSS (MiB)", "exporter", mib);
+            let mut add = |measure, program, value| self.results.add(workload.size.pods, measure, program, value);
+            add("`kubectl stuck list -A` (s)", BASELINE, workload.cost(|| workload.bare_download()).1.0);
+            let (_, (seconds, mib, listed)) = workload.cost(|| run_plugin(workload, &["list", "-A", "-o", "name"]));
+            assert_eq!(listed.matches("pod/").count(), workload.stuck, "{listed}");
+            add("`kubectl stuck list -A` (s)", "exporter", seconds);
+            add("`kubectl stuck list -A`, peak RSS (MiB)", "exporter", mib);
+
+            let pod_bytes = || workload.server_total("apiserver_response_sizes_sum");
+            let before = pod_bytes();
+            let (_, (seconds, ..)) = workload.cost(|| run_plugin(workload, &["explain", &workload::pod_name(0)]));
+            add("`kubectl stuck explain` (s)", "exporter", seconds);
+            add("`kubectl stuck explain`, pods read (MB)", "exporter", (pod_bytes() - before) / 1e6);
         }
     }
 

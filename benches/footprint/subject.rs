@@ -15,21 +15,18 @@ const LEAN: [&str; 2] =
 
 pub enum Program {
     Exporter,
-    Peer { binary: String, lean: bool },
+    Peer { binary: String },
 }
 
 impl Program {
     pub fn all(peer: Option<&str>) -> Vec<Self> {
-        let peers =
-            peer.into_iter().flat_map(|binary| [true, false].map(|lean| Self::Peer { binary: binary.into(), lean }));
-        std::iter::once(Self::Exporter).chain(peers).collect()
+        std::iter::once(Self::Exporter).chain(peer.map(|binary| Self::Peer { binary: binary.into() })).collect()
     }
 
     pub fn name(&self) -> &'static str {
         match self {
             Self::Exporter => "exporter",
-            Self::Peer { lean: true, .. } => "KSM lean",
-            Self::Peer { lean: false, .. } => "KSM default",
+            Self::Peer { .. } => "KSM",
         }
     }
 }
@@ -52,15 +49,13 @@ impl Subject {
         let port = free_port();
         let (mut launch, marker) = match program {
             Program::Exporter => (command(env!("CARGO_BIN_EXE_stuck-pod-exporter")), "\nstuck_pod_info{"),
-            Program::Peer { binary, .. } => (command(binary), "\nkube_pod_deletion_timestamp{"),
+            Program::Peer { binary } => (command(binary), "\nkube_pod_deletion_timestamp{"),
         };
-        let lean = matches!(program, Program::Peer { lean: true, .. });
-        launch.arg("--kubeconfig").arg(if lean { &workload.uncompressed } else { &workload.plane.kubeconfig });
+        launch.arg("--kubeconfig").arg(&workload.uncompressed);
         if let Program::Peer { .. } = program {
-            launch.arg("--server-write-timeout=10m");
             launch.args(["--host=127.0.0.1", "--telemetry-host=127.0.0.1", "--enable-gzip-encoding"]);
             launch.args([format!("--port={port}"), format!("--telemetry-port={}", free_port())]);
-            launch.args(LEAN.iter().filter(|_| lean));
+            launch.args(LEAN);
         } else {
             launch.args(["--threshold=0", &format!("--listen-address=127.0.0.1:{port}")]);
         }
@@ -93,9 +88,7 @@ impl Subject {
         let count = |marker: &str| text.matches(marker).count();
         let has_nodes =
             matches!(program, Program::Exporter) || count("\nkube_node_status_condition{") == 3 * workload.nodes;
-        count(self.marker) == workload.stuck
-            && has_nodes
-            && [0, workload.size.pods].contains(&count("\nkube_pod_info{"))
+        count(self.marker) == workload.stuck && has_nodes
     }
 
     /// Waits until it and the server are idle, since it also idles while it waits for the server. Returns when it was
@@ -115,26 +108,27 @@ impl Subject {
     /// The median time, and the bytes, of a scrape with gzip as Prometheus makes it.
     pub fn scrape(&self) -> (f64, usize) {
         let (client, url) = (Client::new(None), format!("http://127.0.0.1:{}/metrics", self.port));
-        let mut scrapes = [(); 3].map(|()| {
+        let mut scrapes = [(); 5].map(|()| {
             let start = Instant::now();
             let reply = client.send("GET", &url, &[("accept-encoding", "gzip")], &[]);
             assert_eq!(reply.headers["content-encoding"], "gzip");
             (start.elapsed(), reply.body.len())
         });
         scrapes.sort();
-        (scrapes[1].0.as_secs_f64(), scrapes[1].1)
+        (scrapes[2].0.as_secs_f64(), scrapes[2].1)
     }
 }
 
-/// The time and the peak RSS of one listing.
-pub fn list_with_plugin(workload: &Workload) -> (f64, f64) {
+/// The time, the peak RSS and the output of one command of the plugin.
+pub fn run_plugin(workload: &Workload, arguments: &[&str]) -> (f64, f64, String) {
     let mut launch = command(env!("CARGO_BIN_EXE_kubectl-stuck"));
-    launch.args(["list", "-A", "--threshold=0", "-o", "name", "--kubeconfig"]).arg(&workload.plane.kubeconfig);
-    let (start, process, mut peak) = (Instant::now(), Process::start(&mut launch), 0.0);
+    launch.args(arguments).args(["--threshold=0", "--kubeconfig"]).arg(&workload.plane.kubeconfig);
+    let (start, mut process, mut peak) = (Instant::now(), Process::start(&mut launch), 0.0);
     while let Some(mib) = peak_mib(&process) {
         peak = mib;
         sleep(Duration::from_millis(5));
     }
-    assert_eq!(process.log().matches("pod/").count(), workload.stuck, "{}", process.log());
-    (start.elapsed().as_secs_f64(), peak)
+    let seconds = start.elapsed().as_secs_f64();
+    assert!(process.exit_status().success(), "{}", process.log());
+    (seconds, peak, process.log())
 }

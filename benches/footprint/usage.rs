@@ -9,8 +9,16 @@ use nix::unistd::Pid;
 
 /// `None` once the process has ended.
 pub fn peak_mib(process: &Process) -> Option<f64> {
+    mib(process, "VmHWM:")
+}
+
+pub fn resident_mib(process: &Process) -> f64 {
+    mib(process, "VmRSS:").expect("the process runs")
+}
+
+fn mib(process: &Process, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+    Some(status.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
 
 /// From its CPU clock, since the ticks in `/proc` are too coarse for the exporter.

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use harness::load::{SERIAL, Template};
+use harness::metrics::Metrics;
 use harness::objects::{Pod, ago};
 use harness::plane::{ADMIN_TOKEN, Plane};
+use harness::servers::Programs;
 use serde_json::{Map, Value, json};
 
 use crate::usage::{cpu_seconds, wait_until_idle};
@@ -35,6 +37,10 @@ pub struct Workload {
     kill_failure: Template,
 }
 
+pub fn pod_name(number: usize) -> String {
+    format!("train-{number:07}")
+}
+
 fn pod(large: bool) -> Pod {
     let (variables, volumes) = if large { (44, 8) } else { (2, 1) };
     let labels: Map<String, Value> =
@@ -57,7 +63,8 @@ fn pod(large: bool) -> Pod {
 impl Workload {
     pub fn load(size: Size, stuck: usize) -> Self {
         eprintln!("{} pods: loading", size.pods);
-        let (mut plane, nodes) = (Plane::start(), size.pods.div_ceil(PODS_PER_NODE));
+        let (mut plane, nodes) =
+            (Plane::start_new(Programs { etcd: "etcd-3.6", ..Programs::default() }), size.pods.div_ceil(PODS_PER_NODE));
         let images: Vec<Value> = (0..20)
             .map(|n| json!({"names": [format!("images/app-{n}@sha256:{n:064}")], "sizeBytes": 1 << 30}))
             .collect();
@@ -78,6 +85,13 @@ impl Workload {
         running.write_in_batches(&plane, stuck..size.pods, nodes);
         plane.restart_api_server();
         Self { plane, uncompressed, size, nodes, stuck, running, terminating, updated, kill_failure }
+    }
+
+    /// The sum of one of the API server's own series, for pods.
+    pub fn server_total(&self, name: &str) -> f64 {
+        let text = self.plane.send("GET", "/metrics", &[], &[]).text();
+        let lines: Vec<&str> = text.lines().filter(|line| line.starts_with(name)).collect();
+        Metrics::parse(lines.join("\n")).sum(name, &[("resource", "pods")]).unwrap_or(0.0)
     }
 
     pub fn settle(&self) {
@@ -127,6 +141,22 @@ impl Workload {
             }
             std::thread::sleep((Duration::from_secs(change as u64) / per_second).saturating_sub(start.elapsed()));
         }
+    }
+
+    /// Changes up to `count` running pods.
+    pub fn update(&self, first: usize, count: usize) {
+        self.updated.write(&self.plane, first..self.size.pods.min(first + count), self.nodes);
+    }
+
+    /// Adds a stuck pod that failed to be killed.
+    pub fn add_stuck(&self, number: usize) {
+        self.terminating.write(&self.plane, number..number + 1, self.nodes);
+        self.kill_failure.write(&self.plane, number..number + 1, self.nodes);
+    }
+
+    pub fn remove_stuck(&self, number: usize) {
+        self.plane.etcd_delete(&self.terminating.key(number));
+        self.plane.etcd_delete(&self.kill_failure.key(number));
     }
 
     pub fn strand(&mut self, stuck: usize) {
