@@ -1,4 +1,4 @@
-//! Keeps text from the cluster small, and from acting on a terminal.
+//! Text for people. What comes from the cluster is kept small, and from acting on a terminal.
 
 use std::borrow::Cow;
 
@@ -22,6 +22,22 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// Such as `1 pod` or `3 pods`.
+pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+/// Such as `3d 4h` or `12m 5s`.
+pub(crate) fn span(seconds: u64) -> String {
+    match seconds {
+        0..60 => format!("{seconds}s"),
+        60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        3600..86400 => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+        _ => format!("{}d {}h", seconds / 86400, seconds % 86400 / 3600),
+    }
 }
 
 #[cfg(test)]

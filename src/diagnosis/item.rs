@@ -53,6 +53,16 @@ pub(crate) struct Fields<'a> {
     pub node_state: &'static str,
 }
 
+impl Fields<'_> {
+    /// Such as `JobSet/llama`, or empty.
+    pub fn workload(&self) -> String {
+        match self.workload_name {
+            "" => String::new(),
+            name => format!("{}/{}", self.workload_kind, name.trim_start_matches('/')),
+        }
+    }
+}
+
 impl Item {
     pub fn new(pod: Arc<Pod>, evidence: &Evidence, now: Timestamp) -> Self {
         Self {
@@ -69,9 +79,24 @@ impl Item {
         self.pod.node.as_deref().unwrap_or_default()
     }
 
-    /// The pods that page.
+    /// The pods that page. The scheduler counts the GPUs of a `node_cleanup` pod though its containers have ended.
     pub fn may_hold_gpus(&self) -> bool {
-        (self.gpus > 0 || self.unresolved_claims > 0) && self.verdict.may_be_running
+        (self.gpus > 0 || self.unresolved_claims > 0)
+            && (self.verdict.may_be_running || self.verdict.classification == Classification::NodeCleanup)
+    }
+
+    pub fn gpus_held(&self) -> u64 {
+        if self.may_hold_gpus() { self.gpus.into() } else { 0 }
+    }
+
+    /// Held since the deadline.
+    pub fn gpu_seconds(&self) -> u64 {
+        self.gpus_held().saturating_mul(self.overdue_seconds.unwrap_or(0).max(0).unsigned_abs())
+    }
+
+    /// The task ID as a command needs it, or as it stands if it lacks the form.
+    pub fn attempt(&self) -> String {
+        iris::attempt(&self.pod.iris_task_id).unwrap_or_else(|| self.pod.iris_task_id.clone())
     }
 
     pub fn most_overdue_first(&self, other: &Self) -> Ordering {

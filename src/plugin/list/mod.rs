@@ -1,7 +1,10 @@
 //! `kubectl stuck list`.
 
+mod groups;
+mod order;
 mod table;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -20,7 +23,9 @@ use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::survey;
 use crate::survey::reader::Origin;
 use crate::text::printable;
-use table::table;
+use groups::{Group, GroupBy, Total};
+use order::SortBy;
+use table::Columns;
 
 const FOUND_STUCK_PODS: u8 = 3;
 
@@ -44,6 +49,15 @@ pub(crate) struct ListFlags {
     /// Also terminating pods that are not stuck yet
     #[arg(long)]
     all: bool,
+    /// One row for each group, with its pods, nodes, GPUs and GPU-hours
+    #[arg(long, value_name = "KEY", ignore_case = true)]
+    group_by: Option<GroupBy>,
+    /// Order of the rows; amounts come largest first
+    #[arg(long, value_name = "KEY", default_value = "overdue", ignore_case = true)]
+    sort_by: SortBy,
+    /// Pod labels to show as columns
+    #[arg(short = 'L', long, value_name = "KEYS", value_delimiter = ',')]
+    label_columns: Vec<String>,
     /// Exit with 3 if a listed pod is stuck
     #[arg(long)]
     exit_code: bool,
@@ -55,6 +69,10 @@ pub(crate) struct ListFlags {
 }
 
 impl ListFlags {
+    fn label_keys(&self) -> Vec<String> {
+        flags::entries(&self.label_columns.join(","))
+    }
+
     fn filters(&self) -> bool {
         self.selector.is_some() || !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
     }
@@ -79,6 +97,9 @@ struct Row<'a> {
     /// Only with `--all`.
     #[serde(skip_serializing_if = "Option::is_none")]
     stuck: Option<bool>,
+    /// The values of `-L`.
+    #[serde(skip)]
+    labels: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -102,6 +123,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     let contexts = session.contexts(&flags.files)?;
     let several = contexts.len() > 1;
     ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
+    ensure!(flags.group_by.is_none() || flags.output != Format::Name, "-o name lists pods: leave out --group-by");
     let searches = contexts.iter().map(async |&context| {
         search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
     });
@@ -124,19 +146,9 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     answer.errors.iter().for_each(|error| output::notice(&format!("error: {error}")));
     // An empty list would read as "nothing is stuck".
     let (namespace, place) = scopes.first().context("no cluster could be read")?;
-    answer.items.sort_by(|a, b| a.item.most_overdue_first(&b.item));
+    answer.items.sort_by(|a, b| flags.sort_by.pods(&a.item, &b.item));
 
-    match flags.output {
-        Format::Json => output::print(&output::json(&answer)?)?,
-        Format::Yaml => output::print(&output::yaml(&answer)?)?,
-        Format::Name => output::print(
-            &answer.items.iter().map(|row| format!("pod/{}\n", printable(&row.item.pod.name))).collect::<String>(),
-        )?,
-        Format::Table | Format::Wide if answer.items.is_empty() => {}
-        Format::Table | Format::Wide => {
-            output::print(&table(&answer.items, flags.output == Format::Wide, namespace.is_none() || several))?
-        }
-    }
+    output::print(&render(&answer, flags, namespace.is_none() || several)?)?;
     if answer.items.is_empty() {
         let place = match namespace {
             _ if !answer.errors.is_empty() => "what could be read",
@@ -158,13 +170,39 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     })
 }
 
+fn render(answer: &Answer, flags: &ListFlags, with_namespace: bool) -> anyhow::Result<String> {
+    #[derive(Serialize)]
+    struct Grouped<'a> {
+        #[serde(flatten)]
+        answer: &'a Answer<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        groups: Option<Vec<Group<'a>>>,
+    }
+    let rows = &answer.items;
+    let mut groups = flags.group_by.map(|key| key.groups(rows));
+    groups.iter_mut().for_each(|groups| groups.sort_by(|a, b| flags.sort_by.groups(a, b)));
+    match flags.output {
+        Format::Json => output::json(&Grouped { answer, groups }),
+        Format::Yaml => output::yaml(&Grouped { answer, groups }),
+        Format::Name => Ok(rows.iter().map(|row| format!("pod/{}\n", printable(&row.item.pod.name))).collect()),
+        Format::Table | Format::Wide => {
+            let (terminal, wide) = (std::io::stdout().is_terminal(), flags.output == Format::Wide);
+            let columns = Columns { namespace: with_namespace, wide, workload: terminal, labels: &flags.label_keys() };
+            let table = groups.map_or_else(|| columns.pods(rows), |groups| columns.groups(&groups));
+            Ok(if terminal && !rows.is_empty() { format!("{table}\n{}\n", Total::of(rows.iter())) } else { table })
+        }
+    }
+}
+
 async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a str>) -> anyhow::Result<Found<'a>> {
     fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
         filter.is_empty() || filter.contains(value)
     }
     let namespace = session.namespace.clone().filter(|_| !flags.all_namespaces);
     let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
-    let listing = survey::evidence::terminating(&session.reader, &session.extractor, pods, &selector).await;
+    let mut extractor = session.extractor.clone();
+    extractor.labels.extend(flags.label_keys());
+    let listing = survey::evidence::terminating(&session.reader, &extractor, pods, &selector).await;
     let mut listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
     let place = match (&session.reader.origin, &namespace) {
         (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
@@ -189,6 +227,7 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     let row = |(pod, evidence): (Pod, _)| Row {
         context,
         stuck: flags.all.then(|| session.is_stuck(&pod)),
+        labels: pod.labels[session.extractor.labels.len()..].to_vec(),
         item: Item::new(pod.into(), &evidence, now),
     };
     let wanted = |row: &Row| {

@@ -51,6 +51,45 @@ fn filters_formats_and_exit_codes_follow_kubectl() {
 }
 
 #[test]
+fn rows_can_be_grouped_sorted_and_given_labels_and_a_terminal_gets_a_total() {
+    let plane = Plane::start();
+    plane.namespace("other");
+    let member = |name: &str, node: &str| {
+        Pod::new(name).node(node).gpus(8).owner("StatefulSet", "llama", "uid").label("example.com/team", "vision")
+    };
+    plane.plant(member("llama-0", "a"), 3600);
+    plane.plant(member("llama-1", "b"), 7200);
+    plane.plant(member("namesake", "b").namespace("other").gpus(1), 36000);
+    plane.plant(Pod::new("done").node("c").gpus(4).grace(0).finalizers(&[KUEUE]).finished(), 72000);
+    let rows = |flags: &str| -> Vec<String> {
+        let table = stuck(&plane, &format!("list -A {flags}")).ok();
+        table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    };
+    let titles = "NAMESPACE NAME NODE OVERDUE CLASSIFICATION CAUSE MAY-BE-RUNNING GPUS IRIS-TASK-ID";
+    assert_eq!((&*rows("-o table")[0], rows("-o table").len()), (titles, 5), "piped, there is no total");
+    let labelled = rows("-L example.com/team,absent");
+    assert!(labelled[0].ends_with("ID TEAM ABSENT") && labelled[2].ends_with(" vision <none>"), "{labelled:?}");
+    assert_eq!(rows("-o name --sort-by gpus"), ["pod/llama-1", "pod/llama-0", "pod/done", "pod/namesake"]);
+    assert_eq!(rows("-o name --sort-by .spec.nodeName")[..2], ["pod/llama-0", "pod/namesake"]);
+
+    let groups = rows("--group-by workload --sort-by gpu-hours -L example.com/team");
+    assert_eq!(groups[0], "NAMESPACE WORKLOAD PODS NODES GPUS GPU-HOURS OVERDUE CAUSES TEAM");
+    let starts =
+        ["default StatefulSet/llama 2 2 16 24.", "other StatefulSet/llama 1 1 1 10.0", "default <none> 1 1 0 0.0"];
+    assert!(
+        groups.len() == 4 && groups[1..].iter().zip(starts).all(|(row, start)| row.starts_with(start)),
+        "{groups:?}"
+    );
+    for (key, expected) in [("node", "b"), ("cause", "node_missing"), ("namespace", "default")] {
+        let answer = parse(stuck(&plane, &format!("list -A -o json --group-by {key} --sort-by pods")).ok());
+        assert_eq!((&answer["groups"][0][key], answer["items"].as_array().unwrap().len()), (&json!(expected), 4));
+    }
+    assert_has(&stuck(&plane, "list --group-by node -o name").failed(), &["leave out --group-by"]);
+    let shown = on_terminal(&plane, "list -A", "").ok();
+    assert_has(&shown, &["WORKLOAD", "Total: 4 pods on 3 nodes, 17 GPUs held, 34."]);
+}
+
+#[test]
 fn an_unreachable_cluster_is_reported_and_hides_no_other() {
     let plane = cluster();
     plane.plant(Pod::new("p"), 600);
