@@ -1,15 +1,121 @@
-// A tab left open must not pass for a current view.
-setTimeout(() => document.getElementById("aged")?.removeAttribute("hidden"), 60000);
+const REFRESH_MS = 3000;
+const PATIENCE_MS = 8000;
+const TYPING_MS = 200;
+const COPIED_MS = 1500;
 
-// The clipboard API needs HTTPS or localhost; a copy event works on plain HTTP too.
-for (const button of document.querySelectorAll("button")) {
-  button.addEventListener("click", () => {
-    const fill = (/** @type {ClipboardEvent} */ event) => {
-      event.clipboardData?.setData("text/plain", JSON.parse(button.dataset.copy ?? '""'));
-      event.preventDefault();
-    };
-    document.addEventListener("copy", fill, { once: true });
-    button.textContent = document.execCommand("copy") ? "Copied" : "Select it to copy";
-    document.removeEventListener("copy", fill);
-  });
+const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const [live, offline] = [byId("live"), byId("offline")];
+const form = /** @type {HTMLFormElement} */ (byId("filter"));
+
+/** When what is shown was last known to be true. */
+const asOf = () => Date.now() - 1000 * Number(live.dataset.age);
+let shownAsOf = asOf();
+let request = new AbortController();
+let timer = 0;
+
+/** Moving such a node would drop the focus or the selection. */
+function isInUse(/** @type {Node} */ node) {
+  const selection = getSelection();
+  return [document.activeElement, selection?.anchorNode, selection?.focusNode].some((used) => node.contains(used ?? null));
 }
+
+/** Makes `shown` equal to `fresh`, and touches nothing that is equal already. */
+function patch(/** @type {Node} */ shown, /** @type {Node} */ fresh) {
+  if (shown.isEqualNode(fresh)) return;
+  if (!(shown instanceof Element && fresh instanceof Element)) {
+    shown.nodeValue = fresh.nodeValue;
+    return;
+  }
+  shown.getAttributeNames().filter((name) => !fresh.hasAttribute(name)).forEach((name) => shown.removeAttribute(name));
+  for (const { name, value } of fresh.attributes) {
+    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
+  }
+  if (!(shown instanceof HTMLButtonElement)) patchChildren(shown, fresh);
+}
+
+function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fresh) {
+  const key = (/** @type {Node} */ node) => (node instanceof Element && node.id) || node.nodeName;
+  /** @type {Map<string, Node[]>} */
+  const spare = new Map();
+  for (const node of shown.childNodes) spare.set(key(node), [...(spare.get(key(node)) ?? []), node]);
+  const wanted = [...fresh.childNodes].map((node) => {
+    const kept = spare.get(key(node))?.shift();
+    if (kept) patch(kept, node);
+    return kept ?? node;
+  });
+  [...spare.values()].flat().forEach((node) => shown.removeChild(node));
+
+  /** @type {Node | null} */
+  let next = shown.firstChild;
+  for (const node of wanted) {
+    // What is skipped here is moved behind when its turn comes.
+    if (node === next || (node.parentNode === shown && isInUse(node))) next = node.nextSibling;
+    else shown.insertBefore(node, next);
+  }
+}
+
+function showAge() {
+  const seconds = Math.round((Date.now() - shownAsOf) / 1000);
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  byId("age").textContent = hours ? `${hours}h ${minutes}m` : `${minutes ? `${minutes}m ` : ""}${seconds % 60}s`;
+}
+
+function goOffline() {
+  offline.hidden = false;
+  document.title = "No answer · Stuck pods";
+  showAge();
+}
+
+function refreshIn(/** @type {number} */ delay) {
+  request.abort();
+  clearTimeout(timer);
+  timer = setTimeout(refresh, delay);
+}
+
+async function refresh() {
+  const { signal } = (request = new AbortController());
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]) });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    const fresh = page.getElementById("live");
+    if (!response.ok || !fresh) throw new Error("a proxy answered in the exporter's place");
+    patch(live, fresh);
+    document.title = page.title;
+    shownAsOf = asOf();
+    offline.hidden = true;
+  } catch {
+    if (signal.aborted) return;
+    goOffline();
+  }
+  refreshIn(REFRESH_MS);
+}
+
+function search(/** @type {Event} */ event) {
+  event.preventDefault();
+  const filled = [...new FormData(form)].filter(([, value]) => value).map(([name, value]) => [name, String(value)]);
+  const url = new URL(location.href);
+  url.search = new URLSearchParams(filled).toString();
+  history.replaceState(null, "", url);
+  refreshIn(TYPING_MS);
+}
+
+/** The clipboard API needs HTTPS or localhost; a copy event works on plain HTTP too. */
+function copy(/** @type {HTMLButtonElement} */ button) {
+  const fill = (/** @type {ClipboardEvent} */ event) => {
+    event.clipboardData?.setData("text/plain", JSON.parse(button.dataset.copy ?? '""'));
+    event.preventDefault();
+  };
+  live.querySelectorAll("button").forEach((other) => (other.textContent = "Copy"));
+  document.addEventListener("copy", fill, { once: true });
+  button.textContent = document.execCommand("copy") ? "Copied" : "Select it to copy";
+  document.removeEventListener("copy", fill);
+  setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
+}
+
+form.addEventListener("input", search);
+form.addEventListener("submit", search);
+live.addEventListener("click", ({ target }) => target instanceof HTMLButtonElement && copy(target));
+// A browser slows the timers of a hidden tab.
+document.addEventListener("visibilitychange", () => document.hidden || refreshIn(0));
+setInterval(showAge, 1000);
+refreshIn(REFRESH_MS);

@@ -1,24 +1,28 @@
 //! The exporter's series.
 
-use std::borrow::Cow;
 use std::fmt;
 
+use axum::routing::MethodRouter;
 use heck::ToSnakeCase;
+use http::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 
-use crate::api::client::Contact;
-use crate::daemon::server::metrics::Families;
-use crate::diagnosis::item::Item;
+use super::pod_series::{self, identity};
+use crate::api::client::{Api, Contact};
+use crate::daemon::server::metrics::{self, Families};
+use crate::daemon::server::rendering;
 use crate::flags;
+use crate::index::ghosts::Ghost;
 use crate::index::snapshot::Snapshot;
+use crate::index::view::SharedView;
 
 /// One entry of `--pod-labels`.
 #[derive(Clone, Debug)]
 pub(super) struct PodLabel {
     pub key: String,
-    name: String,
+    pub name: String,
 }
 
 impl PodLabel {
@@ -38,81 +42,36 @@ impl PodLabel {
     }
 }
 
+pub(super) fn route(api: Api, view: SharedView, cluster: Option<String>, labels: Vec<PodLabel>) -> MethodRouter {
+    rendering::route(metrics::CONTENT_TYPE, move |out| {
+        let snapshot = Snapshot::take(&view);
+        pod_series::write(out, &snapshot.items, cluster.as_deref(), &labels)?;
+        metrics::encode(out, cluster.clone(), Scrape { snapshot, contact: api.contact() }).map(|()| StatusCode::OK)
+    })
+}
+
 #[derive(Debug)]
-pub(super) struct Scrape {
-    pub snapshot: Snapshot,
-    pub contact: Contact,
-    pub labels: Vec<PodLabel>,
+struct Scrape {
+    snapshot: Snapshot,
+    contact: Contact,
 }
 
-/// Empty values are written too: an omitted label would inherit the exporter's own.
-fn identity(item: &Item) -> [(&'static str, &str); 6] {
-    [
-        ("namespace", &item.pod.namespace),
-        ("pod", &item.pod.name),
-        ("uid", &item.pod.uid),
-        ("node", item.node_name()),
-        ("classification", item.verdict.classification.into()),
-        ("iris_task_id", &item.pod.iris_task_id),
-    ]
-}
-
-impl Scrape {
-    fn info<'a>(&'a self, item: &'a Item) -> Vec<(&'a str, Cow<'a, str>)> {
-        let fields = item.fields();
-        let details = [
-            ("cause", fields.cause.into()),
-            ("phase", fields.phase),
-            ("owner_kind", fields.owner_kind),
-            ("owner_name", fields.owner_name),
-            ("workload_kind", fields.workload_kind),
-            ("workload_name", fields.workload_name),
-            ("queue", fields.queue),
-            ("priority_class", fields.priority_class),
-            ("iris_job", fields.iris_job),
-            ("zone", fields.zone),
-            ("node_state", fields.node_state),
-        ];
-        let copied = self.labels.iter().zip(&item.pod.labels).map(|(label, value)| (&*label.name, &**value));
-        let plain = identity(item).into_iter().chain(details).chain(copied).map(|(name, value)| (name, value.into()));
-        plain.chain([("finalizers", fields.finalizers.join(",").into())]).collect()
-    }
+fn ghost_identity(ghost: &Ghost) -> [(&'static str, &str); 4] {
+    [("namespace", &ghost.namespace), ("pod", &ghost.pod), ("uid", &ghost.uid), ("node", &ghost.node)]
 }
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
-        let Snapshot { sources, items, omitted, totals, removals, lateness, .. } = &self.snapshot;
-        let per_pod =
-            |value: fn(&Item) -> Option<i64>| items.iter().filter_map(move |item| Some((identity(item), value(item)?)));
+        let Snapshot { sources, omitted, totals, gpu_seconds, removals, ghosts, recoveries, lateness, .. } =
+            &self.snapshot;
         let mut out = Families(encoder);
 
         let totals = totals.iter().map(|(class, count)| ([("classification", <&str>::from(class))], *count));
         out.gauges("stuck_pods", "Stuck pods by runbook branch.", totals)?;
-        out.gauges(
-            "stuck_pod_overdue_seconds",
-            "Time since the pod's deletion deadline.",
-            per_pod(|item| item.overdue_seconds),
-        )?;
-        out.gauges("stuck_pod_gpus", "GPUs allocated to the pod.", per_pod(|item| Some(item.gpus.into())))?;
-        out.gauges(
-            "stuck_pod_unresolved_claims",
-            "The pod's ResourceClaims that cannot be read, and so may hold GPUs.",
-            per_pod(|item| Some(item.unresolved_claims.into())),
-        )?;
-        out.gauges(
-            "stuck_pod_may_be_running",
-            "1 unless something shows that the pod's processes have stopped.",
-            per_pod(|item| Some(item.verdict.may_be_running.into())),
-        )?;
-        out.gauges(
-            "stuck_pod_deletion_grace_period_seconds",
-            "The grace period of the pod's deletion; 0 once the node lock is released.",
-            per_pod(|item| item.pod.grace_seconds.or(Some(0))),
-        )?;
-        out.gauges(
-            "stuck_pod_info",
-            "Why the pod is stuck, and what owns it.",
-            items.iter().map(|item| (self.info(item), 1)),
+        out.counters(
+            "stuck_pod_gpu_seconds",
+            "GPU time held by stuck pods.",
+            gpu_seconds.iter().map(|(namespace, seconds)| ([("namespace", namespace)], *seconds as u64)),
         )?;
         out.gauges(
             "stuck_pod_unconfirmed_removal_timestamp_seconds",
@@ -124,6 +83,21 @@ impl Collector for Scrape {
             "GPUs that the process of such a pod may still hold.",
             removals.iter().map(|removal| (identity(&removal.item), removal.item.gpus)),
         )?;
+        out.gauges(
+            "stuck_pod_ghost_timestamp_seconds",
+            "The kubelet's latest failure to kill a pod that has left the API.",
+            ghosts.iter().map(|ghost| (ghost_identity(ghost), ghost.kill_failed_at.as_second())),
+        )?;
+        out.gauges(
+            "stuck_pod_ghost_gpus",
+            "GPUs that such a pod may still hold, if it was seen to leave.",
+            ghosts.iter().filter_map(|ghost| Some((ghost_identity(ghost), ghost.gpus?))),
+        )?;
+        out.gauges(
+            "stuck_pod_recovery_started_timestamp_seconds",
+            "When the recovery began whose note is on the Node.",
+            recoveries.iter().map(|recovery| ([("node", &recovery.node)], recovery.started_at.as_second())),
+        )?;
         let help = "How long after their deadline deletions finished; 0 if on time.";
         lateness.encode(out.0.encode_descriptor(
             "stuck_pod_deletion_lateness_seconds",
@@ -132,6 +106,11 @@ impl Collector for Scrape {
             MetricType::Histogram,
         )?)?;
         out.gauge("stuck_pod_exporter_omitted_pods", "Stuck pods beyond --max-pods.", Some(*omitted))?;
+        out.gauges(
+            "stuck_pod_exporter_label_probe",
+            "Always 1. A scrape without honor_labels renames its labels, and so shows before any pod is stuck.",
+            [(["namespace", "pod", "node"].map(|name| (name, "probe")), 1)],
+        )?;
         out.health("stuck_pod_exporter", sources, &self.contact)
     }
 }

@@ -1,7 +1,10 @@
 //! The `stuck-pod-exporter` program.
 
+mod filter;
+mod listing;
 mod metrics;
 mod page;
+mod pod_series;
 mod runbook;
 
 use std::process::ExitCode;
@@ -16,10 +19,12 @@ use crate::daemon::server::rendering;
 use crate::daemon::{CommaSeparated, DaemonFlags};
 use crate::diagnosis::item::Item;
 use crate::flags;
+use crate::index::ghosts::Ghost;
+use crate::index::removals::Removal;
 use crate::index::snapshot::Snapshot;
 use crate::index::sources::Coverage;
 use crate::index::view::{SharedView, View};
-use metrics::{PodLabel, Scrape};
+use metrics::PodLabel;
 
 /// Serves the pods that have outlived their deletion deadline, and why, to Prometheus.
 #[derive(Debug, clap::Parser)]
@@ -48,12 +53,8 @@ pub fn run_exporter() -> ExitCode {
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
         let (api, view) = (daemon.connect().await?, View::shared(threshold, max_pods));
 
-        let scrape = {
-            let (api, view) = (api.clone(), view.clone());
-            move || Scrape { snapshot: Snapshot::take(&view), contact: api.contact(), labels: labels.clone() }
-        };
         let routes = Router::new()
-            .route("/metrics", server::metrics::route(daemon.cluster_name(), scrape))
+            .route("/metrics", metrics::route(api.clone(), view.clone(), daemon.cluster_name(), labels))
             .route("/api/v1/stuck-pods", json_route(view.clone()))
             .route("/", page::route(view.clone(), daemon.cluster_name(), threshold));
         scope.watch_pods_and_nodes(&api, &view, tasks);
@@ -68,16 +69,21 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
         synced: bool,
         omitted: usize,
         items: &'a [Item],
+        removals: &'a [Removal],
+        ghosts: &'a [Ghost],
     }
     rendering::route("application/json", move |out| {
-        let Snapshot { sources, items, omitted, .. } = Snapshot::take(&view);
+        let Snapshot { sources, items, omitted, removals, ghosts, .. } = &Snapshot::take(&view);
         if sources.coverage() == Coverage::None {
             // No `items`, so that a script that ignores the status cannot read this as "nothing is stuck".
             let (status, reason) = server::NO_VIEW_YET;
             serde_json::to_writer(out, &serde_json::json!({"synced": false, "error": reason.trim()}))?;
             return Ok(status);
         }
-        serde_json::to_writer(out, &Answer { synced: sources.is_synced(), omitted, items: &items })?;
+        serde_json::to_writer(
+            out,
+            &Answer { synced: sources.is_synced(), omitted: *omitted, items, removals, ghosts },
+        )?;
         Ok(StatusCode::OK)
     })
 }

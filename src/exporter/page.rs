@@ -1,23 +1,29 @@
 //! The status page.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use askama::Template;
 use axum::routing::MethodRouter;
 use http::StatusCode;
+use jiff::Timestamp;
 
+use super::filter::Filter;
+use super::listing::Listing;
+use crate::api::resource::Resource;
 use crate::daemon::server::rendering;
 use crate::diagnosis::item::Item;
-use crate::index::snapshot::Snapshot;
-use crate::index::sources::{Coverage, Health};
+use crate::index::ghosts::Ghost;
+use crate::index::removals::Removal;
+use crate::index::snapshot::{OpenRecovery, Snapshot};
+use crate::index::sources::{Coverage, Health, Source};
 use crate::index::view::SharedView;
-use crate::text::printable;
+use crate::text::{counted, printable, span};
 
-/// More than anyone reads, and few enough for a browser to lay out at once. The JSON route has the rest.
-const MAX_ROWS: usize = 500;
-const MAX_ROWS_PER_NODE: usize = 25;
-const MAX_REMOVALS: usize = 50;
+/// Of each list beside the pods, and of each menu. The search reaches the rest.
+const MAX_ENTRIES: usize = 50;
+const MAX_CHOICES: usize = 200;
 
 #[derive(Template)]
 #[template(path = "status.html")]
@@ -27,64 +33,111 @@ struct Page<'a> {
     snapshot: &'a Snapshot,
     coverage: Coverage,
     synced: bool,
-    problems: Vec<&'a str>,
-    total: usize,
-    groups: Vec<Group<'a>>,
-    not_shown: usize,
+    filter: &'a Filter,
+    listing: Listing<'a>,
 }
 
-/// The stuck pods of one node, or the unbound ones.
-struct Group<'a> {
-    pods: Vec<&'a Item>,
-    total: usize,
-    gpus_held: u64,
+/// One of the form's menus.
+struct Menu<'a> {
+    name: &'static str,
+    chosen: &'a str,
+    choices: BTreeSet<&'a str>,
 }
 
 pub(super) fn route(view: SharedView, cluster: Option<String>, threshold: Duration) -> MethodRouter {
-    rendering::route("text/html; charset=utf-8", move |out| {
-        let snapshot = &Snapshot::take(&view);
-        let down = snapshot.sources.all().iter().filter(|source| source.health == Health::Down);
-        let (groups, total) = (groups(&snapshot.items), snapshot.items.len() + snapshot.omitted);
+    rendering::route_by_query("text/html; charset=utf-8", move |query, out| {
+        let (snapshot, filter) = (&Snapshot::take_all(&view), &Filter::parse(query));
         let page = Page {
             cluster: cluster.as_deref(),
             threshold: humantime::format_duration(threshold),
             snapshot,
             coverage: snapshot.sources.coverage(),
             synced: snapshot.sources.is_synced(),
-            problems: down.map(|source| source.problem.as_str()).collect(),
-            total,
-            not_shown: total - groups.iter().map(|group| group.pods.len()).sum::<usize>(),
-            groups,
+            filter,
+            listing: Listing::new(&snapshot.items, filter),
         };
         page.write_into(out).map(|()| StatusCode::OK)
     })
 }
 
-/// GPU holders first, among nodes and on each node; otherwise most overdue first, as `items` is.
-fn groups(items: &[Item]) -> Vec<Group<'_>> {
-    let mut by_node: HashMap<&str, Vec<&Item>> = HashMap::new();
-    items.iter().for_each(|item| by_node.entry(item.node_name()).or_default().push(item));
-    let mut groups: Vec<Group> = by_node.into_values().map(Group::new).collect();
-    groups.sort_by(|a, b| b.gpus_held.cmp(&a.gpus_held).then(a.pods[0].most_overdue_first(b.pods[0])));
-    let mut rows = 0;
-    groups.retain(|group| {
-        rows += group.pods.len();
-        rows <= MAX_ROWS
-    });
-    groups
-}
+impl<'a> Page<'a> {
+    fn problems(&self) -> Vec<&str> {
+        let down = self.snapshot.sources.all().iter().filter(|source| source.health == Health::Down);
+        down.map(|source| source.problem.as_str()).collect()
+    }
 
-impl<'a> Group<'a> {
-    fn new(mut pods: Vec<&'a Item>) -> Self {
-        let gpus_held = pods.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.gpus)).sum();
-        let total = pods.len();
-        pods.sort_by_key(|item| !item.may_hold_gpus());
-        pods.truncate(MAX_ROWS_PER_NODE);
-        Self { pods, total, gpus_held }
+    /// When the pods that are shown were last known to be current.
+    fn as_of(&self) -> Timestamp {
+        let stale = self.snapshot.sources.of(Resource::PODS).filter(|source| !source.is_up());
+        stale.filter_map(Source::current_as_of).min().unwrap_or(self.snapshot.taken)
+    }
+
+    fn seconds_since(&self, time: &Timestamp) -> u64 {
+        self.snapshot.taken.duration_since(*time).as_secs().try_into().unwrap_or(0)
+    }
+
+    fn ago(&self, time: &Timestamp) -> String {
+        span(self.seconds_since(time))
+    }
+
+    fn gpu_hours(&self) -> String {
+        format!("{:.0}", self.snapshot.items.iter().map(|item| item.gpu_seconds() as f64).sum::<f64>() / 3600.)
+    }
+
+    fn menus(&self) -> [Menu<'a>; 4] {
+        let (items, filter) = (&self.snapshot.items, self.filter);
+        let menu = |name, chosen: &'a String, value: fn(&Item) -> &str| {
+            let all: BTreeSet<&str> = items.iter().map(value).collect();
+            let choices = all.into_iter().take(MAX_CHOICES).chain([&**chosen]).filter(|choice| !choice.is_empty());
+            Menu { name, chosen, choices: choices.collect() }
+        };
+        [
+            menu("namespace", &filter.namespace, |item| &item.pod.namespace),
+            menu("node", &filter.node, Item::node_name),
+            menu("cause", &filter.cause, |item| item.verdict.cause.into()),
+            menu("classification", &filter.classification, |item| item.verdict.classification.into()),
+        ]
+    }
+
+    /// Those with the most GPUs first, then the latest.
+    fn removals(&self) -> Vec<&Removal> {
+        let mut found = Vec::from_iter(self.snapshot.removals.iter().filter(|gone| self.filter.matches(&gone.item)));
+        found.sort_by_key(|removal| Reverse((removal.item.gpus, removal.at)));
+        found
+    }
+
+    fn ghosts(&self) -> Vec<&Ghost> {
+        let is_found = |Ghost { namespace, pod, uid, node, .. }: &&Ghost| {
+            self.filter.finds(namespace, node, [&*format!("{namespace}/{pod}"), uid])
+        };
+        self.snapshot.ghosts.iter().filter(is_found).collect()
+    }
+
+    fn recoveries(&self) -> Vec<&OpenRecovery> {
+        self.snapshot.recoveries.iter().filter(|open| self.filter.finds("", &open.node, [])).collect()
+    }
+
+    /// A named cluster is taken for the name of its context, so that the command cannot reach another cluster.
+    fn command(&self, words: &[&str]) -> String {
+        let context = self.cluster.into_iter().flat_map(|name| ["--context", name]);
+        let words: Vec<_> = words.iter().copied().chain(context).map(printable).collect();
+        format!("kubectl stuck {}", shlex::try_join(words.iter().map(|word| &**word)).unwrap_or_default())
+    }
+
+    fn explain(&self, item: &Item) -> String {
+        self.command(&["explain", &item.pod.name, "-n", &item.pod.namespace])
+    }
+
+    fn list_recoveries(&self) -> String {
+        self.command(&["recoveries"])
+    }
+
+    fn recovery_steps(&self, node: &str) -> String {
+        self.command(&["recover", "--node", node, "--dry-run"])
     }
 }
 
-/// An attribute would lose a carriage return or a NUL, so the exact ID travels as JSON.
+/// An attribute would lose a carriage return or a NUL, so the exact text travels as JSON.
 fn exact(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }

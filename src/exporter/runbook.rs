@@ -3,7 +3,7 @@
 use askama::Template;
 use axum::routing::MethodRouter;
 use http::StatusCode;
-use pulldown_cmark::{Event, Options, Parser, Tag, html};
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, html};
 
 use crate::daemon::server::rendering;
 
@@ -12,25 +12,37 @@ const MARKDOWN: &str = include_str!("../../docs/runbook.md");
 #[derive(Template)]
 #[template(path = "runbook.html")]
 struct Page {
+    headings: Vec<Heading>,
     body: String,
 }
 
+struct Heading {
+    title: &'static str,
+    anchor: String,
+    is_part: bool,
+}
+
 pub(super) fn route() -> MethodRouter {
-    rendering::route("text/html; charset=utf-8", |out| Page { body: body() }.write_into(out).map(|()| StatusCode::OK))
+    rendering::route("text/html; charset=utf-8", |out| page().write_into(out).map(|()| StatusCode::OK))
 }
 
 /// Headings get the anchors that Git hosts give them, so one link works on both.
-fn body() -> String {
+fn page() -> Page {
+    let mut headings = Vec::new();
     let events = Parser::new_ext(MARKDOWN, Options::ENABLE_TABLES).into_offset_iter().map(|(mut event, range)| {
-        if let Event::Start(Tag::Heading { id, .. }) = &mut event {
-            *id =
-                Some(MARKDOWN[range].trim_matches(['#', '`', ' ', '\n', '\r']).to_lowercase().replace(' ', "-").into());
+        if let Event::Start(Tag::Heading { id, level, .. }) = &mut event {
+            let title = MARKDOWN[range].trim_matches(['#', '`', ' ', '\n', '\r']);
+            let anchor = title.to_lowercase().replace(' ', "-");
+            *id = Some(anchor.clone().into());
+            if *level != HeadingLevel::H1 {
+                headings.push(Heading { title, anchor, is_part: *level == HeadingLevel::H2 });
+            }
         }
         event
     });
     let mut body = String::new();
     html::push_html(&mut body, events);
-    body
+    Page { headings, body }
 }
 
 #[cfg(test)]
@@ -42,7 +54,7 @@ mod tests {
 
     #[test]
     fn every_classification_and_cause_has_a_full_section() {
-        let body = super::body();
+        let body = super::page().body;
         let classes = Classification::VARIANTS.iter().map(ToString::to_string);
         for name in classes.chain(Cause::VARIANTS.iter().map(ToString::to_string)) {
             let section = body.split_once(&format!("id=\"{name}\"")).expect(&name).1.split("<h").next().unwrap();

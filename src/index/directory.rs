@@ -33,6 +33,10 @@ impl<T: Clone> Directory<T> {
         }
     }
 
+    pub fn get_if_current(&self, name: &str, sources: &Sources) -> Lookup<T> {
+        if sources.is_up(self.resource) { self.get(name, sources) } else { Lookup::Unknown }
+    }
+
     pub fn note_missing<'a>(&mut self, wanted: impl Iterator<Item = &'a String>, sources: &Sources) {
         if sources.is_up(self.resource) {
             self.known_missing = wanted.filter(|name| !self.entries.contains_key(*name)).cloned().collect();

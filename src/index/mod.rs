@@ -2,9 +2,12 @@
 
 mod claims;
 mod directory;
+pub(crate) mod ghosts;
+mod gpu_time;
 mod jobs;
 mod kill_failures;
 mod pods;
+pub(crate) mod removals;
 pub(crate) mod snapshot;
 pub(crate) mod sources;
 pub(crate) mod stores;

@@ -61,6 +61,10 @@ impl Pods {
         tracked.pod = pod.into();
     }
 
+    pub fn has(&self, namespace: &str, uid: &str) -> bool {
+        self.by_uid.get(uid).is_some_and(|tracked| tracked.pod.namespace == namespace)
+    }
+
     pub fn remove(&mut self, uid: &str) -> Option<Tracked> {
         self.by_uid.remove(uid)
     }

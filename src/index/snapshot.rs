@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
+use super::ghosts::Ghost;
+use super::removals::Removal;
 use super::sources::{Coverage, Sources};
-use super::view::{Removal, SharedView};
+use super::view::{SharedView, View};
 use crate::diagnosis::classification::Classification;
 use crate::diagnosis::item::Item;
 
@@ -18,56 +20,99 @@ const SHARED_BYTES: usize = 8 << 20;
 pub(crate) struct Snapshot {
     pub taken: Timestamp,
     pub sources: Sources,
-    /// Most overdue first, and at most `--max-pods`.
+    /// Most overdue first.
     pub items: Vec<Item>,
     pub omitted: usize,
     /// Never capped. Has no zero that could be false: none before the first view, and none in a partial one.
     pub totals: Vec<(Classification, usize)>,
-    /// Of the pods that may be running. Never capped.
+    /// Never capped.
     pub gpus_held: u64,
+    /// By namespace.
+    pub gpu_seconds: Vec<(String, f64)>,
     pub removals: Vec<Removal>,
+    pub ghosts: Vec<Ghost>,
+    /// Oldest first.
+    pub recoveries: Vec<OpenRecovery>,
     pub lateness: Histogram,
 }
 
+/// A Node that carries the note of a recovery.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct OpenRecovery {
+    /// The epoch if the note does not say.
+    pub started_at: Timestamp,
+    pub node: String,
+}
+
 impl Snapshot {
+    /// With at most `--max-pods` items.
     pub fn take(view: &SharedView) -> Self {
-        let view = view.lock();
-        let (taken, sources, max_pods) = (Timestamp::now(), view.sources.clone(), view.max_pods);
+        let (mut snapshot, max_pods) = (Self::take_all(view), view.lock().max_pods);
+        let total = snapshot.items.len();
+        cap(&mut snapshot.items, max_pods);
+        Self { omitted: total - snapshot.items.len(), ..snapshot }
+    }
+
+    pub fn take_all(view: &SharedView) -> Self {
+        let mut view = view.lock();
+        let (taken, sources) = (Timestamp::now(), view.sources.clone());
         let coverage = sources.coverage();
         let mut items = if coverage == Coverage::None { Vec::new() } else { view.stuck(taken) };
-        let (removals, lateness) = (view.removals(taken).cloned().collect(), view.lateness.clone());
+        view.count_gpu_time(&items);
+        let (gpu_seconds, lateness) = (view.gpu_time.seconds(), view.lateness.clone());
+        let (removals, ghosts, recoveries) = (view.removals(taken), view.ghosts(taken), open_recoveries(&view));
         drop(view);
 
         let count = |&class| (class, items.iter().filter(|item| item.verdict.classification == class).count());
         let totals = Classification::VARIANTS.iter().map(count);
         let totals = totals.filter(|(_, count)| *count > 0 || coverage == Coverage::Complete).collect();
-        let gpus_held = items.iter().filter(|item| item.may_hold_gpus()).map(|item| u64::from(item.gpus)).sum();
-
-        let total = items.len();
-        cap(&mut items, max_pods);
-        let omitted = total - items.len();
+        let gpus_held = items.iter().map(Item::gpus_held).sum();
         items.sort_unstable_by(Item::most_overdue_first);
-        Self { taken, sources, items, omitted, totals, gpus_held, removals, lateness }
+        Self {
+            taken,
+            sources,
+            items,
+            omitted: 0,
+            totals,
+            gpus_held,
+            gpu_seconds,
+            removals,
+            ghosts,
+            recoveries,
+            lateness,
+        }
     }
 }
 
-/// Keeps GPU pods that may be running first, then the most overdue. Oversized pods cannot displace ordinary ones.
+/// From what was last read of the nodes, however old: a note does not go by itself.
+fn open_recoveries(view: &View) -> Vec<OpenRecovery> {
+    let open = view.nodes.entries.iter().filter_map(|(name, node)| {
+        let started_at = Timestamp::from_second(node.found()?.recovery_started?).ok()?;
+        Some(OpenRecovery { started_at, node: name.clone() })
+    });
+    let mut open = Vec::from_iter(open);
+    open.sort_unstable();
+    open
+}
+
+/// Keeps the pods that hold GPUs first, then the most overdue. Oversized pods cannot displace ordinary ones.
 fn cap(items: &mut Vec<Item>, max_pods: usize) {
     let excess = |item: &Item| {
         let pod = &item.pod;
         let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, item.node_name(), &pod.iris_task_id];
         let owner = pod.owner.iter().flat_map(|owner| [&owner.kind, &owner.name]);
-        let once = pod.finalizers.names().iter().chain(owner).chain([&pod.iris_task_id]);
-        let bytes = 5 * on_every_series.map(str::len).iter().sum::<usize>() + once.map(String::len).sum::<usize>();
+        let once = pod.finalizers.names().iter().chain(owner).chain([&pod.iris_task_id, &pod.workload.name]);
+        let bytes = 6 * on_every_series.map(str::len).iter().sum::<usize>() + once.map(String::len).sum::<usize>();
         bytes.saturating_sub(BYTES_PER_POD)
     };
     if items.len() <= max_pods && items.iter().map(excess).sum::<usize>() <= SHARED_BYTES {
         return;
     }
-    items.sort_unstable_by(|a, b| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then(a.most_overdue_first(b)));
+    items.sort_by_key(|item| !item.may_hold_gpus());
     let mut room = SHARED_BYTES;
     items.retain(|item| room.checked_sub(excess(item)).inspect(|left| room = *left).is_some());
     items.truncate(max_pods);
+    items.sort_by(Item::most_overdue_first);
 }
 
 #[cfg(test)]
@@ -82,6 +127,6 @@ mod tests {
         let mut items = [vec![oversized; 20_000], vec![item(Pod::default()); 5000]].concat();
         cap(&mut items, 10_000);
         assert_eq!(items.iter().filter(|item| item.gpus == 0).count(), 5000);
-        assert!((7000..7100).contains(&items.len()), "{}", items.len());
+        assert!((6600..6700).contains(&items.len()), "{}", items.len());
     }
 }

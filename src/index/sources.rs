@@ -65,7 +65,6 @@ pub(crate) struct Source {
 
 impl Source {
     /// When the source was last shown to be current.
-    #[allow(dead_code, reason = "for the status page")]
     pub fn current_as_of(&self) -> Option<Timestamp> {
         Timestamp::now().checked_sub(self.complete_as_of?.elapsed()).ok()
     }
@@ -259,6 +258,11 @@ impl Sources {
 
     fn holds_for_all(&self, resource: Resource, holds: impl Fn(&Source) -> bool) -> bool {
         self.of(resource).next().is_some() && self.of(resource).all(holds)
+    }
+
+    pub(super) fn has_current_pods(&self, namespace: &str) -> bool {
+        let covers = |source: &&Source| source.collection.namespace.as_ref().is_none_or(|own| own == namespace);
+        self.of(Resource::PODS).find(covers).is_some_and(Source::is_up)
     }
 
     pub fn coverage(&self) -> Coverage {

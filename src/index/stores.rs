@@ -10,13 +10,14 @@ use jiff::Timestamp;
 use super::directory::Directory;
 use super::view::{SharedView, View};
 use super::watch::{Store, Watcher};
-use super::{claims, jobs};
+use super::{claims, ghosts, jobs};
 use crate::api::client::Api;
 use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
 use crate::api::resource::Resource;
 use crate::api::wire::{DecodeError, Header, Raw, model};
-use crate::diagnosis::facts::{Lookup, Pod};
+use crate::diagnosis::facts::{Lookup, Node, Pod};
 use crate::index::Tasks;
+use crate::procedure::note::{self, Note};
 
 const TICK: Duration = Duration::from_millis(500);
 
@@ -44,8 +45,7 @@ impl Scope {
             };
             tasks.spawn(Watcher::new(api, view, Resource::PODS.within(namespace), store).run());
         }
-        let nodes =
-            DirectoryStore::new(view, |view| &mut view.nodes, |raw| Ok(Arc::new(extract::node(&raw.decode()?))));
+        let nodes = DirectoryStore::new(view, |view| &mut view.nodes, read_node);
         tasks.spawn(Watcher::new(api, view, Resource::NODES.within(None), nodes).run());
 
         let view = view.clone();
@@ -61,14 +61,16 @@ impl Scope {
 
     /// Starts the sources that only refine a cause.
     pub fn watch_evidence(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
-        let namespaces = DirectoryStore::new(view, |view| &mut view.namespaces, |_| Ok(()));
+        let namespaces = DirectoryStore::new(view, |view| &mut view.namespaces, |_, _| Ok(()));
         tasks.spawn(Watcher::new(api, view, Resource::NAMESPACES.within(None), namespaces).run());
         for namespace in self.parts() {
             let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);
-            tasks.spawn(Watcher::new(api, view, events, EventStore(view.clone())).run());
+            let store = EventStore { view: view.clone(), denylist: self.denylist.clone() };
+            tasks.spawn(Watcher::new(api, view, events, store).run());
             let source = view.lock().sources.add(Resource::JOBS.within(namespace));
             tasks.spawn(jobs::follow(api.clone(), view.clone(), source, namespace.map(Into::into)));
         }
+        tasks.spawn(ghosts::lookup::follow(api.clone(), view.clone()));
         tasks.spawn(claims::follow(api.clone(), view.clone(), self.extractor.clone()));
     }
 }
@@ -122,10 +124,20 @@ impl Store for PodStore {
     }
 }
 
+/// A recovery's proof is taken from each version of the Node, since its note may be gone a moment later.
+fn read_node(view: &SharedView, object: Raw) -> Result<Arc<Node>, DecodeError> {
+    let node: model::Node = object.decode()?;
+    let note = node.metadata.annotations.get(note::ANNOTATION).and_then(|text| Note::parse(text).ok());
+    for uid in note.iter().flat_map(|note| &note.cleared) {
+        view.lock().removals.record_proof(&node.metadata.name, uid, Timestamp::now());
+    }
+    Ok(Arc::new(extract::node(&node)))
+}
+
 struct DirectoryStore<T> {
     view: SharedView,
     directory: fn(&mut View) -> &mut Directory<T>,
-    decode: fn(Raw) -> Result<T, DecodeError>,
+    decode: fn(&SharedView, Raw) -> Result<T, DecodeError>,
     listed: HashMap<String, Lookup<T>>,
 }
 
@@ -133,7 +145,7 @@ impl<T> DirectoryStore<T> {
     fn new(
         view: &SharedView,
         directory: fn(&mut View) -> &mut Directory<T>,
-        decode: fn(Raw) -> Result<T, DecodeError>,
+        decode: fn(&SharedView, Raw) -> Result<T, DecodeError>,
     ) -> Self {
         Self { view: view.clone(), directory, decode, listed: HashMap::new() }
     }
@@ -157,7 +169,8 @@ impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
     fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         // A relist shares the entries that have not changed, and so does not hold each of them twice.
         let known = (self.directory)(&mut self.view.lock()).entries.get(&*header.name).and_then(Lookup::found).cloned();
-        let decoded = (self.decode)(object).map(|fresh| known.filter(|known| *known == fresh).unwrap_or(fresh));
+        let decoded =
+            (self.decode)(&self.view, object).map(|fresh| known.filter(|known| *known == fresh).unwrap_or(fresh));
         insert(&mut self.listed, header, decoded)
     }
 
@@ -168,7 +181,7 @@ impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
     }
 
     fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        let decoded = (self.decode)(object);
+        let decoded = (self.decode)(&self.view, object);
         insert(&mut (self.directory)(&mut self.view.lock()).entries, header, decoded)
     }
 
@@ -179,7 +192,10 @@ impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
 }
 
 /// An event stays true after it expires, so a list only adds and a deletion changes nothing.
-struct EventStore(SharedView);
+struct EventStore {
+    view: SharedView,
+    denylist: GlobSet,
+}
 
 impl Store for EventStore {
     fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
@@ -189,7 +205,8 @@ impl Store for EventStore {
     fn changed(&mut self, _: &Header, object: Raw) -> Result<(), DecodeError> {
         let event: model::Event = object.decode()?;
         if let Some(failure) = extract::kill_failure(&event) {
-            self.0.lock().record_kill_failure(&event.metadata.namespace, event.pod_uid(), failure);
+            let subject = ghosts::lookup::subject(&event).filter(|pod| !self.denylist.is_match(&pod.namespace));
+            self.view.lock().record_kill_failure(&event.metadata.namespace, event.pod_uid(), failure, subject);
         }
         Ok(())
     }

@@ -1,36 +1,29 @@
 //! The in-memory view of the cluster. Watches write it, and everything else only reads.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
+use super::ghosts::{Ghost, Ghosts, Subject};
+use super::gpu_time::GpuTime;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
 use super::pods::{Pods, Tracked};
+use super::removals::{Removal, Removals, boot_id};
 use super::sources::{Coverage, Sources};
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::item::Item;
 
-const REMOVAL_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
-const MAX_REMOVALS: usize = 2000;
 const LATENESS_BUCKETS: [f64; 12] = [0., 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600., 86400.];
 
 pub(crate) type SharedView = Arc<Mutex<View>>;
-
-/// A stuck pod that left the API while it may have been running.
-#[derive(Clone, Debug)]
-pub(crate) struct Removal {
-    pub item: Item,
-    pub at: Timestamp,
-    boot_id: Option<String>,
-}
 
 #[derive(Debug)]
 pub(crate) struct View {
@@ -42,8 +35,10 @@ pub(crate) struct View {
     pub(super) claims: Claims,
     pub(super) lateness: Histogram,
     pub(super) max_pods: usize,
+    pub(super) gpu_time: GpuTime,
+    pub(super) removals: Removals,
+    pub(super) ghosts: Ghosts,
     kill_failures: KillFailures,
-    removals: VecDeque<Removal>,
 }
 
 impl View {
@@ -57,13 +52,11 @@ impl View {
             claims: Claims::default(),
             lateness: Histogram::new(LATENESS_BUCKETS),
             max_pods,
+            gpu_time: GpuTime::new(threshold),
+            removals: Removals::new(max_pods),
+            ghosts: Ghosts::default(),
             kill_failures: KillFailures::new(),
-            removals: VecDeque::new(),
         }))
-    }
-
-    pub fn node_of(&self, pod: &Pod) -> Lookup<Arc<Node>> {
-        pod.node.as_ref().map_or(Lookup::Unknown, |name| self.node(name))
     }
 
     /// How many nodes are unreachable, and how many there are.
@@ -85,22 +78,38 @@ impl View {
         self.pods.stuck(now).map(|pod| self.item(pod, now)).collect()
     }
 
-    pub(super) fn removals(&self, now: Timestamp) -> impl Iterator<Item = &Removal> {
-        self.removals.iter().filter(move |removal| self.still_matters(removal, now))
+    /// An outdated boot ID would later pass for a reboot, so one is noted only from this.
+    fn fresh_node(&self, name: &str) -> Lookup<Arc<Node>> {
+        self.nodes.get_if_current(name, &self.sources)
     }
 
-    fn still_matters(&self, removal: &Removal, now: Timestamp) -> bool {
-        let machine_is_the_same = match (self.node_of(&removal.item.pod), &removal.boot_id) {
-            (Lookup::Missing, _) => false,
-            (Lookup::Found(node), Some(boot_id)) => node.boot_id.is_empty() || node.boot_id == *boot_id,
-            _ => true,
-        };
-        machine_is_the_same && now.duration_since(removal.at) < REMOVAL_LIFETIME
+    pub(super) fn removals(&self, now: Timestamp) -> Vec<Removal> {
+        self.removals.unconfirmed(|name| self.node(name), now)
     }
 
-    pub(super) fn record_kill_failure(&mut self, namespace: &str, uid: &str, failure: KillFailure) {
+    pub(super) fn ghosts(&self, now: Timestamp) -> Vec<Ghost> {
+        self.ghosts.haunting(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
+    }
+
+    /// `stuck` has every stuck pod with GPUs. Those that cannot be seen now may be gone, and do not count.
+    pub(super) fn count_gpu_time(&mut self, stuck: &[Item]) {
+        self.gpu_time.count(stuck.iter().filter(|item| self.sources.has_current_pods(&item.pod.namespace)));
+    }
+
+    /// `subject` is `None` if the event cannot be about a ghost.
+    pub(super) fn record_kill_failure(
+        &mut self,
+        namespace: &str,
+        uid: &str,
+        failure: KillFailure,
+        subject: Option<Subject>,
+    ) {
         self.kill_failures.record(namespace, uid, failure);
         self.kill_failures.prune(self.pods.all().map(Arc::as_ref));
+        if let Some(pod) = subject.filter(|_| !self.pods.has(namespace, uid)) {
+            let node = self.fresh_node(&pod.node);
+            self.ghosts.kill_failed(pod, failure, &node, Timestamp::now());
+        }
     }
 
     /// A watch saw the pod leave. `last` is its final state, if that decoded.
@@ -113,14 +122,11 @@ impl View {
             // Deadlines are whole seconds, so a fraction of one is not late.
             self.lateness.observe(late.as_secs().max(0) as f64);
         }
-        if let Some(item) = self.log_departure(&tracked, now).filter(|item| item.verdict.may_be_running) {
-            let current_boot = || boot_id(&self.node_of(&item.pod)).filter(|_| self.sources.is_up(Resource::NODES));
-            let boot_id = tracked.boot_id.or_else(current_boot);
-            self.removals.push_back(Removal { item, at: now, boot_id });
-            if self.removals.len() > self.max_pods.min(MAX_REMOVALS) {
-                let without_gpus = self.removals.iter().position(|removal| removal.item.gpus == 0);
-                self.removals.remove(without_gpus.unwrap_or(0));
-            }
+        let item = self.depart(&tracked, now);
+        let boot_id = tracked.boot_id.or_else(|| boot_id(&self.fresh_node(item.node_name())));
+        self.ghosts.pod_left(&item, self.kill_failures.of(&item.pod), boot_id.clone(), now);
+        if self.pods.is_stuck(&item.pod, now) && item.verdict.may_be_running {
+            self.removals.record(item, boot_id, now);
         }
     }
 
@@ -134,7 +140,8 @@ impl View {
     ) {
         // When and in what state these left is unknown, so they count neither as late nor as unconfirmed.
         for tracked in self.pods.remove_absent(namespace, present) {
-            self.log_departure(&tracked, now);
+            let item = self.depart(&tracked, now);
+            self.ghosts.pod_left(&item, None, tracked.boot_id, now);
         }
         pods.into_iter().for_each(|pod| self.pods.update(pod, now));
     }
@@ -143,17 +150,13 @@ impl View {
     pub(super) fn tick(&mut self, now: Timestamp) {
         self.nodes.note_missing(self.pods.all().filter_map(|pod| pod.node.as_ref()), &self.sources);
         self.namespaces.note_missing(self.pods.all().map(|pod| &pod.namespace), &self.sources);
-        // An outdated boot ID would later pass for a reboot.
-        let nodes_are_current = self.sources.is_up(Resource::NODES);
-        if nodes_are_current {
-            self.pods.note_boots(|pod| boot_id(&self.nodes.get(pod.node.as_ref()?, &self.sources)));
+        let fresh_node = |name: &str| self.nodes.get_if_current(name, &self.sources);
+        self.pods.note_boots(|pod| boot_id(&fresh_node(pod.node.as_ref()?)));
+        self.removals.tick(fresh_node, now);
+        if self.gpu_time.is_due() {
+            let with_devices = self.pods.stuck(now).filter(|pod| pod.gpus > 0 || !pod.claims.is_empty());
+            self.count_gpu_time(&Vec::from_iter(with_devices.map(|pod| self.item(pod, now))));
         }
-        let mut removals = std::mem::take(&mut self.removals);
-        removals.retain(|removal| self.still_matters(removal, now));
-        for removal in removals.iter_mut().filter(|removal| nodes_are_current && removal.boot_id.is_none()) {
-            removal.boot_id = boot_id(&self.node_of(&removal.item.pod));
-        }
-        self.removals = removals;
         if self.sources.is_up(Resource::NAMESPACES) && self.namespaces.complete {
             self.sources.note_missing_namespaces(|name| !self.namespaces.entries.contains_key(name));
         }
@@ -164,14 +167,16 @@ impl View {
         }
     }
 
-    /// Returns the pod's last verdict, if it was stuck.
-    fn log_departure(&self, tracked: &Tracked, now: Timestamp) -> Option<Item> {
-        let item = self.pods.is_stuck(&tracked.pod, now).then(|| self.item(&tracked.pod, now))?;
-        if !tracked.announced {
-            log("pod is stuck", &item);
+    /// Returns the pod's last verdict, and logs it if the pod was stuck.
+    fn depart(&self, tracked: &Tracked, now: Timestamp) -> Item {
+        let item = self.item(&tracked.pod, now);
+        if self.pods.is_stuck(&tracked.pod, now) {
+            if !tracked.announced {
+                log("pod is stuck", &item);
+            }
+            log("stuck pod is gone", &item);
         }
-        log("stuck pod is gone", &item);
-        Some(item)
+        item
     }
 }
 
@@ -200,10 +205,6 @@ impl Surroundings for View {
     }
 }
 
-fn boot_id(node: &Lookup<Arc<Node>>) -> Option<String> {
-    node.found().map(|node| node.boot_id.clone()).filter(|id| !id.is_empty())
-}
-
 fn log(message: &str, item: &Item) {
     let fields = item.fields();
     tracing::info!(
@@ -219,36 +220,4 @@ fn log(message: &str, item: &Item) {
         iris_task_id = &*crate::text::printable(fields.iris_task_id),
         "{message}"
     );
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::diagnosis::deadline::Deadline;
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    fn pod(uid: &str, gpus: u32) -> Pod {
-        Pod { uid: uid.into(), gpus, node: Some("n".into()), deadline: Deadline::At(at(0)), ..Pod::default() }
-    }
-
-    #[test]
-    fn an_unconfirmed_removal_is_kept_for_an_hour() {
-        let view = View::shared(Duration::ZERO, 10);
-        view.lock().pod_deleted("a", Some(pod("a", 8)), at(100));
-        assert_eq!(view.lock().removals(at(3699)).count(), 1);
-        assert_eq!(view.lock().removals(at(3700)).count(), 0);
-    }
-
-    #[test]
-    fn unconfirmed_removals_are_capped_and_those_with_gpus_stay() {
-        let view = View::shared(Duration::ZERO, 2);
-        for (uid, gpus) in [("a", 8), ("b", 0), ("c", 0), ("d", 0)] {
-            view.lock().pod_deleted(uid, Some(pod(uid, gpus)), at(100));
-        }
-        let kept: Vec<String> = view.lock().removals(at(100)).map(|removal| removal.item.pod.uid.clone()).collect();
-        assert_eq!(kept, ["a", "d"]);
-    }
 }

@@ -91,7 +91,7 @@ fn the_metrics_match_the_golden_file_and_pass_promtool() {
     let metrics = exporter.metrics();
     assert_eq!(run_with_input(command("promtool").args(["check", "metrics"]), &metrics.text).ok(), "");
 
-    let varies = ["overdue_seconds{", "process_", "last_contact", "clock_skew"];
+    let varies = ["overdue_seconds{", "gpu_seconds_total{", "process_", "last_contact", "clock_skew"];
     let line = |line: &str| match line.rsplit_once(' ') {
         _ if line.starts_with('#') => format!("{line}\n"),
         _ if line.contains("api_requests") || line.contains("build_info") => String::new(),

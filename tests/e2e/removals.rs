@@ -1,4 +1,4 @@
-//! Force deletes, unconfirmed removals and lateness.
+//! Force deletes, unconfirmed removals, ghosts and lateness.
 
 use harness::objects::*;
 use harness::wait;
@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{cluster, exporter};
 
 const UNCONFIRMED: &str = "stuck_pod_unconfirmed_removal_timestamp_seconds";
+const GHOST: &str = "stuck_pod_ghost_timestamp_seconds";
 
 #[test]
 fn a_force_delete_does_not_reset_a_stuck_pods_deadline() {
@@ -44,6 +45,85 @@ fn an_unconfirmed_removal_lasts_until_its_node_reboots_or_goes() {
     wait::equal_within(2, removed, ["a"]);
     plane.set_boot_id("node-1", "boot-2");
     wait::within(2, removed, Vec::is_empty);
+}
+
+#[test]
+fn a_removal_that_followed_proof_is_confirmed_and_a_pods_own_word_is_no_proof() {
+    let plane = cluster();
+    let claim = json!({"metadata": {"annotations": {"stuck-pod-exporter/proof": "off"}}});
+    let pods = [Pod::new("proven"), Pod::new("forged").with(claim)].map(|pod| plane.plant(pod.gpus(8), 600));
+    let exporter = exporter(&plane, &[]);
+    let started = || exporter.metrics().value("stuck_pod_recovery_started_timestamp_seconds");
+    plane.note_recovery("node-1", 60, &[]);
+    let age = jiff::Timestamp::now().as_second() as f64 - wait::until(started, Option::is_some).unwrap();
+    assert!((60.0..150.0).contains(&age), "{age}");
+
+    // Frozen, the exporter gets the proof, the removals and the note's end all at once.
+    exporter.process.signal(harness::process::Signal::STOP);
+    plane.note_recovery("node-1", 60, &[pods[0].uid()]);
+    pods.iter().for_each(|pod| drop(plane.force_delete(&pod.path())));
+    plane.patch(&node_path("node-1"), json!({"metadata": {"annotations": {RECOVERY_NOTE: null}}}));
+    exporter.process.signal(harness::process::Signal::CONT);
+    let removed = wait::until(|| exporter.metrics().label_values(UNCONFIRMED, "pod"), |pods| !pods.is_empty());
+    assert_eq!((removed, started()), (vec!["forged".into()], None));
+    let removal = &exporter.get("/api/v1/stuck-pods").json()["removals"][0];
+    assert!(removal["pod"] == "forged" && removal["gpus"] == 8 && removal["removed_at"].is_string(), "{removal}");
+}
+
+#[test]
+fn only_a_failed_kill_of_a_pod_that_left_the_api_is_a_ghost_and_it_survives_a_restart() {
+    let plane = cluster();
+    plane.namespace("ignored");
+    let flags = ["--threshold", "2m", "--namespaces-denylist", "ignored"];
+    let first = exporter(&plane, &flags);
+    let fail = |pod: &Pod| plane.event(pod, "FailedKillPod", KILL_CONTAINER);
+    let force_deleted = |pod: Pod| Pod(plane.force_delete(&plane.create(pod).path()));
+    let with_uid = |pod: Pod, uid: &str| pod.with(json!({"metadata": {"uid": uid}}));
+
+    force_deleted(Pod::new("died").gpus(8));
+    fail(&plane.create(Pod::new("live")));
+    fail(&plane.plant(Pod::new("stuck"), 600));
+    fail(&with_uid(Pod::new("static-node-1"), "0123456789abcdef0123456789abcdef"));
+    fail(&with_uid(Pod::new("p; reboot"), "forged"));
+    fail(&force_deleted(Pod::new("unwatched").namespace("ignored")));
+    let old = plane.event(&force_deleted(Pod::new("long-ago")), "Killing", KILL_CONTAINER);
+    plane.patch(&old, json!({"reason": "FailedKillPod", "lastTimestamp": ago(1200)}));
+    let replaced = force_deleted(Pod::new("replaced").gpus(8));
+    plane.create(Pod::new("replaced"));
+    fail(&replaced);
+
+    let ghosts = |exporter: &harness::daemon::Daemon| {
+        let served = wait::until(|| exporter.get("/api/v1/stuck-pods").json(), |json| json["ghosts"] != json!([]));
+        wait::throughout(2, || assert_eq!(exporter.metrics().label_values(GHOST, "uid"), [replaced.uid()]));
+        served["ghosts"][0].clone()
+    };
+    assert_eq!(ghosts(&first)["pod"], "replaced");
+    assert_eq!(first.metrics().sum("stuck_pod_ghost_gpus", &[("node", "node-1")]), Some(8.0));
+    assert!(first.get("/").text().contains("default/replaced on node-1, with 8 GPUs"));
+    let restarted = exporter(&plane, &flags);
+    let ghost = ghosts(&restarted);
+    assert_eq!([&ghost["node"], &ghost["gpus"]], [&json!("node-1"), &json!(null)]);
+
+    plane.set_boot_id("node-1", "boot-2");
+    wait::equal(|| first.metrics().value(GHOST), None);
+}
+
+#[test]
+fn gpu_time_grows_with_the_gpus_that_are_held() {
+    let plane = cluster();
+    plane.plant(Pod::new("running").gpus(8), 600);
+    plane.plant(Pod::new("still-counted").gpus(2).state("Running", terminated(143, "Error")), 600);
+    plane.plant(Pod::new("released").gpus(4).grace(0).finalizers(&[KUEUE]).finished(), 600);
+    let exporter = exporter(&plane, &[]);
+    let sample = || {
+        let metrics = exporter.metrics();
+        let overdue = metrics.sum("stuck_pod_overdue_seconds", &[("pod", "running")]).unwrap();
+        (overdue, metrics.sum("stuck_pod_gpu_seconds_total", &[("namespace", "default")]).unwrap())
+    };
+    let start = sample();
+    let end = wait::until(sample, |(overdue, _)| *overdue >= start.0 + 6.);
+    // Overdue times are whole seconds.
+    assert!((end.1 - start.1 - 10. * (end.0 - start.0)).abs() <= 11., "{start:?} {end:?}");
 }
 
 #[test]

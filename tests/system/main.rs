@@ -2,5 +2,7 @@
 
 mod alerting;
 mod status_page;
+mod tab;
 
 const EXPORTER: &str = env!("CARGO_BIN_EXE_stuck-pod-exporter");
+const PLUGIN: &str = env!("CARGO_BIN_EXE_kubectl-stuck");

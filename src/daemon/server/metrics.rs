@@ -18,20 +18,20 @@ use crate::daemon::log;
 use crate::index::sources::{Coverage, Sources};
 
 /// The text format, which Prometheus 2 and 3 both accept.
-const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// `collect` runs once for each rendering.
 pub(crate) fn route<C: Collector>(
     cluster: Option<String>,
     collect: impl Fn() -> C + Send + Sync + 'static,
 ) -> MethodRouter {
-    rendering::route(CONTENT_TYPE, move |out| {
-        let mut registry =
-            Registry::with_labels(cluster.clone().map(|name| ("cluster".into(), name.into())).into_iter());
-        registry.register_collector(Box::new(collect()));
-        prometheus_text::encode(&mut Text(out), &registry).map_err(io::Error::other)?;
-        Ok(StatusCode::OK)
-    })
+    rendering::route(CONTENT_TYPE, move |out| encode(out, cluster.clone(), collect()).map(|()| StatusCode::OK))
+}
+
+pub(crate) fn encode(out: &mut dyn Write, cluster: Option<String>, series: impl Collector) -> io::Result<()> {
+    let mut registry = Registry::with_labels(cluster.map(|name| ("cluster".into(), name.into())).into_iter());
+    registry.register_collector(Box::new(series));
+    prometheus_text::encode(&mut Text(out), &registry).map_err(io::Error::other)
 }
 
 struct Text<'a>(&'a mut dyn Write);

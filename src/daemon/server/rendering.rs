@@ -1,8 +1,8 @@
 //! Produces large responses at a cost that does not grow with the number of clients.
 //!
-//! A route renders once at a time, straight into gzip, and all who were waiting share the result.
+//! A route renders once at a time, straight into gzip, and all who were waiting with the same query share the result.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufWriter, Read, Write};
 use std::sync::{Arc, Weak};
 
@@ -13,18 +13,18 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use futures::future::{BoxFuture, Shared, WeakShared};
 use http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, VARY, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use parking_lot::Mutex;
 
 /// Slow readers may pin this many bytes of a route's old renderings. Beyond it the slowest are cut off.
 const PINNED_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: u64 = 16 << 10;
 
-type Render = dyn Fn(&mut dyn Write) -> io::Result<StatusCode> + Send + Sync;
+type Render = dyn Fn(&str, &mut dyn Write) -> io::Result<StatusCode> + Send + Sync;
 /// Gives `None` if the rendering fails.
-type Pending = Shared<BoxFuture<'static, Option<Arc<Rendering>>>>;
+type Pending = BoxFuture<'static, Option<Arc<Rendering>>>;
 
 struct Rendering {
     status: StatusCode,
@@ -34,8 +34,9 @@ struct Rendering {
 
 struct Renderer {
     render: Box<Render>,
-    /// The rendering that has not begun, so that nobody is served data from before their request.
-    next: Mutex<Option<Pending>>,
+    /// For each query, the rendering that has not begun, so that nobody is served data from before their request.
+    /// One whose clients have all left is dropped, and gives up its turn.
+    next: Mutex<HashMap<String, WeakShared<Pending>>>,
     /// Held while rendering. Oldest first.
     being_read: Arc<tokio::sync::Mutex<VecDeque<Weak<Rendering>>>>,
 }
@@ -44,23 +45,49 @@ pub(crate) fn route(
     content_type: &'static str,
     render: impl Fn(&mut dyn Write) -> io::Result<StatusCode> + Send + Sync + 'static,
 ) -> MethodRouter {
-    let renderer = Arc::new(Renderer { render: Box::new(render), next: Mutex::default(), being_read: Arc::default() });
-    get(move |headers: HeaderMap| async move {
-        let next = renderer.next.lock().get_or_insert_with(|| renderer.clone().render_next().boxed().shared()).clone();
-        match next.await {
-            Some(rendering) => respond(rendering, content_type, accepts_gzip(&headers)),
-            None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
+    let renderer = Renderer::new(Box::new(move |_, out| render(out)));
+    get(move |headers: HeaderMap| async move { renderer.answer("", content_type, &headers).await })
+}
+
+/// `render` gets the query string.
+pub(crate) fn route_by_query(
+    content_type: &'static str,
+    render: impl Fn(&str, &mut dyn Write) -> io::Result<StatusCode> + Send + Sync + 'static,
+) -> MethodRouter {
+    let renderer = Renderer::new(Box::new(render));
+    get(move |uri: Uri, headers: HeaderMap| async move {
+        renderer.answer(uri.query().unwrap_or_default(), content_type, &headers).await
     })
 }
 
 impl Renderer {
-    async fn render_next(self: Arc<Self>) -> Option<Arc<Rendering>> {
+    fn new(render: Box<Render>) -> Arc<Self> {
+        Arc::new(Self { render, next: Mutex::default(), being_read: Arc::default() })
+    }
+
+    async fn answer(self: Arc<Self>, query: &str, content_type: &'static str, headers: &HeaderMap) -> Response {
+        match self.join_next(query).await {
+            Some(rendering) => respond(rendering, content_type, accepts_gzip(headers)),
+            None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+
+    fn join_next(self: &Arc<Self>, query: &str) -> Shared<Pending> {
+        let mut next = self.next.lock();
+        next.retain(|_, pending| pending.upgrade().is_some());
+        next.get(query).and_then(WeakShared::upgrade).unwrap_or_else(|| {
+            let pending = self.clone().render_next(query.into()).boxed().shared();
+            next.extend(pending.downgrade().map(|weak| (query.into(), weak)));
+            pending
+        })
+    }
+
+    async fn render_next(self: Arc<Self>, query: String) -> Option<Arc<Rendering>> {
         let mut being_read = self.being_read.clone().lock_owned().await;
-        *self.next.lock() = None;
+        self.next.lock().remove(&query);
         let work = move || {
             let mut out = BufWriter::with_capacity(32 << 10, GzEncoder::new(Vec::new(), Compression::new(2)));
-            let status = (self.render)(&mut out).ok()?;
+            let status = (self.render)(&query, &mut out).ok()?;
             let rendering =
                 Arc::new(Rendering { status, gzip: Mutex::new(Some(out.into_inner().ok()?.finish().ok()?)) });
             cut_off_slow_readers(&mut being_read);
@@ -139,6 +166,22 @@ mod tests {
         cut_off_slow_readers(&mut renderings.iter().map(Arc::downgrade).collect());
         let readable = renderings.map(|rendering| Reader { rendering, position: 0 }.read(&mut [0]).is_ok());
         assert_eq!(readable, [false, true, true]);
+    }
+
+    #[tokio::test]
+    async fn a_query_whose_client_left_is_not_rendered_and_holds_up_no_other() {
+        let rendered = Arc::new(Mutex::new(Vec::new()));
+        let log = rendered.clone();
+        let renderer = Renderer::new(Box::new(move |query, _| {
+            log.lock().push(query.to_owned());
+            Ok(StatusCode::OK)
+        }));
+        let busy = renderer.being_read.lock().await;
+        assert!(renderer.join_next("left").now_or_never().is_none());
+        let waiting = ["a", "b", "a"].map(|query| renderer.join_next(query));
+        drop(busy);
+        futures::future::join_all(waiting).await;
+        assert_eq!(*rendered.lock(), ["a", "b"]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::plane::Plane;
 
 /// Every pod carries this in its environment and annotations. It must never be seen again.
 pub const SECRET: &str = "hunter2-do-not-print";
+pub const RECOVERY_NOTE: &str = "stuck-pod-exporter/recovery";
 pub const KUEUE: &str = "kueue.x-k8s.io/managed";
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 pub const KILL_CONTAINER: &str = "error killing pod: failed to \"KillContainer\" for \"task\" with KillContainerError: \"context deadline exceeded\"";
@@ -170,6 +171,13 @@ impl Plane {
         self.patch(&node_path(node), json!({"spec": {"taints": names.iter().map(taint).collect::<Vec<_>>()}}));
     }
 
+    /// Leaves the note of a recovery that began `seconds` ago, and that had proof for the pods `cleared`.
+    pub fn note_recovery(&self, node: &str, seconds: i64, cleared: &[&str]) {
+        let mut note: Value = serde_json::from_str(include_str!("../../fixtures/node-note-v1.json")).unwrap();
+        merge(&mut note, json!({"version": 2, "started": ago(seconds), "cleared": cleared}));
+        self.patch(&node_path(node), json!({"metadata": {"annotations": {RECOVERY_NOTE: note.to_string()}}}));
+    }
+
     pub fn make_unreachable(&self, node: &str) {
         self.set_ready(node, "Unknown");
         self.set_taints(node, &["unreachable"]);
@@ -213,6 +221,7 @@ impl Plane {
         let event = json!({
             "metadata": {"name": name}, "type": "Warning", "reason": reason, "message": message, "count": 3, "lastTimestamp": ago(0),
             "involvedObject": {"kind": "Pod", "namespace": namespace, "name": pod.field("name"), "uid": pod.uid()},
+            "source": {"component": "kubelet", "host": pod.0["spec"]["nodeName"]},
         });
         self.post(&path, event);
         format!("{path}/{name}")

@@ -1,0 +1,79 @@
+use super::*;
+use crate::diagnosis::facts::{Evidence, Pod};
+
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+fn failure(second: i64) -> KillFailure {
+    KillFailure { second, ..KillFailure::default() }
+}
+
+fn subject(namespace: &str, uid: &str) -> Subject {
+    Subject { namespace: namespace.into(), name: "p".into(), uid: uid.into(), node: "n".into() }
+}
+
+fn booted(id: &str) -> Lookup<Arc<Node>> {
+    Lookup::Found(Node { boot_id: id.into(), ..Node::default() }.into())
+}
+
+fn fail(ghosts: &mut Ghosts, second: i64) {
+    ghosts.kill_failed(subject("ml", "u"), failure(second), &booted("first"), at(second));
+}
+
+/// A pod with 8 GPUs leaves at 100, after a failed kill at 90.
+fn left(may_be_running: bool) -> Ghosts {
+    let pod = Pod { namespace: "ml".into(), uid: "u".into(), node: Some("n".into()), gpus: 8, ..Pod::default() };
+    let mut item = Item::new(pod.into(), &Evidence::default(), at(100));
+    item.verdict.may_be_running = may_be_running;
+    let mut ghosts = Ghosts::default();
+    ghosts.pod_left(&item, Some(failure(90)), Some("first".into()), at(100));
+    ghosts
+}
+
+fn gpus(ghosts: &Ghosts, boot: &str, proof: bool, second: i64) -> Vec<Option<u32>> {
+    ghosts.haunting(|_| booted(boot), |_, _| proof, at(second)).iter().map(|ghost| ghost.gpus).collect()
+}
+
+#[test]
+fn a_ghost_ends_ten_minutes_after_its_last_failure_or_with_a_reboot() {
+    let mut ghosts = left(true);
+    fail(&mut ghosts, 300);
+    assert_eq!(gpus(&ghosts, "first", false, 899), [Some(8)]);
+    assert_eq!(gpus(&ghosts, "first", false, 900), []);
+    assert_eq!(gpus(&ghosts, "second", false, 301), []);
+}
+
+#[test]
+fn an_end_or_a_proof_settles_earlier_failures_and_no_later_one() {
+    for (may_be_running, proof, held) in [(false, false, 0), (true, true, 8)] {
+        let mut ghosts = left(may_be_running);
+        fail(&mut ghosts, 95);
+        assert_eq!(gpus(&ghosts, "first", proof, 101), []);
+        fail(&mut ghosts, 300);
+        assert_eq!(gpus(&ghosts, "first", proof, 301), [Some(held)]);
+    }
+}
+
+#[test]
+fn a_pod_that_was_not_seen_to_leave_is_asked_about_after_each_failure() {
+    let mut ghosts = Ghosts::default();
+    for (second, in_api, expected) in [(100, Lookup::Found(()), vec![]), (200, Lookup::Missing, vec![None])] {
+        fail(&mut ghosts, second);
+        assert_eq!((ghosts.open_questions().count(), gpus(&ghosts, "first", false, second)), (1, vec![]));
+        ghosts.answer(&subject("ml", "u"), in_api);
+        assert_eq!((ghosts.open_questions().count(), gpus(&ghosts, "first", false, second)), (0, expected));
+    }
+}
+
+#[test]
+fn a_flood_of_events_is_bounded_and_leaves_room_for_other_namespaces() {
+    let mut ghosts = Ghosts::default();
+    for n in 0..2 * MAX_ENTRIES {
+        ghosts.kill_failed(subject("flood", &n.to_string()), failure(0), &Lookup::Unknown, at(0));
+    }
+    fail(&mut ghosts, 1);
+    assert_eq!(ghosts.all().count(), MAX_PER_NAMESPACE + 1);
+    ghosts.prune(|_, _| false, at(MEMORY_SECONDS));
+    assert_eq!(ghosts.all().count(), 1);
+}
