@@ -1,5 +1,6 @@
 # The one source of the rules. `make generate` copies it into the chart.
-# It is one group because each rule reads the results of those above it.
+# It is one group because rules read each other's results. Each must also be right when those results are one evaluation
+# old, as they are in a ruler that writes remotely. In some releases of vmalert a missing label is nil, hence `or ... ""`.
 groups:
   - name: stuck-pods
     # A held series lasts only while evaluations are closer together than Prometheus' 5-minute lookback.
@@ -22,14 +23,14 @@ groups:
       - record: stuck:blind
         expr: stuck:known_cluster unless on (cluster) stuck:sighted
 
-      - record: stuck:namespace_sighted
-        expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_synced == 1)
-
-      # The next two take pods from replicas whose view is current. While there is none, they repeat their own last
-      # result, so that a restart or a crash loop resolves nothing.
+      # The next four read replicas whose view is current. While there is none, they repeat their own last result, so
+      # that a restart or a crash loop resolves nothing. They ask the exporter's own series for that: one late answer
+      # would lose the result for good.
+      #
+      # This one drops the target's labels, and so keeps those of --pod-labels whatever their names.
       - record: stuck:pod
         expr: |
-          max by (cluster, node, namespace, pod, uid, classification, finalizers, node_state) (
+          max without (instance, job, container, endpoint, service) (
               stuck_pod_info and on (cluster, instance) stuck_pod_exporter_synced == 1
             or
               stuck_pod_info and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
@@ -38,59 +39,113 @@ groups:
           (
             stuck:pod
               and on (cluster) stuck:known_cluster
-              unless on (cluster) stuck:sighted
-              unless on (cluster, namespace) stuck:namespace_sighted
+              unless on (cluster) stuck_pod_exporter_synced == 1
+              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
           )
 
+      # The scheduler counts the GPUs of a node_cleanup pod though its containers have ended. A claim that cannot be read
+      # may be GPUs, and counts as 0.
       - record: stuck:gpu
         expr: |
           max by (cluster, node, namespace, pod, uid, iris_task_id) (
-            stuck_pod_gpus > 0 and (
-                stuck_pod_may_be_running == 1 and on (cluster, instance) stuck_pod_exporter_synced == 1
-              or
-                stuck_pod_may_be_running == 1 and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
-            )
+            (stuck_pod_gpus > 0 or 0 * (stuck_pod_unresolved_claims > 0))
+              and (stuck_pod_may_be_running == 1 or stuck_pod_may_be_running{classification="node_cleanup"})
+              and (
+                  stuck_pod_may_be_running and on (cluster, instance) stuck_pod_exporter_synced == 1
+                or
+                  stuck_pod_may_be_running and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
+              )
           )
           or
           (
             stuck:gpu
               and on (cluster) stuck:known_cluster
-              unless on (cluster) stuck:sighted
-              unless on (cluster, namespace) stuck:namespace_sighted
+              unless on (cluster) stuck_pod_exporter_synced == 1
+              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
           )
 
-      # An unknown state counts, so that an outage is one page also where nodes cannot be read.
-      - record: stuck:down_node
-        expr: group by (cluster, node) (stuck:pod{node_state!="ready"} and on (cluster, uid) stuck:gpu)
+      - record: stuck:ghost_event
+        expr: |
+          group by (cluster, node, namespace, pod, uid) (
+              stuck_pod_ghost_timestamp_seconds and on (cluster, instance) stuck_pod_exporter_synced == 1
+            or
+              stuck_pod_ghost_timestamp_seconds and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
+          )
+          or
+          (
+            stuck:ghost_event
+              and on (cluster) stuck:known_cluster
+              unless on (cluster) stuck_pod_exporter_synced == 1
+              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
+          )
 
-      # Nodes that went down together, for as long as each stays down. One that fails later pages by itself.
+      - record: stuck:recovery
+        expr: |
+          min by (cluster, node) (
+            stuck_pod_recovery_started_timestamp_seconds
+              unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1)
+          )
+          or
+          (stuck:recovery and on (cluster) stuck:known_cluster unless on (cluster) stuck_pod_exporter_synced == 1)
+
+      # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
+      - record: stuck:ghost_process
+        expr: |
+          group by (cluster, instance, node, uid) (
+            stuck_pod_ghost_processes > 0 unless on (cluster, uid) stuck_pod_ghost_in_grace_period == 1
+          )
+          or
+          (
+            stuck:ghost_process
+              and on (cluster, instance) last_over_time(stuck_pod_agent_synced[5m])
+              unless on (cluster, instance) stuck_pod_agent_synced == 1
+          )
+
+      # The ghost's GPUs or open devices. It keeps them once they are known, since a restart of the exporter forgets them.
+      - record: stuck:ghost
+        expr: |
+          max by (cluster, node, uid) (
+            stuck_pod_open_devices > 0 or stuck_pod_ghost_gpus > 0 or stuck_pod_unconfirmed_removal_gpus > 0 or stuck:ghost
+          ) and on (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
+          or
+          0 * group by (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
+
+      # 1 or 0 for each node with a stuck pod. A node that cannot be read keeps its last value. One that never could be
+      # is 0, so that an outage is one page also under namespaced Roles.
+      - record: stuck:node_ready
+        expr: |
+          group by (cluster, node) (stuck:pod{node_state="ready"})
+          or
+          0 * group by (cluster, node) (stuck:pod{node_state!~"ready|unknown"})
+          or
+          (stuck:node_ready and on (cluster, node) stuck:pod)
+          or
+          0 * group by (cluster, node) (stuck:pod)
+
+      - record: stuck:down_node
+        expr: group by (cluster, node) (stuck:node_ready == 0 and on (cluster, node) stuck:gpu)
+
+      # Nodes that went down together, for as long as each stays down. One that fails later pages by itself. Once the
+      # outage has paged, a node must stay Ready for 5 minutes to leave it.
       - record: stuck:outage_node
         expr: |
           (stuck:down_node and on (cluster) count by (cluster) (stuck:down_node unless stuck:down_node offset 15m) >= 5)
           or
           (stuck:down_node and last_over_time(stuck:outage_node[1h]))
-
-      - record: stuck:other_pod
-        expr: stuck:pod unless on (cluster, uid) stuck:gpu unless on (cluster, node) stuck:outage_node
-
-      # A node that has already paged keeps its page when an outage begins.
-      - alert: StuckGpuPod
-        expr: |
-          sum by (cluster, node) (stuck:gpu)
-          unless on (cluster, node) (
-            stuck:outage_node unless on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"}
+          or
+          (
+            stuck:outage_node
+              and last_over_time(stuck:down_node[5m])
+              and on (cluster, node) stuck:gpu
+              and on (cluster) ALERTS{alertname="StuckPodNodeOutage", alertstate="firing"}
           )
-        for: 5m
-        labels:
-          severity: critical
-        annotations:
-          summary: Stuck pods on {{ $labels.node }} hold {{ $value }} GPUs and may be running.
-          description: >-
-            Do not force-delete. Run kubectl stuck explain on:
-            {{- range printf "stuck:gpu{cluster=%q, node=%q}" $labels.cluster $labels.node | query | sortByLabel "pod" }}
-            {{ .Labels.namespace }}/{{ .Labels.pod }}{{ with .Labels.iris_task_id }} (Iris {{ printf "%q" . }}){{ end }}
-            {{- end }}
-          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckgpupod
+
+      # stuck:gpu with all that is known of the pod. Replicas that disagree still give one series.
+      - record: stuck:gpu_pod
+        expr: |
+          max by (cluster, uid) (stuck:gpu) * on (cluster, uid) group_right () topk by (cluster, uid) (1, stuck:pod)
+          or on (cluster, uid)
+          stuck:gpu
 
       - alert: StuckPodNodeOutage
         expr: count by (cluster) (stuck:outage_node)
@@ -98,9 +153,97 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $value }} nodes that hold stuck GPU pods are not known to be Ready."
-          description: Look for a shared zone, rack or network fault. Do not force-delete in bulk.
+          summary: >-
+            {{ $value }} nodes
+            {{- range printf `count by (zone) (group by (node, zone) (stuck:pod{zone!=""} and on (cluster, node) stuck:outage_node{cluster=%q}))` (or $labels.cluster "") | query }}
+            {{- if eq .Value $value }} in {{ .Labels.zone }}{{ end }}
+            {{- end }} that hold stuck GPU pods are not known to be Ready.
+          description: |-
+            {{ $down := printf "stuck:outage_node{cluster=%q}" (or $labels.cluster "") -}}
+            {{ $pods := printf "(stuck:gpu_pod and on (cluster, node) %s)" $down -}}
+            {{ $nodes := query $down | sortByLabel "node" -}}
+            Nodes:{{ range $i, $_ := $nodes }}{{ if lt $i 10 }} {{ .Labels.node }}{{ end }}{{ end }}
+            {{- if gt (len $nodes) 10 }} and {{ len (slice $nodes 10) }} more{{ end }}
+            {{- with $zones := printf `count by (zone) (group by (node, zone) (%s)) unless on (zone) vector(0)` $pods | query | sortByLabel "zone" }}
+            Zones:{{ range $i, $_ := $zones }}{{ if lt $i 5 }} {{ .Labels.zone }} ({{ .Value }}){{ end }}{{ end }}
+            {{- if gt (len $zones) 5 }} and {{ len (slice $zones 5) }} more{{ end }}
+            {{- end }}
+            {{- with $work := printf `group by (workload_kind, workload_name) (%s) unless on (workload_name) vector(0)` $pods | query | sortByLabel "workload_name" }}
+            Workloads:{{ range $i, $_ := $work }}{{ if lt $i 3 }} {{ printf "%s %s" .Labels.workload_kind .Labels.workload_name | printf "%q" }}{{ end }}{{ end }}
+            {{- if gt (len $work) 3 }} and {{ len (slice $work 3) }} more{{ end }}
+            {{- end }}
+            Causes:{{ range printf "group by (cause) %s" $pods | query | sortByLabel "cause" }} {{ .Labels.cause }}{{ end }}
+            GPUs held:{{ range printf "sum%s" $pods | query }} {{ .Value }}{{ end }}
+            {{- range printf "max(stuck_pod_overdue_seconds and on (cluster, uid) %s)" $pods | query }}, for up to {{ humanizeDuration .Value }}{{ end }}
+            Look for a shared zone, rack or network fault. Do not force-delete in bulk.
+            kubectl stuck list -A --group-by node{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodnodeoutage
+
+      # An alert gives way only to one that is firing, so that a state that flaps restarts no timer.
+      - record: stuck:outage_paged_node
+        expr: stuck:outage_node and on (cluster) ALERTS{alertname="StuckPodNodeOutage", alertstate="firing"}
+
+      # A node that has already paged keeps its page when an outage begins.
+      - alert: StuckGpuPod
+        expr: |
+          sum by (cluster, node) (stuck:gpu)
+          unless on (cluster, node) (
+            stuck:outage_paged_node unless on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"}
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Stuck pods on {{ $labels.node }} hold {{ if $value }}{{ $value }} GPUs{{ else }}device claims that may be GPUs{{ end }}.
+          description: |-
+            {{ $pods := printf "stuck:gpu_pod{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "pod" -}}
+            {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
+            {{ .Labels.namespace }}/{{ .Labels.pod }}
+            {{- if .Labels.workload_name }} of {{ printf "%s %s" .Labels.workload_kind .Labels.workload_name | printf "%q" }}{{ end }}
+            {{- with .Labels.iris_task_id }} (Iris {{ printf "%q" . }}){{ end }}:
+            {{- with .Labels.cause }} {{ . }},{{ end }} {{ if .Value }}{{ .Value }} GPUs{{ else }}unresolved claims{{ end }}
+            {{- range printf "max(stuck_pod_overdue_seconds{cluster=%q, uid=%q})" (or $labels.cluster "") .Labels.uid | query }}, {{ humanizeDuration .Value }} overdue{{ end }}
+            kubectl stuck explain {{ .Labels.pod }} -n {{ .Labels.namespace }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            {{ end }}{{ end -}}
+            {{ if gt (len $pods) 4 -}}
+            and {{ len (slice $pods 4) }} more:
+            kubectl stuck list -A --node {{ $labels.node }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            {{ end -}}
+            Do not force-delete.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckgpupod
+
+      # For the team that owns the work. It keeps the namespace, workload, queue and the labels of --pod-labels.
+      - alert: StuckGpuWorkload
+        expr: |
+          sum without (
+            pod, uid, node, zone, node_state, classification, cause, phase, finalizers,
+            owner_kind, owner_name, priority_class, iris_task_id, iris_job
+          ) (stuck:gpu_pod)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            Stuck pods {{ if $labels.workload_name }}of {{ printf "%s %s" $labels.workload_kind $labels.workload_name | printf "%q" }} {{ end }}in
+            {{ $labels.namespace }} hold {{ if $value }}{{ $value }} GPUs{{ else }}device claims that may be GPUs{{ end }}.
+          description: |-
+            {{ $pods := printf "stuck:gpu_pod{cluster=%q, namespace=%q, workload_kind=%q, workload_name=%q}" (or $labels.cluster "") (or $labels.namespace "") (or $labels.workload_kind "") (or $labels.workload_name "") | query | sortByLabel "pod" -}}
+            {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
+            {{ .Labels.pod }} on {{ .Labels.node }}: {{ .Labels.cause }}
+            {{- range printf "max(stuck_pod_overdue_seconds{cluster=%q, uid=%q})" (or $labels.cluster "") .Labels.uid | query }}, {{ humanizeDuration .Value }} overdue{{ end }}
+            {{ end }}{{ end -}}
+            {{ if gt (len $pods) 4 -}}
+            and {{ len (slice $pods 4) }} more
+            {{ end -}}
+            Do not force-delete.
+            kubectl stuck list -n {{ $labels.namespace }} -o wide{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckgpuworkload
+
+      - record: stuck:other_pod
+        expr: |
+          stuck:pod
+            unless on (cluster, uid) (stuck:gpu and on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"})
+            unless on (cluster, node) stuck:outage_paged_node
 
       - alert: StuckPods
         expr: |
@@ -112,7 +255,9 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} pods in {{ $labels.namespace }} have outlived their deletion deadline."
-          description: kubectl stuck list -n {{ $labels.namespace }} shows the cause of each.
+          description: |-
+            This shows the cause of each:
+            kubectl stuck list -n {{ $labels.namespace }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#causes
 
       - alert: StuckPodFinalizer
@@ -125,7 +270,9 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} pods in {{ $labels.namespace }} are held by {{ $labels.finalizers }}."
-          description: Repair the finalizer's controller. A finalizer is no reason to reboot.
+          description: |-
+            Repair the finalizer's controller. A finalizer is no reason to reboot.
+            kubectl stuck list -n {{ $labels.namespace }} --classification finalizer{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#finalizer
 
       - alert: StuckPodInvalidTimestamp
@@ -144,16 +291,82 @@ groups:
           severity: warning
         annotations:
           summary: A removed pod may still hold {{ $value }} GPUs on {{ $labels.node }}.
-          description: It left the API while it may have been running. Look for its process on the node.
+          description: |-
+            {{ $pods := printf "max by (namespace, pod, uid) (last_over_time(stuck_pod_unconfirmed_removal_gpus{cluster=%q, node=%q}[5m]) > 0)" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "pod" -}}
+            These left the API while they may have been running:
+            {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
+            {{ .Labels.namespace }}/{{ .Labels.pod }}, {{ .Value }} GPUs
+            {{ end }}{{ end -}}
+            {{ if gt (len $pods) 4 -}}
+            and {{ len (slice $pods 4) }} more
+            {{ end -}}
+            Look for their processes on the node. This shows the steps, and changes nothing:
+            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
+      # The exporter serves one failed kill for 10 minutes, so only a failure that repeats fires.
+      - alert: StuckPodGhost
+        expr: sum by (cluster, node) (stuck:ghost) > 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            A pod that has left the API is still on {{ $labels.node }}, with {{ $value }} GPUs or open devices.
+          description: |-
+            {{ $ghosts := printf "stuck:ghost{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "uid" -}}
+            {{ range $i, $_ := $ghosts }}{{ if lt $i 4 -}}
+            {{ range printf "stuck:ghost_event{cluster=%q, node=%q, uid=%q}" (or $labels.cluster "") (or $labels.node "") .Labels.uid | query }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
+            {{ end }}{{ end -}}
+            {{ if gt (len $ghosts) 4 -}}
+            and {{ len (slice $ghosts 4) }} more
+            {{ end -}}
+            The scheduler takes what it holds for free. This shows the steps, and changes nothing:
+            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
+
+      - alert: StuckPodGhost
+        expr: sum by (cluster, node) (stuck:ghost) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A pod that has left the API is still on {{ $labels.node }}.
+          description: |-
+            {{ $ghosts := printf "stuck:ghost{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "uid" -}}
+            {{ range $i, $_ := $ghosts }}{{ if lt $i 4 -}}
+            {{ range printf "stuck:ghost_event{cluster=%q, node=%q, uid=%q}" (or $labels.cluster "") (or $labels.node "") .Labels.uid | query }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
+            {{ end }}{{ end -}}
+            {{ if gt (len $ghosts) 4 -}}
+            and {{ len (slice $ghosts 4) }} more
+            {{ end -}}
+            The scheduler takes what it holds for free. This shows the steps, and changes nothing:
+            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
+
+      - alert: StuckPodRecoveryUnfinished
+        expr: time() - stuck:recovery > 3600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The recovery of {{ $labels.node }} began {{ humanizeDuration $value }} ago and has not finished.
+          description: |-
+            The node may still be cordoned. This shows who began it, and the command that resumes it:
+            kubectl stuck recoveries{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodrecoveryunfinished
+
       # One page for blind, crash-looping and vanished, since an exporter can move between them. It ends after
-      # 10 minutes of sight, so that a crash loop that syncs briefly does not page on each round.
+      # 10 minutes of sight, so that a crash loop that syncs briefly does not page on each round. Nor does a brief sight
+      # restart its timer while most of the last 10 minutes were blind.
       - alert: StuckPodExporterBlind
         expr: |
           stuck:blind
           or
           (last_over_time(stuck:blind[10m]) and on (cluster) ALERTS{alertname="StuckPodExporterBlind", alertstate="firing"})
+          or
+          (count_over_time(stuck:blind[10m]) > count_over_time(stuck:sighted[10m]) and stuck:known_cluster offset 10m)
         for: 5m
         labels:
           severity: critical
@@ -175,8 +388,13 @@ groups:
           description: Check that it is installed and that Prometheus scrapes it.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporterabsent
 
+      # In the next three, what keeps flapping and is mostly down counts as down.
       - alert: StuckPodExporterDown
-        expr: max by (cluster, instance) (up{job="stuck-pod-exporter"}) == 0
+        expr: |
+          group by (cluster, instance) (
+            up{job="stuck-pod-exporter"} == 0
+            or (up{job="stuck-pod-exporter"} and avg_over_time(up{job="stuck-pod-exporter"}[30m]) < 0.5 and changes(up{job="stuck-pod-exporter"}[30m]) > 2)
+          )
         for: 10m
         labels:
           severity: warning
@@ -188,13 +406,16 @@ groups:
       # Under namespaced Roles, nodes and namespaces count only if they were readable in the last day.
       - alert: StuckPodExporterSourceUnreadable
         expr: |
-          min by (cluster, resource) (
-            stuck_pod_exporter_source_up
+          group by (cluster, resource) (
+            (
+              stuck_pod_exporter_source_up == 0
+              or (stuck_pod_exporter_source_up and avg_over_time(stuck_pod_exporter_source_up[30m]) < 0.5 and changes(stuck_pod_exporter_source_up[30m]) > 2)
+            )
             unless on (cluster, instance, resource) (
               max_over_time(stuck_pod_exporter_source_up{resource=~"nodes|namespaces"}[1d]) == 0
                 and on (cluster, instance) stuck_pod_exporter_namespace_synced
             )
-          ) == 0
+          )
         for: 15m
         labels:
           severity: warning
@@ -203,8 +424,49 @@ groups:
           description: Its log and its status page say why.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexportersourceunreadable
 
+      - alert: StuckPodAgentBlind
+        expr: |
+          group by (cluster, instance, node) (
+            stuck_pod_agent_synced == 0
+            or (stuck_pod_agent_synced and avg_over_time(stuck_pod_agent_synced[30m]) < 0.5 and changes(stuck_pod_agent_synced[30m]) > 2)
+            or up{job="stuck-pod-agent"} == 0
+            or (up{job="stuck-pod-agent"} and avg_over_time(up{job="stuck-pod-agent"}[30m]) < 0.5 and changes(up{job="stuck-pod-agent"}[30m]) > 2)
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: stuck-pod-agent at {{ or $labels.node $labels.instance }} cannot see its node, or cannot be scraped.
+          description: Processes that outlive their pods go unseen there. Its log says why.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodagentblind
+
+      - alert: StuckPodReleaserLeaseDown
+        expr: max by (cluster) (avg_over_time(stuck_pod_releaser_lease_up[5m])) < 0.5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: No stuck-pod-releaser can keep its Lease.
+          description: Pods on unreachable nodes may not be released. Its log says why.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodreleaserleasedown
+
+      - alert: StuckPodExporterLabelsOverwritten
+        expr: |
+          group by (cluster) (
+               last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_namespace!=""}[5m])
+            or last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_pod!=""}[5m])
+            or last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_node!=""}[5m])
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: stuck-pod-exporter is scraped without honor_labels.
+          description: Every stuck pod shows under the exporter's own namespace, pod or node. Set honor_labels to true.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporterlabelsoverwritten
+
       - alert: StuckPodExporterNamespaceMissing
-        expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_missing)
+        expr: max by (cluster, namespace) (last_over_time(stuck_pod_exporter_namespace_missing[5m]))
         for: 15m
         labels:
           severity: warning
@@ -220,7 +482,9 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $value }} stuck pods are beyond --max-pods and have no series."
-          description: kubectl stuck list -A shows all of them.
+          description: |-
+            This shows all of them:
+            kubectl stuck list -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporteromittedpods
 
       # An object skipped in the first list is counted before the first scrape, where increase() cannot see it.

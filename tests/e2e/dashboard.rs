@@ -39,14 +39,15 @@ fn the_dashboard_fits_grafanas_schema_and_a_wrong_one_does_not() {
 fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     let plane = Plane::start();
     cases::strand_realistic(&plane);
-    plane.strand(Pod::new("overflowed").node("cpu-01").grace(9_999_999_999));
-    let mut proxy = Proxy::start(&plane);
+    plane.strand(Pod::new("overflowed").node("cpu-01").grace(9_999_999_999).label("kueue.x-k8s.io/queue-name", "cpu"));
+    plane.note_recovery("gpu-02", 7200, &[]);
+    let (mut proxy, started) = (Proxy::start(&plane), std::time::Instant::now());
     let (first, second) = (exporter(&plane, &[]), start_exporter(&proxy.kubeconfig, &[]).ready());
     let prometheus = Prometheus::start("prometheus", &[&first, &second]);
     wait::equal(|| prometheus.query("stuck_pod_info").len(), 12);
 
     let shown = render(&prometheus, &[]);
-    let columns = "Namespace,Pod,Node,Classification,Cause,May be running,Overdue,GPUs,Iris task ID,Phase,Finalizers,Priority class,Grace period";
+    let columns = "Namespace,Pod,Kind,Workload,Node,Classification,Cause,May be running,Overdue,GPUs,Iris task ID,Phase,Finalizers,Queue,Priority class,Grace period";
     assert_eq!(shown[TABLE]["columns"], json!(columns.split(',').collect::<Vec<_>>()));
     assert_eq!(
         column(&shown, "Pod"),
@@ -56,7 +57,7 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
         "Namespace": "training", "Pod": "pretrain-70b-0", "Node": "gpu-01", "Classification": "node_cleanup",
         "Cause": "container_kill_failed", "May be running": "yes", "Overdue": "2 days, 2 hours", "GPUs": "8",
         "Iris task ID": "/research/pretrain-70b/0:3", "Phase": "Running", "Finalizers": "", "Priority class": "production",
-        "Grace period": "30 s",
+        "Grace period": "30 s", "Kind": "IrisJob", "Workload": "/research/pretrain-70b", "Queue": "",
     });
     assert_eq!(shown[TABLE]["rows"][0], first_row);
     assert_eq!([&column(&shown, "Classification")[5], &column(&shown, "Overdue")[5]], ["invalid_timestamp", "invalid"]);
@@ -69,11 +70,17 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
         json!(["checkpoint-upload"])
     );
 
+    let narrowed = render(&prometheus, &["workload=/evals/nightly"]);
+    assert_eq!((column(&narrowed, "Pod"), &narrowed["GPUs held"]), (json!(["eval-7"]), &json!("2")));
+    assert_eq!(column(&render(&prometheus, &["queue=cpu"]), "Pod"), json!(["overflowed"]));
+    assert_eq!(shown["Open recoveries"]["rows"], json!([{"Node": "gpu-02", "Started": "2 hours ago"}]));
+    let repeated = json!([{"Node": "cpu-01", "Incidents": "2", "Pods": "3"}]);
+    assert_eq!(shown["Nodes that get stuck pods again and again"]["rows"], repeated);
+
     proxy.refuse();
-    plane.force_delete(&Pod::new("eval-7").namespace("training").path());
-    wait::eventually(|| {
-        !prometheus.query("stuck_pod_unconfirmed_removal_gpus and on () stuck_pod_exporter_synced == 0").is_empty()
-    });
+    let evaluation = Pod(plane.force_delete(&Pod::new("eval-7").namespace("training").path()));
+    plane.event(&evaluation, "FailedKillPod", KILL_CONTAINER);
+    wait::eventually(|| !prometheus.query("stuck_pod_ghost_gpus and on () stuck_pod_exporter_synced == 0").is_empty());
     let shown = render(&prometheus, &[]);
     assert!(
         !column(&shown, "Pod").to_string().contains("eval-7"),
@@ -81,7 +88,27 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     );
     let removal = &shown["Unconfirmed removals"]["rows"][0];
     assert_eq!([&removal["Pod"], &removal["GPUs"], &removal["Iris task ID"]], ["eval-7", "2", "/evals/nightly/7:1"]);
+    let ghost = &shown["Ghosts"]["rows"][0];
+    assert_eq!([&ghost["Node"], &ghost["Pod"], &ghost["GPUs"]], ["gpu-03", "eval-7", "2"]);
+    let hours: f64 = shown["GPU-hours lost by namespace"]["training"].as_str().unwrap().parse().unwrap();
+    let most = 14. * started.elapsed().as_secs_f64().max(60.) / 3600.;
+    assert!(0. < hours && hours <= most, "{hours} of at most {most}");
     assert_ne!(shown["Deletion lateness"]["median"], "NaN");
+}
+
+#[test]
+fn a_scrape_without_honor_labels_is_noticed_while_nothing_is_stuck() {
+    let directory = tempfile::tempdir().unwrap();
+    let exporter = start_exporter(crate::startup::dead_kubeconfig(&directory, "{}").as_ref(), &[]);
+    let rules = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
+    std::fs::write(directory.path().join("rules.yaml"), rules.replace("interval: 30s", "interval: 1s")).unwrap();
+    let target = json!({"targets": [exporter.address], "labels": {"namespace": "monitoring"}});
+    let config = json!({
+        "rule_files": [directory.path().join("rules.yaml")],
+        "scrape_configs": [{"job_name": "stuck-pod-exporter", "static_configs": [target]}],
+    });
+    let prometheus = Prometheus::start_with("prometheus", &[], config);
+    wait::equal(|| prometheus.query(r#"ALERTS{alertname="StuckPodExporterLabelsOverwritten"}"#).len(), 1);
 }
 
 #[test]

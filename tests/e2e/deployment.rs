@@ -195,9 +195,22 @@ fn generated_files_match_their_sources() {
 
 #[test]
 fn the_rules_pass_their_scenarios() {
-    run(command("promtool").args(["test", "rules"]).arg(repository("tests/fixtures/rules-test.yaml"))).ok();
+    let scenarios = ["rules-test.yaml", "rules-text-test.yaml", "rules-flapping-test.yaml"];
+    run(command("promtool").current_dir(repository("tests/fixtures")).args(["test", "rules"]).args(scenarios)).ok();
     let scrape = std::fs::read_to_string(repository("deploy/prometheus/scrape.yaml")).unwrap();
     run_with_input(command("promtool").args(["check", "config", "--syntax-only", "/dev/stdin"]), scrape).ok();
+}
+
+#[test]
+fn the_rules_hold_when_each_sees_the_others_results_one_evaluation_late() {
+    let read = |path: &str| std::fs::read_to_string(repository(path)).unwrap();
+    let mut rules: Value = serde_saphyr::from_str(&read("deploy/prometheus/rules.yaml")).unwrap();
+    rules["groups"][0]["rules"].as_array_mut().unwrap().reverse();
+    let directory = tempfile::tempdir().unwrap();
+    let scenarios = read("tests/fixtures/rules-flapping-test.yaml").replace("../../deploy/prometheus/", "");
+    std::fs::write(directory.path().join("rules.yaml"), rules.to_string()).unwrap();
+    std::fs::write(directory.path().join("test.yaml"), scenarios).unwrap();
+    run(command("promtool").current_dir(&directory).args(["test", "rules", "test.yaml"])).ok();
 }
 
 #[test]

@@ -17,6 +17,7 @@ grafana.standardTransformersRegistry.setInit(() =>
 const [file, prometheus, ...assignments] = process.argv.slice(2);
 const dashboard = JSON.parse(readFileSync(file, "utf8"));
 const variables = {
+  __range: "6h",
   __rate_interval: "1m",
   ...Object.fromEntries(dashboard.templating.list.map((variable) => [variable.name, variable.allValue])),
   ...Object.fromEntries(assignments.map((assignment) => assignment.split("="))),
@@ -32,12 +33,12 @@ async function query(expression, range) {
 }
 
 // The frame that Grafana's Prometheus data source makes of an instant query in table format.
-function tableFrame(refId, series) {
+function tableFrame(refId, isOnlyQuery, series) {
   const labels = [...new Set(series.flatMap((one) => Object.keys(one.metric)))].sort();
   const fields = [
     { name: "Time", type: "time", values: series.map(() => 0) },
     ...labels.map((name) => ({ name, type: "string", values: series.map((one) => one.metric[name] ?? "") })),
-    { name: `Value #${refId}`, type: "number", values: series.map((one) => Number(one.value[1])) },
+    { name: isOnlyQuery ? "Value" : `Value #${refId}`, type: "number", values: series.map((one) => Number(one.value[1])) },
   ];
   return grafana.createDataFrame({ refId, fields: series.length ? fields : [] });
 }
@@ -50,7 +51,7 @@ function display(config, type, value) {
 async function table(panel) {
   const unknown = panel.transformations.find(({ id }) => !transformers.has(id));
   if (unknown) throw new Error(`unknown transformation ${unknown.id}`);
-  const frames = await Promise.all(panel.targets.map(async ({ refId, expr }) => tableFrame(refId, await query(expr))));
+  const frames = await Promise.all(panel.targets.map(async ({ refId, expr }) => tableFrame(refId, panel.targets.length === 1, await query(expr))));
   const result = await new Promise((next, error) => grafana.transformDataFrame(panel.transformations, frames).subscribe({ next, error }));
   const [frame = { fields: [], length: 0 }, ...others] = result.filter((one) => one.length);
   if (others.length) throw new Error(`${panel.title} is split over several frames`);

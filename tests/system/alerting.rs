@@ -16,18 +16,23 @@ fn shipped(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()
 }
 
-/// Runs the example route, with a webhook as the pager. Returns its address and the alerts that the pager got.
-fn alertmanager(directory: &std::path::Path) -> (Process, String, Arc<Mutex<Vec<Value>>>) {
-    let pages = Arc::new(Mutex::new(Vec::new()));
-    let received = pages.clone();
-    let webhook = http::serve_json(None, move |message| {
-        received.lock().unwrap().extend(message["alerts"].as_array().unwrap().clone());
-        json!({})
+/// The messages that a receiver got.
+type Inbox = Arc<Mutex<Vec<Value>>>;
+
+fn inbox() -> (String, Inbox) {
+    let messages = Inbox::default();
+    let received = messages.clone();
+    let url = http::serve_json(None, move |message| {
+        received.lock().unwrap().push(message);
+        json!({"ok": true})
     });
-    let config = shipped(ROUTE)
-        .replace("- name: pager", &format!("- name: pager\n    webhook_configs: [{{url: '{webhook}'}}]"))
-        .replace("route:\n", "route:\n  group_wait: 1s\n  group_interval: 1s\n");
-    std::fs::write(directory.join("alertmanager.yml"), config).unwrap();
+    (url, messages)
+}
+
+/// Runs the example route, with `edit` applied. Returns its address.
+fn alertmanager(directory: &std::path::Path, edit: impl FnOnce(String) -> String) -> (Process, String) {
+    let config = shipped(ROUTE).replace("route:\n", "route:\n  group_wait: 1s\n  group_interval: 1s\n");
+    std::fs::write(directory.join("alertmanager.yml"), edit(config)).unwrap();
     let address = format!("127.0.0.1:{}", free_port());
     let flags = [
         "--config.file=alertmanager.yml",
@@ -38,35 +43,58 @@ fn alertmanager(directory: &std::path::Path) -> (Process, String, Arc<Mutex<Vec<
     ];
     let mut process = Process::start(command("prometheus-alertmanager").current_dir(directory).args(flags));
     process.wait_until(60, || http::get(&format!("http://{address}/-/ready")).status == 200);
-    (process, address, pages)
+    (process, address)
+}
+
+/// The chart's rules, with only the waits shortened.
+fn chart_rules(values: &str) -> String {
+    let mut helm = command("helm");
+    helm.args(["template", "--kubeconfig", "/dev/null", "--show-only", "templates/monitoring.yaml", "--set", values]);
+    let object = run(helm.args(["--set", "prometheusRule.enabled=true"]).arg(repository("deploy/chart"))).ok();
+    let mut group = serde_saphyr::from_str::<Value>(&object).unwrap()["spec"]["groups"][0].take();
+    group["interval"] = json!("1s");
+    let rules = group["rules"].as_array_mut().unwrap().iter_mut();
+    rules.filter(|rule| rule["alert"].to_string().contains("StuckGpu")).for_each(|rule| rule["for"] = json!("3s"));
+    json!({"groups": [group]}).to_string()
 }
 
 #[test]
-fn a_wedged_kueue_gpu_pod_pages_once_through_a_restart_and_resolves_when_it_goes() {
+fn a_wedged_gpu_pod_pages_once_through_a_restart_and_the_operators_matcher_and_reaches_its_team() {
     let plane = Plane::start();
     plane.node("node-1");
-    let (_alertmanager, address, pages) = alertmanager(&plane.path(""));
-    let start = || Daemon::start(crate::EXPORTER, &plane.kubeconfig, &["--threshold", "1s"]).ready();
+    let ((pager, pages), (slack, posts)) = (inbox(), inbox());
+    let (_alertmanager, address) = alertmanager(&plane.path(""), |config| {
+        config
+            .replace("- name: pager", &format!("- name: pager\n    webhook_configs: [{{url: '{pager}'}}]"))
+            .replace("/etc/alertmanager/slack-webhook-url", &plane.write_file("slack", slack))
+            // What the operator adds to the route of an AlertmanagerConfig in `on-call`.
+            .replacen(r#"['severity="critical"']"#, r#"['severity="critical"', 'namespace="on-call"']"#, 1)
+            .replace(r#"'alertname="StuckGpuWorkload"'"#, r#"'alertname="StuckGpuWorkload"', 'label_team="vision"'"#)
+    });
+    let flags = ["--threshold=1s", "--pod-labels=team"];
+    let start = || Daemon::start(crate::EXPORTER, &plane.kubeconfig, &flags).ready();
     let (mut first, mut second) = (start(), start());
-    // Only the waits are shortened.
-    let rules = shipped("deploy/prometheus/rules.yaml")
-        .replace("interval: 30s", "interval: 1s")
-        .replacen("for: 5m", "for: 3s", 1);
     let config = json!({
-        "rule_files": [plane.write_file("rules.yaml", rules)],
+        "rule_files": [plane.write_file("rules.yaml", chart_rules("prometheusRule.alertNamespace=on-call"))],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]},
     });
     let prometheus = Prometheus::start_with("prometheus", &[&first, &second], config);
-    let statuses = || pages.lock().unwrap().iter().map(|alert| alert["status"].clone()).collect::<Vec<_>>();
+    let statuses = || pages.lock().unwrap().iter().map(|message| message["status"].clone()).collect::<Vec<_>>();
 
-    let pod = plane.strand(Pod::new("wedged").gpus(8).iris("/user/job/0:3").finalizers(&[KUEUE]));
+    let pod = Pod::new("wedged").gpus(8).iris("/user/<!channel>/0:3").label("team", "vision").finalizers(&[KUEUE]);
+    let pod = plane.strand(pod);
     wait::equal(statuses, ["firing"]);
-    let page = pages.lock().unwrap()[0].clone();
-    assert_eq!(page["labels"], json!({"alertname": "StuckGpuPod", "node": "node-1", "severity": "critical"}));
-    assert!(
-        page["annotations"]["description"].as_str().unwrap().ends_with("default/wedged (Iris \"/user/job/0:3\")"),
-        "{page}"
-    );
+    let page = pages.lock().unwrap()[0]["alerts"][0].clone();
+    let labels = json!({"alertname": "StuckGpuPod", "namespace": "on-call", "node": "node-1", "severity": "critical"});
+    assert_eq!(page["labels"], labels);
+    let lines: Vec<&str> = page["annotations"]["description"].as_str().unwrap().lines().collect();
+    let facts =
+        r#"default/wedged of "IrisJob /user/<!channel>" (Iris "/user/<!channel>/0:3"): containers_running, 8 GPUs, "#;
+    assert!(lines[0].starts_with(facts) && lines[0].ends_with("s overdue"), "{page}");
+    let pasted = lines[1].replace("kubectl stuck", crate::PLUGIN);
+    assert!(run(command("sh").env("KUBECONFIG", &plane.kubeconfig).args(["-c", &pasted])).ok().contains(pod.uid()));
+    let post = wait::until(|| posts.lock().unwrap().first().cloned(), Option::is_some).unwrap().to_string();
+    assert!(post.contains("StuckGpuWorkload in default") && post.contains("&lt;!channel&gt;") && !post.contains('<'));
 
     first.process.kill();
     second.process.kill();
@@ -74,7 +102,7 @@ fn a_wedged_kueue_gpu_pod_pages_once_through_a_restart_and_resolves_when_it_goes
     wait::throughout(6, || assert_eq!(statuses(), ["firing"]));
     let mut restarted = command(crate::EXPORTER);
     let _restarted = Process::start(
-        restarted.args(["--threshold=1s", "--listen-address", &first.address, "--kubeconfig"]).arg(&plane.kubeconfig),
+        restarted.args(flags).args(["--listen-address", &first.address, "--kubeconfig"]).arg(&plane.kubeconfig),
     );
     wait::equal(|| prometheus.query("stuck:sighted").len(), 1);
 
@@ -94,7 +122,7 @@ fn the_example_route_pages_for_critical_alerts_and_inhibits_only_lesser_ones() {
     }
 
     let directory = tempfile::tempdir().unwrap();
-    let (_alertmanager, address, _) = alertmanager(directory.path());
+    let (_alertmanager, address) = alertmanager(directory.path(), |config| config);
     let amtool = |arguments: &str| {
         run(command("amtool").arg(format!("--alertmanager.url=http://{address}")).args(arguments.split(' '))).ok()
     };
