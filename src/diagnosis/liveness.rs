@@ -1,6 +1,6 @@
 //! Whether a pod's process could still be alive.
 
-use super::facts::{ContainerState, Evidence, NodeState, Phase, Pod};
+use super::facts::{Ending, Evidence, NodeState, Phase, Pod};
 
 /// The rule that decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
     } else if containers.any_maybe_lost && pod.node_lock_holds() {
         // A runtime whose shim has died reports an exit, though a process in state D lives on.
         Liveness::ContainerMaybeLost
-    } else if containers.regular == ContainerState::AllTerminated && cannot_have_restarted_unseen {
+    } else if containers.regular == Ending::AllTerminated && cannot_have_restarted_unseen {
         Liveness::ContainersTerminated
     } else if pod.phase.is_terminal() && kubelet_wrote_phase {
         Liveness::KubeletReportedEnd

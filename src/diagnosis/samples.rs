@@ -33,7 +33,7 @@ prop_compose! {
                 work_running: flags[4] && flags[9],
                 any_maybe_lost: flags[5] && flags[10],
                 any_nonzero_exit: flags[5],
-                regular: if flags[6] { ContainerState::AllTerminated } else { ContainerState::NotAllTerminated },
+                regular: if flags[6] { Ending::AllTerminated } else { Ending::NotAllTerminated },
                 never_restart: flags[7],
             },
             owning_job: flags[8].then(Owner::default),

@@ -30,7 +30,7 @@ fn state(words: &str) -> (Pod, Evidence) {
             "bad-deadline" => pod.deadline = Deadline::default(),
             "running" => (containers.any_running, containers.work_running) = (true, true),
             "sidecar-running" => containers.any_running = true,
-            "ended" => containers.regular = ContainerState::AllTerminated,
+            "ended" => containers.regular = Ending::AllTerminated,
             "exit-1" => containers.any_nonzero_exit = true,
             "exit-137" => (containers.any_nonzero_exit, containers.any_maybe_lost) = (true, true),
             "never-restarts" => containers.never_restart = true,

@@ -19,10 +19,10 @@ const BATCH: usize = 12;
 const CONCURRENCY: usize = 4;
 
 /// Namespace and name.
-type Key = (String, String);
+type ClaimKey = (String, String);
 
 #[derive(Debug, Default)]
-pub(super) struct Claims(HashMap<Key, Reading>);
+pub(super) struct Claims(HashMap<ClaimKey, Reading>);
 
 #[derive(Debug)]
 struct Reading {
@@ -39,17 +39,17 @@ impl Claims {
 }
 
 /// Forgets the claims that no pod needs, and returns those to read now: new ones first, from the most overdue pod on.
-fn due(view: &mut View) -> Vec<Key> {
+fn due(view: &mut View) -> Vec<ClaimKey> {
     let claims = view.pods.all().flat_map(|pod| {
         pod.claims.iter().map(|claim| (pod.deadline.sort_key(), (pod.namespace.clone(), claim.name.clone())))
     });
     let mut needed: Vec<_> =
         claims.map(|(age, key)| (view.claims.0.get(&key).map(|read| read.due), age, key)).collect();
-    let mut keys: HashSet<&Key> = HashSet::new();
+    let mut keys: HashSet<&ClaimKey> = HashSet::new();
     needed.sort_unstable();
     let now = Instant::now();
     let open = needed.iter().filter(|(due, _, key)| keys.insert(key) && due.is_none_or(|due| due <= now));
-    let mut batch: Vec<Key> = open.map(|(_, _, key)| key.clone()).collect();
+    let mut batch: Vec<ClaimKey> = open.map(|(_, _, key)| key.clone()).collect();
     view.claims.0.retain(|key, _| keys.contains(key));
     batch.truncate(BATCH);
     batch
@@ -60,7 +60,7 @@ pub(super) async fn follow(api: Api, view: SharedView, extractor: Extractor) {
     let mut source = None;
     loop {
         let batch = due(&mut view.lock());
-        let read = |key: Key| async { (claims::read(&api, &key.0, &key.1).await, key) };
+        let read = |key: ClaimKey| async { (claims::read(&api, &key.0, &key.1).await, key) };
         let (mut answers, mut pause) = (futures::stream::iter(batch).map(read).buffer_unordered(CONCURRENCY), ROUND);
         while let Some((answer, key)) = answers.next().await {
             let mut view = view.lock();

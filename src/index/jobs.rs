@@ -24,15 +24,15 @@ const BATCH: usize = 25;
 const CONCURRENCY: usize = 5;
 
 /// Namespace, name and UID. A pod can claim any owner, so an answer serves only those that asked the same question.
-type Key = (String, String, String);
+type JobKey = (String, String, String);
 
-fn key(pod: &Pod) -> Option<Key> {
+fn key(pod: &Pod) -> Option<JobKey> {
     pod.owning_job.as_ref().map(|job| (pod.namespace.clone(), job.name.clone(), job.uid.clone()))
 }
 
 /// The answers so far, and when each is due again.
 #[derive(Debug, Default)]
-pub(super) struct Jobs(HashMap<Key, (Lookup<()>, Instant)>);
+pub(super) struct Jobs(HashMap<JobKey, (Lookup<()>, Instant)>);
 
 impl Jobs {
     pub fn of(&self, pod: &Pod) -> Lookup<()> {
@@ -49,12 +49,12 @@ async fn look_up(api: &Api, namespace: &str, job: &Owner) -> Result<Lookup<()>, 
 }
 
 /// Forgets the Jobs that no pod needs, and returns those to ask about now: new ones first.
-fn due(view: &mut View, namespace: Option<&str>) -> Vec<Key> {
+fn due(view: &mut View, namespace: Option<&str>) -> Vec<JobKey> {
     let in_scope = |name: &str| namespace.is_none_or(|namespace| namespace == name);
     let tracked =
         view.pods.stuck(Timestamp::now()).filter(|pod| pod.finalizers.job_tracking && in_scope(&pod.namespace));
     let needed = tracked.filter(|pod| depends_on_job(pod, &view.evidence(pod))).filter_map(|pod| key(pod));
-    let needed: HashMap<Key, _> = needed.map(|key| (key.clone(), view.jobs.0.get(&key).copied())).collect();
+    let needed: HashMap<JobKey, _> = needed.map(|key| (key.clone(), view.jobs.0.get(&key).copied())).collect();
     view.jobs.0.retain(|key, _| !in_scope(&key.0) || needed.contains_key(key));
 
     // A UID never comes back, so a missing Job is not asked about again.
@@ -74,7 +74,7 @@ pub(super) async fn follow(api: Api, view: SharedView, source: SourceId, namespa
         if batch.is_empty() && probe_due <= Instant::now() {
             batch.push((namespace.as_deref().unwrap_or("default").into(), PROBE_NAME.into(), String::new()));
         }
-        let ask = |key: Key| async {
+        let ask = |key: JobKey| async {
             let job = Owner { kind: String::new(), name: key.1.clone(), uid: key.2.clone() };
             (look_up(&api, &key.0, &job).await, key)
         };

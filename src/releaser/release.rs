@@ -8,6 +8,7 @@ use crate::api::error::ApiError;
 use crate::api::extract::RELEASED_CONDITION;
 use crate::api::resource::Resource;
 use crate::api::tie::Tie;
+use crate::api::wire::Raw;
 use crate::diagnosis::facts::Pod;
 
 const REASON: &str = "NodeUnreachable";
@@ -33,7 +34,7 @@ pub(super) async fn mark(api: &Api, pod: &Pod) -> Result<String, ApiError> {
     }
     let marked =
         api.patch(Resource::PODS, &format!("{}/status", tie(pod, "").path()), "strategic-merge", &patch).await?;
-    Ok(marked["metadata"]["resourceVersion"].as_str().unwrap_or(&pod.resource_version).into())
+    Ok(Raw::Parsed(&marked).header()?.resource_version.into())
 }
 
 pub(super) async fn announce(api: &Api, pod: &Pod) -> Result<(), ApiError> {

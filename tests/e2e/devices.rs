@@ -51,7 +51,7 @@ fn counts(exporter: &Daemon) -> [Option<f64>; 2] {
 fn the_claims_of_terminating_pods_are_counted_by_driver_with_the_charts_role() {
     let plane = claiming_cluster();
     helm_install(&plane, "stuck-pod-exporter", json!({}));
-    let deployed = start_exporter(&as_deployed(&plane, "stuck-pod-exporter", "stuck-pod-exporter").0, &[]).ready();
+    let deployed = start_exporter(&as_deployed(&plane, "monitoring", "stuck-pod-exporter").0, &[]).ready();
     wait::equal(|| counts(&deployed), [Some(4.), Some(0.)]);
 
     let proxy = Proxy::start(&plane);

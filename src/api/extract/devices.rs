@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Extractor;
 use super::containers::is_sidecar;
 use crate::api::wire::model;
-use crate::diagnosis::facts::Claim;
+use crate::diagnosis::facts::DeviceClaim;
 use crate::diagnosis::gpus::{self, Demand};
 use crate::text::bounded;
 
@@ -19,7 +19,7 @@ impl Extractor {
     }
 
     /// Each once.
-    pub fn claims(&self, pod: &model::Pod) -> Vec<Claim> {
+    pub fn claims(&self, pod: &model::Pod) -> Vec<DeviceClaim> {
         let model::Pod { spec, status, .. } = pod;
         let named = |entry: &model::PodClaim| match status.resource_claims.iter().find(|made| made.name == entry.name) {
             _ if !entry.claim.is_empty() => Some(bounded(&entry.claim)),
@@ -34,10 +34,10 @@ impl Extractor {
         let extended = status.extended_claim.as_ref().map(|made| {
             let provides = |name: &str| made.requests.iter().any(|request| request.resource == name);
             let counted = demand(spec, &|name| self.gpu_resources.is_match(name) && provides(name));
-            Claim { name: bounded(&made.claim), counted }
+            DeviceClaim { name: bounded(&made.claim), counted }
         });
-        let unread = (spec.resource_claims.len() > MAX_CLAIMS).then(Claim::default);
-        names.into_iter().map(|name| Claim { name, counted: 0 }).chain(extended).chain(unread).collect()
+        let unread = (spec.resource_claims.len() > MAX_CLAIMS).then(DeviceClaim::default);
+        names.into_iter().map(|name| DeviceClaim { name, counted: 0 }).chain(extended).chain(unread).collect()
     }
 
     /// A device that is allocated to two of the claim's requests counts once.

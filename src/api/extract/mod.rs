@@ -110,7 +110,7 @@ mod tests {
 
     use super::*;
     use crate::api::wire::Raw;
-    use crate::diagnosis::facts::ContainerState;
+    use crate::diagnosis::facts::Ending;
 
     fn facts(spec: Value, status: Value) -> Pod {
         let pod = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "spec": spec, "status": status});
@@ -159,7 +159,7 @@ mod tests {
     fn a_container_without_a_status_has_not_terminated() {
         let status = json!({"containerStatuses": [{"name": "a", "state": {"terminated": {}}}]});
         for spec in [json!({"containers": [{"name": "a"}, {"name": "b"}]}), json!({})] {
-            assert_eq!(facts(spec, status.clone()).containers.regular, ContainerState::NotAllTerminated);
+            assert_eq!(facts(spec, status.clone()).containers.regular, Ending::NotAllTerminated);
         }
     }
 }

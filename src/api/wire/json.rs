@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::stream::{Frame, Step, within_limit};
+use super::stream::{Advance, Frame, within_limit};
 use super::{DecodeError, Header, Raw, Result};
 
 const MALFORMED: DecodeError = DecodeError::new("malformed JSON");
@@ -75,20 +75,20 @@ impl Scanner {
     }
 
     /// Takes one watch event from the front of `input`.
-    pub fn watch_step<'a>(&mut self, input: &'a [u8]) -> Result<Step<'a>> {
+    pub fn watch_step<'a>(&mut self, input: &'a [u8]) -> Result<Advance<'a>> {
         #[derive(Deserialize)]
-        struct Event<'a> {
+        struct WatchEvent<'a> {
             r#type: &'a str,
             #[serde(borrow)]
             object: &'a RawValue,
         }
         if input.first().is_some_and(u8::is_ascii_whitespace) {
-            return Ok(Step::Took(1, None));
+            return Ok(Advance::Took(1, None));
         }
-        let Some(text) = self.value(input)? else { return Ok(Step::NeedMore) };
-        let event: Event = serde_json::from_slice(text)?;
+        let Some(text) = self.value(input)? else { return Ok(Advance::NeedMore) };
+        let event: WatchEvent = serde_json::from_slice(text)?;
         let frame = Frame::event(event.r#type.as_bytes(), Raw::Json(event.object.get().as_bytes()))?;
-        Ok(Step::Took(text.len(), Some(frame)))
+        Ok(Advance::Took(text.len(), Some(frame)))
     }
 }
 
@@ -117,25 +117,25 @@ impl List {
         self.place == Place::Done && self.has_items
     }
 
-    pub fn step<'a>(&mut self, input: &'a [u8]) -> Result<Step<'a>> {
-        let Some(&first) = input.first() else { return Ok(Step::NeedMore) };
+    pub fn step<'a>(&mut self, input: &'a [u8]) -> Result<Advance<'a>> {
+        let Some(&first) = input.first() else { return Ok(Advance::NeedMore) };
         let (taken, place) = match (self.place, first) {
             (place, b' ' | b'\n' | b'\r' | b'\t' | b',' | b':') => (1, place),
             (Place::Start, b'{') | (Place::Items, b']') => (1, Place::Key),
             (Place::Key, b'}') => (1, Place::Done),
             (Place::BeforeItems, b'[') => (1, Place::Items),
-            (Place::BeforeItems, b'n') if input.len() < 4 => return Ok(Step::NeedMore),
+            (Place::BeforeItems, b'n') if input.len() < 4 => return Ok(Advance::NeedMore),
             (Place::BeforeItems, b'n') if input.starts_with(b"null") => (4, Place::Key),
             (Place::Start | Place::BeforeItems | Place::Done, _) => return Err(MALFORMED),
             (Place::Key | Place::Metadata | Place::Items | Place::OtherValue, _) => return self.take_value(input),
         };
         self.has_items |= place == Place::BeforeItems;
         self.place = place;
-        Ok(Step::Took(taken, None))
+        Ok(Advance::Took(taken, None))
     }
 
-    fn take_value<'a>(&mut self, input: &'a [u8]) -> Result<Step<'a>> {
-        let Some(value) = self.scanner.value(input)? else { return Ok(Step::NeedMore) };
+    fn take_value<'a>(&mut self, input: &'a [u8]) -> Result<Advance<'a>> {
+        let Some(value) = self.scanner.value(input)? else { return Ok(Advance::NeedMore) };
         let (place, frame) = match (self.place, value) {
             (Place::Key, b"\"metadata\"") => (Place::Metadata, None),
             (Place::Key, b"\"items\"") => (Place::BeforeItems, None),
@@ -145,6 +145,6 @@ impl List {
             _ => (Place::Key, None),
         };
         self.place = place;
-        Ok(Step::Took(value.len(), frame))
+        Ok(Advance::Took(value.len(), frame))
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Buf;
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-use super::stream::{Frame, Step, within_limit};
+use super::stream::{Advance, Frame, within_limit};
 use super::{DecodeError, Header, Raw, Result};
 
 const MAGIC: &[u8] = b"k8s\0";
@@ -85,12 +85,12 @@ pub(super) fn unwrap(envelope: &[u8]) -> Result<&[u8]> {
 }
 
 /// Takes one length-prefixed `WatchEvent` from the front of `input`.
-pub(super) fn watch_step(input: &[u8]) -> Result<Step<'_>> {
-    let Some((length, rest)) = input.split_first_chunk() else { return Ok(Step::NeedMore) };
+pub(super) fn watch_step(input: &[u8]) -> Result<Advance<'_>> {
+    let Some((length, rest)) = input.split_first_chunk() else { return Ok(Advance::NeedMore) };
     let length = within_limit(u32::from_be_bytes(*length).into())?;
-    let Some(event) = rest.get(..length).map(Value::Bytes) else { return Ok(Step::NeedMore) };
+    let Some(event) = rest.get(..length).map(Value::Bytes) else { return Ok(Advance::NeedMore) };
     let object = unwrap(event.get(2)?.get(1)?.bytes()?)?;
-    Ok(Step::Took(4 + length, Some(Frame::event(event.get(1)?.bytes()?, Raw::Protobuf(object))?)))
+    Ok(Advance::Took(4 + length, Some(Frame::event(event.get(1)?.bytes()?, Raw::Protobuf(object))?)))
 }
 
 /// Where a reader is in a list. The list is one field of the envelope, so that field is entered and not buffered.
@@ -106,40 +106,40 @@ pub(super) enum List {
 }
 
 impl List {
-    pub fn step<'a>(&mut self, input: &'a [u8]) -> Result<Step<'a>> {
+    pub fn step<'a>(&mut self, input: &'a [u8]) -> Result<Advance<'a>> {
         match self {
-            Self::Magic if input.len() < MAGIC.len() => return Ok(Step::NeedMore),
+            Self::Magic if input.len() < MAGIC.len() => return Ok(Advance::NeedMore),
             Self::Magic if !input.starts_with(MAGIC) => return Err(MALFORMED),
             Self::Magic => {
                 *self = Self::Envelope;
-                return Ok(Step::Took(MAGIC.len(), None));
+                return Ok(Advance::Took(MAGIC.len(), None));
             }
-            Self::Done => return Ok(Step::Took(input.len(), None)),
+            Self::Done => return Ok(Advance::Took(input.len(), None)),
             Self::Envelope | Self::Items { .. } => {}
         }
 
         let mut rest = input;
         let (tag, length) = match decode_key(&mut rest).and_then(|key| Ok((key, decode_varint(&mut rest)?))) {
             Ok(((tag, WireType::LengthDelimited), length)) => (tag, length),
-            Err(_) if input.len() < MAX_PREFIX => return Ok(Step::NeedMore),
+            Err(_) if input.len() < MAX_PREFIX => return Ok(Advance::NeedMore),
             _ => return Err(MALFORMED),
         };
         let prefix = input.len() - rest.len();
         let items = |remaining| if remaining == 0 { Self::Done } else { Self::Items { remaining } };
         if *self == Self::Envelope && tag == 2 {
             *self = items(length);
-            return Ok(Step::Took(prefix, None));
+            return Ok(Advance::Took(prefix, None));
         }
 
-        let Some(body) = rest.get(..within_limit(length)?) else { return Ok(Step::NeedMore) };
+        let Some(body) = rest.get(..within_limit(length)?) else { return Ok(Advance::NeedMore) };
         let taken = prefix + body.len();
-        let Self::Items { remaining } = *self else { return Ok(Step::Took(taken, None)) };
+        let Self::Items { remaining } = *self else { return Ok(Advance::Took(taken, None)) };
         *self = items(remaining.checked_sub(taken as u64).ok_or(MALFORMED)?);
         let frame = match tag {
             1 => Some(Frame::ListMeta(Raw::Protobuf(body))),
             2 => Some(Frame::Object(Raw::Protobuf(body))),
             _ => None,
         };
-        Ok(Step::Took(taken, frame))
+        Ok(Advance::Took(taken, frame))
     }
 }

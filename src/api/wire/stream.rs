@@ -39,7 +39,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-pub(super) enum Step<'a> {
+pub(super) enum Advance<'a> {
     NeedMore,
     /// This many bytes, at least one, were used.
     Took(usize, Option<Frame<'a>>),
@@ -125,7 +125,7 @@ impl Framing {
                 Self::JsonList(list) => list.step(input),
                 Self::JsonWatch(scanner) => scanner.watch_step(input),
             };
-            let Step::Took(taken, frame) = step? else { break };
+            let Advance::Took(taken, frame) = step? else { break };
             frame.map_or(Ok(()), &mut *sink)?;
             input = &input[taken..];
         }

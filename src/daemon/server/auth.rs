@@ -10,7 +10,10 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use http::{Method, StatusCode};
+use k8s_openapi::api::authentication::v1::TokenReviewStatus;
+use k8s_openapi::api::authorization::v1::SubjectAccessReviewStatus;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -18,6 +21,7 @@ use super::connections::Peer;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::resource::Resource;
+use crate::api::wire::{Raw, Typed};
 
 const TOKEN_REVIEWS: Resource = Resource::cluster_wide("/apis/authentication.k8s.io/v1", "tokenreviews", "TokenReview");
 const ACCESS_REVIEWS: Resource =
@@ -129,26 +133,23 @@ impl Filter {
     }
 
     async fn review(&self, token: &str) -> Result<Decision, ApiError> {
-        let identity = self.ask(TOKEN_REVIEWS, json!({"token": token})).await?;
-        if identity["authenticated"] != true {
+        let identity: TokenReviewStatus = self.ask(TOKEN_REVIEWS, json!({"token": token})).await?;
+        let Some(user) = identity.user.filter(|_| identity.authenticated == Some(true)) else {
             return Ok(Decision::Unauthenticated);
-        }
-        let user = &identity["user"];
+        };
         let question = json!({
-            "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
+            "user": user.username, "uid": user.uid, "groups": user.groups, "extra": user.extra,
             "nonResourceAttributes": {"verb": "get", "path": PERMISSION},
         });
-        Ok(if self.ask(ACCESS_REVIEWS, question).await?["allowed"] == true {
-            Decision::Allowed
-        } else {
-            Decision::Forbidden
-        })
+        let access: SubjectAccessReviewStatus = self.ask(ACCESS_REVIEWS, question).await?;
+        Ok(if access.allowed { Decision::Allowed } else { Decision::Forbidden })
     }
 
-    async fn ask(&self, resource: Resource, spec: Value) -> Result<Value, ApiError> {
+    /// Returns the review's status.
+    async fn ask<T: Default + DeserializeOwned>(&self, resource: Resource, spec: Value) -> Result<T, ApiError> {
         let (url, review) = (resource.within(None).path(), json!({"spec": spec}));
         let answer = self.api.write(resource, Method::POST, &url, &review).await?;
-        Ok(answer["status"].clone())
+        Ok(Raw::Parsed(&answer["status"]).decode::<Typed<T>>()?.0)
     }
 
     /// Only the kind of failure is logged: the server's message could quote the token.

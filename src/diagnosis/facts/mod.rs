@@ -6,4 +6,4 @@ mod pod;
 
 pub(crate) use evidence::{Evidence, KillFailure, Lookup, Surroundings};
 pub(crate) use node::{Node, NodeState, Ready};
-pub(crate) use pod::{Claim, ContainerState, Containers, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};
+pub(crate) use pod::{Containers, DeviceClaim, Ending, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};

@@ -30,7 +30,7 @@ pub(crate) struct Pod {
     pub runtime_class: String,
     /// Those that it asks for as resources. `Evidence::gpus` adds those of its claims.
     pub gpus: u32,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<DeviceClaim>,
     /// It has a claim or asks for an extended resource, whatever `--gpu-resources` says.
     pub has_devices: bool,
     /// Empty if the pod has none.
@@ -62,7 +62,7 @@ impl Pod {
 
 /// A ResourceClaim that a pod uses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Claim {
+pub(crate) struct DeviceClaim {
     /// Empty if the pod does not say what its claim is called.
     pub name: String,
     /// For a claim that was made for extended resources, those of its GPUs that `Pod::gpus` has already.
@@ -122,13 +122,13 @@ pub(crate) struct Containers {
     /// One ended as a container does that the runtime has lost: see `liveness`.
     pub any_maybe_lost: bool,
     pub any_nonzero_exit: bool,
-    pub regular: ContainerState,
+    pub regular: Ending,
     pub never_restart: bool,
 }
 
 /// The state of `spec.containers`, taken together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum ContainerState {
+pub(crate) enum Ending {
     /// Each has `state.terminated`, and none because the runtime lost track of it.
     AllTerminated,
     #[default]

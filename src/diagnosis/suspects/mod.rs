@@ -12,7 +12,7 @@ use serde::Serialize;
 use strum::Display;
 
 use super::cause::{Cause, node_cause};
-use super::facts::{ContainerState, Evidence, Pod};
+use super::facts::{Ending, Evidence, Pod};
 use clues::{Clues, PodEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
@@ -87,7 +87,7 @@ impl Case<'_> {
     /// The containers have ended, and the kubelet says that something is left.
     fn is_cleaning_up(&self) -> bool {
         let containers = self.pod.containers;
-        let ended = containers.regular == ContainerState::AllTerminated || self.pod.phase.is_terminal();
+        let ended = containers.regular == Ending::AllTerminated || self.pod.phase.is_terminal();
         ended && !containers.any_running && self.pod.node_lock_holds()
     }
 

@@ -98,7 +98,7 @@ fn describe(volume: &VolumeClue) -> String {
         (Some(driver), _, Some(false)) => format!("uses the CSI driver {driver}, which is NOT registered on the node"),
         (Some(driver), _, None) => format!("uses the CSI driver {driver}; whether that is on the node is unknown"),
         (None, Some(server), _) => format!("is NFS from {server}"),
-        (None, None, _) => "has no driver that could be read".into(),
+        (None, None, _) => "has an unknown driver".into(),
     };
     format!("Volume {}{claim} {backing}.", volume.name)
 }

@@ -11,23 +11,23 @@ use crate::plugin::session::{FileFlags, SessionFlags};
 
 /// The pod `default/p` on the Ready node `node-1`, and the objects around it.
 #[derive(Clone)]
-pub struct State {
+pub struct Scene {
     pod: Pod,
     node: Value,
     others: Vec<Value>,
 }
 
-pub fn state(pod: impl FnOnce(Pod) -> Pod) -> State {
+pub fn state(pod: impl FnOnce(Pod) -> Pod) -> Scene {
     let deleted = json!({"metadata": {"uid": "u", "deletionTimestamp": ago(600), "deletionGracePeriodSeconds": 30}});
     let node = json!({"kind": "Node", "metadata": {"name": "node-1"}, "status": {"conditions": [ready("True")]}});
-    State { pod: pod(Pod::new("p").with(deleted)), node, others: Vec::new() }
+    Scene { pod: pod(Pod::new("p").with(deleted)), node, others: Vec::new() }
 }
 
 pub fn ready(status: &str) -> Value {
     json!({"type": "Ready", "status": status})
 }
 
-impl State {
+impl Scene {
     pub fn node(mut self, patch: Value) -> Self {
         merge(&mut self.node, patch);
         self
