@@ -125,6 +125,7 @@ spec:
           args:
             - --log-format=json
             - --threshold=2m
+            - --object-threshold=10m
             - --max-pods=10000
           ports:
             - name: http

@@ -1,5 +1,6 @@
 //! Flag parsing that all three programs share.
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use strum::VariantArray;
 
+use crate::diagnosis::objects::kind::ObjectKind;
 use crate::text;
 
 pub(crate) const DEFAULT_THRESHOLD: &str = "2m";
@@ -78,6 +80,24 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 pub(crate) fn entries(text: &str) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     text.split(',').map(str::trim).filter(|entry| !entry.is_empty() && seen.insert(*entry)).map(Into::into).collect()
+}
+
+pub(crate) fn object_kinds(text: &str) -> Result<Vec<ObjectKind>, String> {
+    let mut kinds = BTreeSet::new();
+    for word in entries(&text.to_lowercase()) {
+        match (&*word, ObjectKind::parse(&word)) {
+            ("all", _) => kinds.extend(ObjectKind::VARIANTS),
+            ("none", _) => {}
+            (_, Some(kind)) => drop(kinds.insert(kind)),
+            (_, None) => {
+                return Err(format!(
+                    "{word:?} is none of namespaces, nodes, persistentvolumeclaims, persistentvolumes, \
+                     volumeattachments, resourceclaims and all"
+                ));
+            }
+        }
+    }
+    Ok(kinds.into_iter().collect())
 }
 
 pub(crate) fn globs(text: &str) -> Result<GlobSet, String> {

@@ -23,6 +23,10 @@ gpuDrivers: []
 # Keys of labels to copy to stuck_pod_info. For labels on the chart's own pods, see extraPodLabels.
 podLabels: []
 maxPods: 10000
+# Other kinds to report, or [none]. The default is [namespaces, nodes]. Each of persistentvolumeclaims, resourceclaims,
+# persistentvolumes and volumeattachments adds list and watch to the role; the last two take a ClusterRole.
+kinds: []
+objectThreshold: 10m
 logFormat: json
 # More flags and variables for the exporter. The releaser and the agent have their own.
 extraArgs: []

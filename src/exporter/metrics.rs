@@ -98,6 +98,7 @@ impl Collector for Scrape {
             "When the recovery began whose note is on the Node.",
             recoveries.iter().map(|recovery| ([("node", &recovery.node)], recovery.started_at.as_second())),
         )?;
+        super::objects::encode(&mut out, &self.snapshot.objects)?;
         let help = "How long after their deadline deletions finished; 0 if on time.";
         lateness.encode(out.0.encode_descriptor(
             "stuck_pod_deletion_lateness_seconds",

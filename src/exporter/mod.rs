@@ -3,6 +3,7 @@
 mod filter;
 mod listing;
 mod metrics;
+mod objects;
 mod page;
 mod pod_series;
 mod runbook;
@@ -40,6 +41,8 @@ struct Flags {
     #[arg(long, env = "STUCK_POD_MAX_PODS", value_name = "COUNT", default_value_t = 10_000)]
     max_pods: usize,
     #[command(flatten)]
+    objects: objects::ObjectFlags,
+    #[command(flatten)]
     daemon: DaemonFlags,
 }
 
@@ -47,18 +50,21 @@ struct Flags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_exporter() -> ExitCode {
-    let Flags { threshold, pod_labels, max_pods, daemon } = flags::parse();
+    let Flags { threshold, pod_labels, max_pods, objects, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let labels = pod_labels.unwrap_or_default();
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
         let (api, view) = (daemon.connect().await?, View::shared(threshold, max_pods));
+        view.lock().objects = objects.into();
 
         let routes = Router::new()
             .route("/metrics", metrics::route(api.clone(), view.clone(), daemon.cluster_name(), labels))
             .route("/api/v1/stuck-pods", json_route(view.clone()))
+            .route("/api/v1/stuck-objects", objects::json_route(view.clone()))
             .route("/", page::route(view.clone(), daemon.cluster_name(), threshold));
         scope.watch_pods_and_nodes(&api, &view, tasks);
         scope.watch_evidence(&api, &view, tasks);
+        scope.watch_objects(&api, &view, tasks);
         daemon.server.serve(routes, Router::new().route("/runbook", runbook::route()), &api, &view, tasks)
     })
 }

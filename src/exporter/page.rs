@@ -14,6 +14,8 @@ use super::listing::Listing;
 use crate::api::resource::Resource;
 use crate::daemon::server::rendering;
 use crate::diagnosis::item::Item;
+use crate::diagnosis::objects::item::ObjectItem;
+use crate::diagnosis::objects::kind::ObjectKind;
 use crate::index::ghosts::Ghost;
 use crate::index::removals::Removal;
 use crate::index::snapshot::{OpenRecovery, Snapshot};
@@ -113,6 +115,16 @@ impl<'a> Page<'a> {
         self.snapshot.ghosts.iter().filter(is_found).collect()
     }
 
+    fn objects(&self) -> Vec<&ObjectItem> {
+        let is_found = |item: &&ObjectItem| {
+            let object = &item.object;
+            let namespace = if object.kind == ObjectKind::Namespace { &object.name } else { &object.namespace };
+            let node = if object.kind == ObjectKind::Node { &object.name } else { "" };
+            self.filter.finds(namespace, node, [&*object.title(), &object.uid, item.cause.into()])
+        };
+        self.snapshot.objects.items.iter().map(|(item, _)| item).filter(is_found).collect()
+    }
+
     fn recoveries(&self) -> Vec<&OpenRecovery> {
         self.snapshot.recoveries.iter().filter(|open| self.filter.finds("", &open.node, [])).collect()
     }
@@ -126,6 +138,12 @@ impl<'a> Page<'a> {
 
     fn explain(&self, item: &Item) -> String {
         self.command(&["explain", &item.pod.name, "-n", &item.pod.namespace])
+    }
+
+    fn explain_object(&self, item: &ObjectItem) -> String {
+        let object = &item.object;
+        let words = ["explain", &format!("{}/{}", object.kind, object.name).to_lowercase(), "-n", &object.namespace];
+        self.command(&words[..if object.namespace.is_empty() { 2 } else { 4 }])
     }
 
     fn list_recoveries(&self) -> String {

@@ -6,6 +6,7 @@ pub(crate) mod ghosts;
 mod gpu_time;
 mod jobs;
 mod kill_failures;
+pub(crate) mod objects;
 mod pods;
 pub(crate) mod removals;
 pub(crate) mod snapshot;

@@ -65,6 +65,10 @@ impl Pods {
         self.by_uid.get(uid).is_some_and(|tracked| tracked.pod.namespace == namespace)
     }
 
+    pub fn has_stuck(&self, uid: &str, now: Timestamp) -> bool {
+        self.by_uid.get(uid).is_some_and(|tracked| self.is_stuck(&tracked.pod, now))
+    }
+
     pub fn remove(&mut self, uid: &str) -> Option<Tracked> {
         self.by_uid.remove(uid)
     }

@@ -5,6 +5,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
 use super::ghosts::Ghost;
+use super::objects::ObjectSnapshot;
 use super::removals::Removal;
 use super::sources::{Coverage, Sources};
 use super::view::{SharedView, View};
@@ -33,6 +34,7 @@ pub(crate) struct Snapshot {
     pub ghosts: Vec<Ghost>,
     /// Oldest first.
     pub recoveries: Vec<OpenRecovery>,
+    pub objects: ObjectSnapshot,
     pub lateness: Histogram,
 }
 
@@ -61,6 +63,7 @@ impl Snapshot {
         view.count_gpu_time(&items);
         let (gpu_seconds, lateness) = (view.gpu_time.seconds(), view.lateness.clone());
         let (removals, ghosts, recoveries) = (view.removals(taken), view.ghosts(taken), open_recoveries(&view));
+        let objects = ObjectSnapshot::take(&view, taken);
         drop(view);
 
         let count = |&class| (class, items.iter().filter(|item| item.verdict.classification == class).count());
@@ -79,6 +82,7 @@ impl Snapshot {
             removals,
             ghosts,
             recoveries,
+            objects,
             lateness,
         }
     }

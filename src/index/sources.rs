@@ -5,7 +5,6 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::api::claims;
 use crate::api::error::ApiError;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::DecodeError;
@@ -48,6 +47,8 @@ pub(crate) struct Source {
     pub health: Health,
     /// Why it was last down.
     pub problem: String,
+    /// If not, its objects are read one by one.
+    pub(super) watched: bool,
     listed: bool,
     added: Instant,
     /// The view is known to hold every change from before this.
@@ -94,8 +95,7 @@ impl Source {
     fn fall(&mut self, error: &ApiError) {
         (self.health, self.forbidden) = (Health::Down, error.code() == Some(403));
         let Resource { plural, .. } = self.collection.resource;
-        let is_watched = ![Resource::JOBS, claims::NEWEST].contains(&self.collection.resource);
-        let verbs = if is_watched { "list and watch" } else { "get" };
+        let verbs = if self.watched { "list and watch" } else { "get" };
         let problem = if self.forbidden {
             format!("cannot read {}: forbidden; grant {verbs} on {plural}", self.collection)
         } else {
@@ -135,6 +135,7 @@ impl Sources {
             collection,
             health: Health::Starting,
             problem,
+            watched: false,
             listed: false,
             added: Instant::now(),
             complete_as_of: None,
@@ -146,6 +147,12 @@ impl Sources {
             recovery_unlogged: false,
         });
         SourceId(self.sources.len() - 1)
+    }
+
+    pub(super) fn add_watch(&mut self, collection: Collection) -> SourceId {
+        let id = self.add(collection);
+        self.sources[id.0].watched = true;
+        id
     }
 
     /// A whole list has arrived, which was `asked` for then.
@@ -247,8 +254,9 @@ impl Sources {
         &self.sources
     }
 
+    /// In any version.
     pub fn of(&self, resource: Resource) -> impl Iterator<Item = &Source> {
-        self.sources.iter().filter(move |source| source.collection.resource == resource)
+        self.sources.iter().filter(move |source| source.collection.resource.plural == resource.plural)
     }
 
     /// False for a resource that is not watched.

@@ -8,6 +8,7 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::directory::Directory;
+use super::objects::WithObjects;
 use super::view::{SharedView, View};
 use super::watch::{Store, Watcher};
 use super::{claims, ghosts, jobs};
@@ -16,6 +17,7 @@ use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
 use crate::api::resource::Resource;
 use crate::api::wire::{DecodeError, Header, Raw, model};
 use crate::diagnosis::facts::{Lookup, Node, Pod};
+use crate::diagnosis::objects::kind::ObjectKind;
 use crate::index::Tasks;
 use crate::procedure::note::{self, Note};
 
@@ -31,7 +33,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    fn parts(&self) -> Vec<Option<&str>> {
+    pub(super) fn parts(&self) -> Vec<Option<&str>> {
         if self.namespaces.is_empty() { vec![None] } else { self.namespaces.iter().map(|name| Some(&**name)).collect() }
     }
 
@@ -46,6 +48,7 @@ impl Scope {
             tasks.spawn(Watcher::new(api, view, Resource::PODS.within(namespace), store).run());
         }
         let nodes = DirectoryStore::new(view, |view| &mut view.nodes, read_node);
+        let nodes = WithObjects::new(nodes, self, view, ObjectKind::Node);
         tasks.spawn(Watcher::new(api, view, Resource::NODES.within(None), nodes).run());
 
         let view = view.clone();
@@ -62,6 +65,7 @@ impl Scope {
     /// Starts the sources that only refine a cause.
     pub fn watch_evidence(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
         let namespaces = DirectoryStore::new(view, |view| &mut view.namespaces, |_, _| Ok(()));
+        let namespaces = WithObjects::new(namespaces, self, view, ObjectKind::Namespace);
         tasks.spawn(Watcher::new(api, view, Resource::NAMESPACES.within(None), namespaces).run());
         for namespace in self.parts() {
             let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);

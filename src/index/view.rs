@@ -14,6 +14,7 @@ use super::ghosts::{Ghost, Ghosts, Subject};
 use super::gpu_time::GpuTime;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
+use super::objects::Objects;
 use super::pods::{Pods, Tracked};
 use super::removals::{Removal, Removals, boot_id};
 use super::sources::{Coverage, Sources};
@@ -28,6 +29,7 @@ pub(crate) type SharedView = Arc<Mutex<View>>;
 #[derive(Debug)]
 pub(crate) struct View {
     pub sources: Sources,
+    pub objects: Objects,
     pub(super) pods: Pods,
     pub(super) nodes: Directory<Arc<Node>>,
     pub(super) namespaces: Directory<()>,
@@ -45,6 +47,7 @@ impl View {
     pub fn shared(threshold: Duration, max_pods: usize) -> SharedView {
         Arc::new(Mutex::new(Self {
             sources: Sources::default(),
+            objects: Objects::default(),
             pods: Pods::new(threshold),
             nodes: Directory::new(Resource::NODES),
             namespaces: Directory::new(Resource::NAMESPACES),

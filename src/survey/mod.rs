@@ -11,7 +11,6 @@ pub(crate) mod evidence;
 pub(crate) mod fellows;
 pub(crate) mod finalizers;
 pub(crate) mod impact;
-#[allow(dead_code)]
 pub(crate) mod objects;
 pub(crate) mod reader;
 pub(crate) mod webhooks;

@@ -141,3 +141,30 @@ fn clusters_stay_apart_and_nothing_stuck_differs_from_no_data_and_from_blind() {
     wait::equal(|| prometheus.query("stuck_pod_exporter_synced == 0").len(), 1);
     assert_eq!(tiles(&[]), ["BLIND", "No data", "No data"]);
 }
+
+#[test]
+fn other_stuck_objects_have_one_row_each_and_alert_unless_a_stuck_pod_holds_them() {
+    let plane = cluster();
+    ["empty", "held"].iter().for_each(|name| plane.namespace(name));
+    plane.plant(Pod::new("p").namespace("held"), 600);
+    ["empty", "held"].iter().for_each(|name| drop(plane.delete(&format!("/api/v1/namespaces/{name}"))));
+    let replicas = [(); 2].map(|()| exporter(&plane, &["--object-threshold", "0"]));
+    let rules = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
+    let rules = plane.write_file("rules.yaml", rules.replace("interval: 30s", "interval: 1s"));
+    let prometheus =
+        Prometheus::start_with("prometheus", &[&replicas[0], &replicas[1]], json!({"rule_files": [rules]}));
+    wait::equal(|| prometheus.query("stuck_object_stuck_pods").len(), 2);
+
+    let rows = |variables: &[&str]| {
+        let shown = render(&prometheus, variables);
+        let rows = shown["Other stuck objects"]["rows"].as_array().unwrap().iter();
+        let mut rows: Vec<String> =
+            rows.map(|row| format!("{} {} {}", row["Kind"], row["Name"], row["Cause"]).replace('"', "")).collect();
+        rows.sort();
+        rows
+    };
+    assert_eq!(rows(&[]), ["Namespace empty finalizer_pending", "Namespace held pods_remaining"]);
+    assert_eq!(rows(&["namespace=held"]), ["Namespace held pods_remaining"]);
+    let alerts = |labels: &str| prometheus.query(&format!(r#"ALERTS{{alertname="StuckObject"{labels}}}"#)).len();
+    wait::equal(|| (alerts(""), alerts(r#", namespace="empty", name="empty""#)), (1, 1));
+}

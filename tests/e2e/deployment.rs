@@ -195,7 +195,7 @@ fn generated_files_match_their_sources() {
 
 #[test]
 fn the_rules_pass_their_scenarios() {
-    let scenarios = ["rules-test.yaml", "rules-text-test.yaml", "rules-flapping-test.yaml"];
+    let scenarios = ["rules-test.yaml", "rules-text-test.yaml", "rules-flapping-test.yaml", "rules-objects-test.yaml"];
     run(command("promtool").current_dir(repository("tests/fixtures")).args(["test", "rules"]).args(scenarios)).ok();
     let scrape = std::fs::read_to_string(repository("deploy/prometheus/scrape.yaml")).unwrap();
     run_with_input(command("promtool").args(["check", "config", "--syntax-only", "/dev/stdin"]), scrape).ok();

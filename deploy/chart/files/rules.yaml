@@ -345,6 +345,36 @@ groups:
             kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
 
+      # An object that stuck pods hold is left to their alerts. It is held while no replica is current, and has no cause,
+      # which can change. A namespace is routed as what is in it would be.
+      - record: stuck:object
+        expr: |
+          group by (cluster, kind, namespace, name) (
+            (
+                label_replace(stuck_object_overdue_seconds{kind="Namespace"}, "namespace", "$1", "name", "(.*)")
+              or
+                stuck_object_overdue_seconds{kind!="Namespace"}
+            )
+              unless on (cluster, uid) stuck_object_stuck_pods{cause="pods_remaining"}
+              unless on (cluster, instance) stuck_pod_exporter_synced == 0
+          )
+          or
+          (stuck:object and on (cluster) stuck:known_cluster unless on (cluster) stuck_pod_exporter_synced == 1)
+
+      - alert: StuckObject
+        expr: stuck:object
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} is stuck terminating."
+          description: |-
+            {{ $namespace := or $labels.namespace "" }}{{ if eq $labels.kind "Namespace" }}{{ $namespace = "" }}{{ end -}}
+            {{ with printf "stuck_object_overdue_seconds{cluster=%q, kind=%q, namespace=%q, name=%q}" (or $labels.cluster "") $labels.kind $namespace $labels.name | query }}Cause: {{ . | first | label "cause" }}. {{ end -}}
+            Strip no finalizer. This shows what must be repaired:
+            kubectl stuck explain {{ toLower $labels.kind }}/{{ $labels.name }}{{ with $namespace }} -n {{ . }}{{ end }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckobject
+
       - alert: StuckPodRecoveryUnfinished
         expr: time() - stuck:recovery > 3600
         for: 5m

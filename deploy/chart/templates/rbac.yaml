@@ -1,10 +1,21 @@
 {{- $exporter := dict "root" $ "program" "exporter" }}
 {{- $releaser := dict "root" $ "program" "releaser" }}
 {{- $scopes := .Values.namespaces | default (list "") }}
+{{- $kinds := .Values.kinds | default list }}
 
 {{- range $scopes }}
 {{- $rules := list (list "" "pods events" "list watch") (list "batch" "jobs" "get") (list "resource.k8s.io" "resourceclaims" "get") }}
+{{- range $kind, $group := dict "persistentvolumeclaims" "" "resourceclaims" "resource.k8s.io" }}
+{{- if has $kind $kinds }}{{ $rules = append $rules (list $group $kind "list watch") }}{{ end }}
+{{- end }}
 {{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $exporter) }}
+{{- end }}
+{{- $volumes := list }}
+{{- range $kind, $group := dict "persistentvolumes" "" "volumeattachments" "storage.k8s.io" }}
+{{- if has $kind $kinds }}{{ $volumes = append $volumes (list $group $kind "list watch") }}{{ end }}
+{{- end }}
+{{- with $volumes }}
+{{- include "stuck.grant" (merge (dict "purpose" "volumes" "rules" .) $exporter) }}
 {{- end }}
 {{- if or (not .Values.namespaces) .Values.rbac.clusterEvidence }}
 {{- include "stuck.grant" (merge (dict "purpose" "evidence" "rules" (list (list "" "nodes namespaces" "list watch"))) $exporter) }}

@@ -59,7 +59,9 @@ spec:
             {{- $flags := dict "cluster-name" $values.clusterName "namespaces" $values.namespaces "namespaces-denylist" $values.namespacesDenylist "gpu-resources" $values.gpuResources "gpu-drivers" $values.gpuDrivers }}
             {{- if eq $program "exporter" }}
             {{- $_ := set $flags "pod-labels" $values.podLabels }}
+            {{- $_ := set $flags "kinds" $values.kinds }}
             - --threshold={{ $values.threshold }}
+            - --object-threshold={{ dig "objectThreshold" "10m" $values.AsMap }}
             - --max-pods={{ int $values.maxPods }}
             {{- else }}
             - --delay={{ $values.releaser.delay }}

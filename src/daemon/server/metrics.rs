@@ -102,7 +102,7 @@ impl Families<'_> {
 
         let mut resources: Vec<Resource> = sources.all().iter().map(|source| source.collection.resource).collect();
         resources.sort_by_key(|resource| resource.plural);
-        resources.dedup();
+        resources.dedup_by_key(|resource| resource.plural);
         let up =
             resources.into_iter().map(|resource| ([("resource", resource.plural)], u32::from(sources.is_up(resource))));
         self.gauges(&name("source_up"), "1 while the resource can be read.", up)?;

@@ -57,7 +57,6 @@ impl ObjectItem {
         Self { cause: cause(object.reports, pods), overdue_seconds: overdue.map(|by| by.as_secs()), pods, object }
     }
 
-    #[allow(dead_code)]
     pub fn most_overdue_first(&self, other: &Self) -> Ordering {
         fn key(object: &ObjectFacts) -> impl Ord {
             (object.deadline.as_ref().map(Deadline::sort_key), object.kind, &object.namespace, &object.name)

@@ -64,7 +64,7 @@ pub(super) struct Watcher<S> {
 
 impl<S: Store> Watcher<S> {
     pub fn new(api: &Api, view: &SharedView, collection: Collection, store: S) -> Self {
-        let source = view.lock().sources.add(collection.clone());
+        let source = view.lock().sources.add_watch(collection.clone());
         Self {
             api: api.clone(),
             view: view.clone(),

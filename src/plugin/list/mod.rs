@@ -1,7 +1,10 @@
 //! `kubectl stuck list`.
 
 mod groups;
+mod kinds;
+mod objects;
 mod order;
+mod orphans;
 mod table;
 
 use std::io::IsTerminal;
@@ -58,6 +61,8 @@ pub(crate) struct ListFlags {
     /// Pod labels to show as columns
     #[arg(short = 'L', long, value_name = "KEYS", value_delimiter = ',')]
     label_columns: Vec<String>,
+    #[command(flatten)]
+    objects: objects::ObjectFlags,
     /// Exit with 3 if a listed pod is stuck
     #[arg(long)]
     exit_code: bool,
@@ -71,6 +76,11 @@ pub(crate) struct ListFlags {
 impl ListFlags {
     fn label_keys(&self) -> Vec<String> {
         flags::entries(&self.label_columns.join(","))
+    }
+
+    fn is_only_for_pods(&self) -> bool {
+        let filters = !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty());
+        filters || self.group_by.is_some() || !self.label_columns.is_empty()
     }
 
     fn filters(&self) -> bool {
@@ -124,6 +134,9 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     let several = contexts.len() > 1;
     ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
     ensure!(flags.group_by.is_none() || flags.output != Format::Name, "-o name lists pods: leave out --group-by");
+    if flags.objects.are_given() {
+        return objects::run(session, flags).await;
+    }
     let searches = contexts.iter().map(async |&context| {
         search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
     });
@@ -199,6 +212,9 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
         filter.is_empty() || filter.contains(value)
     }
     let namespace = session.namespace.clone().filter(|_| !flags.all_namespaces);
+    if let Some(name) = &namespace {
+        kinds::hint_if_stuck(session, name).await;
+    }
     let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
     let mut extractor = session.extractor.clone();
     extractor.labels.extend(flags.label_keys());

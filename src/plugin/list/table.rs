@@ -7,7 +7,7 @@ use super::groups::Group;
 use crate::text::printable;
 
 /// A column's title and a value.
-type Cell = (String, String);
+pub(super) type Cell = (String, String);
 
 /// Which of the optional columns are shown.
 pub(super) struct Columns<'a> {
@@ -79,12 +79,12 @@ impl Columns<'_> {
     }
 }
 
-fn shown(columns: impl IntoIterator<Item = (&'static str, bool, String)>) -> impl Iterator<Item = Cell> {
+pub(super) fn shown(columns: impl IntoIterator<Item = (&'static str, bool, String)>) -> impl Iterator<Item = Cell> {
     columns.into_iter().filter(|(_, shown, _)| *shown).map(|(title, _, value)| (title.into(), value))
 }
 
 /// Each line comes with whether it holds GPUs.
-fn render(lines: Vec<(Vec<Cell>, bool)>) -> String {
+pub(super) fn render(lines: Vec<(Vec<Cell>, bool)>) -> String {
     let Some((first, _)) = lines.first() else { return String::new() };
     let text = |(_, value): &Cell| if value.is_empty() { "<none>".into() } else { printable(value).into_owned() };
     let mut table = comfy_table::Table::new();

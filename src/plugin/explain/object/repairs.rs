@@ -160,7 +160,8 @@ impl Repairs<'_> {
             };
             let about = format!("--field-selector=involvedObject.uid={}", root.uid);
             let namespace = if root.namespace.is_empty() { "default" } else { &root.namespace };
-            self.add(RepairId::RepairController, text, [self.kubectl.line(namespace, &["get", "events", &about])]);
+            let events = self.kubectl.line(namespace, &["get", "events", &about]);
+            self.steps.entry((RepairId::RepairController, text)).or_insert(vec![events]);
         }
     }
 
@@ -185,8 +186,9 @@ impl Repairs<'_> {
                 duty(&root.kind, finalizer).orphans
             );
             let patch = escape_json(&tie.finalizer_removal(index, finalizer).to_string());
-            let command =
-                self.kubectl.line(tie.namespace, &["patch", &root.resource, tie.name, "--type=json", "-p", &patch]);
+            // One word, since some kinds allow a name that reads as a flag.
+            let target = format!("{}/{}", root.resource, root.name);
+            let command = self.kubectl.line(tie.namespace, &["patch", &target, "--type=json", "-p", &patch]);
             self.add(RepairId::RemoveFinalizer, text, [command]);
         }
     }

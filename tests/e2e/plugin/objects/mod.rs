@@ -1,6 +1,7 @@
 //! Other stuck objects, made by the real kube-controller-manager, in the plugin and the exporter.
 
 mod blocks;
+mod listing;
 mod namespaces;
 mod storage;
 

@@ -127,7 +127,7 @@ fn a_namespace_is_followed_to_each_root_and_goes_once_they_are_repaired() {
     }
 
     let token = plane.user("tenant");
-    plane.grant("tenant", Some("ml"), read_only(&["namespaces", "pods", "secrets"]));
+    plane.grant("tenant", None, read_only(&["namespaces", "pods", "secrets"]));
     let as_tenant = |arguments: &str| run(&mut plugin_as(&plane, &plane.kubeconfig_with_token(&token), arguments));
     let partial = wait::until(|| as_tenant("explain ns/ml"), |output| output.code == Some(0)).stdout;
     assert_has(

@@ -11,11 +11,11 @@ use super::{
 };
 use crate::cluster;
 
-const VOLUME: &str = "/api/v1/persistentvolumes/data";
-const ATTACHMENT: &str = "/apis/storage.k8s.io/v1/volumeattachments/csi-1";
+pub const VOLUME: &str = "/api/v1/persistentvolumes/data";
+pub const ATTACHMENT: &str = "/apis/storage.k8s.io/v1/volumeattachments/csi-1";
 
 /// A bound volume that is attached to `node-1`, where it fails to detach. Returns the path of its claim.
-fn attached_volume(plane: &Plane) -> String {
+pub fn attached_volume(plane: &Plane) -> String {
     let claim = volume_claim(plane, "default", "data", "ReadWriteOnce");
     let spec = json!({
         "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},

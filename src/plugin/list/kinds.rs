@@ -1,0 +1,103 @@
+//! The lines of `list --kind`, and the hint that a namespace is itself stuck.
+
+use anyhow::bail;
+use futures::future::join_all;
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::ListFlags;
+use super::objects::{Answer, Listed};
+use super::table::{Cell, shown};
+use crate::api::objects;
+use crate::api::resource::Resource;
+use crate::api::wire::Raw;
+use crate::diagnosis::objects::item::ObjectItem;
+use crate::diagnosis::objects::kind::ObjectKind;
+use crate::plugin::output;
+use crate::plugin::session::{Session, SessionFlags};
+use crate::survey;
+
+#[derive(Serialize)]
+pub(super) struct StuckObject {
+    #[serde(flatten)]
+    item: ObjectItem,
+    /// Only with `--all`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stuck: Option<bool>,
+}
+
+impl Listed for StuckObject {
+    const NONE_FOUND: &str = "stuck objects of these kinds";
+
+    async fn search(_: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
+        let (reader, kinds, now) = (&session.reader, flags.objects.kinds(), session.now());
+        let namespace = session.namespace.as_deref().filter(|_| !flags.all_namespaces);
+        let selector = flags.selector.clone().unwrap_or_default();
+        let listings =
+            join_all(kinds.iter().map(|&kind| survey::objects::terminating(reader, kind, namespace, &selector)));
+        let (mut objects, mut errors, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+        for listing in listings.await {
+            match listing {
+                Ok(listing) => {
+                    objects.extend(listing.items);
+                    errors.extend(listing.skipped.iter().map(|error| format!("skipped {error}")));
+                }
+                Err(reason) => unread.push(reason),
+            }
+        }
+        if unread.len() == kinds.len() {
+            bail!("cannot list {}", unread.join("; "));
+        }
+        // kubectl saves no trace of a kind of which there are no objects.
+        if reader.api().is_none() && kinds == ObjectKind::VARIANTS {
+            unread.drain(..).for_each(|reason| reader.note_unseen(reason));
+        }
+        errors.extend(unread.iter().map(|reason| format!("cannot list {reason}")));
+
+        objects.retain(|object| flags.all || object.is_stuck(now, session.object_threshold));
+        let mut items = survey::objects::judge(reader, objects, now).await;
+        items.sort_by(ObjectItem::most_overdue_first);
+        let line = |item: ObjectItem| Self {
+            stuck: flags.all.then(|| item.object.is_stuck(now, session.object_threshold)),
+            item,
+        };
+        Ok(Answer { items: items.into_iter().map(line).collect(), errors })
+    }
+
+    fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {
+        let (item, object) = (&self.item, &self.item.object);
+        shown([
+            ("KIND", true, object.kind.to_string()),
+            ("NAMESPACE", true, object.namespace.clone()),
+            ("NAME", true, object.name.clone()),
+            ("STUCK", self.stuck.is_some(), if self.is_stuck() { "yes" } else { "no" }.into()),
+            ("OVERDUE", true, item.overdue_text()),
+            ("CAUSE", true, item.cause.to_string()),
+            ("PODS", true, item.pods.map_or("unknown".into(), |count| count.to_string())),
+            ("FINALIZERS", true, object.finalizers.names().join(",")),
+            ("UID", wide, object.uid.clone()),
+        ])
+    }
+
+    fn name(&self) -> String {
+        let object = &self.item.object;
+        let kind = format!("{}.{}", object.kind.to_string().to_lowercase(), object.kind.group());
+        format!("{}/{}", kind.trim_end_matches('.'), object.name)
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.stuck != Some(false)
+    }
+}
+
+/// Says so on standard error if the namespace is itself stuck.
+pub(super) async fn hint_if_stuck(session: &Session, name: &str) {
+    let namespace = session.reader.get(Resource::NAMESPACES, "", name).await;
+    let facts = namespace.found().and_then(|object| objects::facts(ObjectKind::Namespace, Raw::Parsed(object)).ok());
+    if facts.is_some_and(|namespace| namespace.is_stuck(session.now(), session.object_threshold)) {
+        let command = session.kubectl.plugin("", &["explain", &format!("namespace/{name}")]);
+        output::notice(&format!("The {name} namespace is itself stuck terminating. To see why: {command}"));
+    }
+    // That it cannot be read is no news to someone who asked for pods.
+    session.reader.take_unseen();
+}

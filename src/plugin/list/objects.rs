@@ -1,0 +1,133 @@
+//! `kubectl stuck list --kind` and `--orphans`.
+
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::table::{Cell, render, shown};
+use super::{FOUND_STUCK_PODS, Format, ListFlags};
+use crate::diagnosis::objects::kind::{ObjectKind, spells_pod};
+use crate::flags;
+use crate::plugin::output;
+use crate::plugin::session::{Session, SessionFlags};
+use crate::text::printable;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct ObjectFlags {
+    /// List other kinds than pods: all, or some of namespace, node, pvc, pv, volumeattachment and resourceclaim
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds)]
+    kind: Vec<Kinds>,
+    /// List objects of any kind whose namespace no longer exists
+    #[arg(long)]
+    orphans: bool,
+}
+
+/// What one word names. Empty for pods.
+type Kinds = Vec<ObjectKind>;
+
+fn kinds(word: &str) -> Result<Kinds, String> {
+    if spells_pod(word) { Ok(Vec::new()) } else { flags::object_kinds(word) }
+}
+
+impl ObjectFlags {
+    pub fn are_given(&self) -> bool {
+        self.orphans || self.kind.iter().any(|kinds| !kinds.is_empty())
+    }
+
+    pub fn kinds(&self) -> Vec<ObjectKind> {
+        ObjectKind::VARIANTS.iter().copied().filter(|kind| self.kind.iter().any(|kinds| kinds.contains(kind))).collect()
+    }
+
+    pub fn has_pods(&self) -> bool {
+        self.kind.iter().any(Vec::is_empty)
+    }
+}
+
+/// A line of either list.
+pub(super) trait Listed: Serialize + Sized {
+    /// Ends "No ...".
+    const NONE_FOUND: &str;
+
+    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>>;
+    fn cells(&self, wide: bool) -> impl Iterator<Item = Cell>;
+    /// As `kubectl get -o name` has it.
+    fn name(&self) -> String;
+    fn is_stuck(&self) -> bool;
+}
+
+#[derive(Serialize)]
+pub(super) struct Answer<T> {
+    pub items: Vec<T>,
+    /// Why objects may be missing from `items`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct InContext<'a, T> {
+    /// Only with several contexts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<&'a str>,
+    #[serde(flatten)]
+    object: T,
+}
+
+pub(super) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
+    ensure!(!flags.is_only_for_pods(), "--kind and --orphans do not take the filters, groups and columns of pods");
+    if flags.objects.orphans {
+        return list::<super::orphans::Orphan>(session, flags).await;
+    }
+    ensure!(!flags.objects.has_pods(), "pods have a list of their own: leave them out of --kind");
+    list::<super::kinds::StuckObject>(session, flags).await
+}
+
+async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
+    let contexts = common.contexts(&flags.files)?;
+    let several = contexts.len() > 1;
+    let searches = contexts.iter().map(async |&context| {
+        let session = common.open(&flags.files, context).await?;
+        anyhow::Ok((T::search(common, &session, flags).await?, session.reader.take_unseen()))
+    });
+    let (mut answer, mut read) = (Answer { items: Vec::new(), errors: Vec::new() }, false);
+    for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
+        let context = context.filter(|_| several);
+        let prefix = context.map(|name| format!("context {name}: ")).unwrap_or_default();
+        match found {
+            Ok((found, unseen)) => {
+                read = true;
+                unseen.iter().for_each(|what| output::notice(&format!("warning: {prefix}could not see {what}")));
+                answer.items.extend(found.items.into_iter().map(|object| InContext { context, object }));
+                answer.errors.extend(found.errors.iter().map(|error| format!("{prefix}{error}")));
+            }
+            Err(error) if several => answer.errors.push(format!("{prefix}{error:#}")),
+            Err(error) => return Err(error),
+        }
+    }
+    answer.errors.iter().for_each(|error| output::notice(&format!("error: {error}")));
+    // An empty list would read as "nothing is stuck".
+    ensure!(read, "no cluster could be read");
+
+    let line = |row: &InContext<T>| {
+        let context = shown([("CONTEXT", several, row.context.unwrap_or_default().into())]);
+        (context.chain(row.object.cells(flags.output == Format::Wide)).collect(), false)
+    };
+    output::print(&match flags.output {
+        Format::Json => output::json(&answer)?,
+        Format::Yaml => output::yaml(&answer)?,
+        Format::Name => answer.items.iter().map(|row| format!("{}\n", printable(&row.object.name()))).collect(),
+        Format::Table | Format::Wide => render(answer.items.iter().map(line).collect()),
+    })?;
+    if answer.items.is_empty() {
+        let place = if answer.errors.is_empty() { "" } else { " in what could be read" };
+        output::notice(&format!("No {} found{place}.", T::NONE_FOUND));
+    }
+    Ok(if !answer.errors.is_empty() {
+        ExitCode::FAILURE
+    } else if flags.exit_code && answer.items.iter().any(|row| row.object.is_stuck()) {
+        FOUND_STUCK_PODS.into()
+    } else {
+        ExitCode::SUCCESS
+    })
+}

@@ -1,0 +1,69 @@
+//! The lines of `list --orphans`.
+
+use anyhow::anyhow;
+use kube::core::SelectorExt;
+use serde::Serialize;
+use strum::VariantArray;
+
+use super::ListFlags;
+use super::objects::{Answer, Listed};
+use super::table::{Cell, shown};
+use crate::api::discovery::Served;
+use crate::api::wire::model;
+use crate::diagnosis::objects::chain::Remnant;
+use crate::diagnosis::objects::kind::ObjectKind;
+use crate::plugin::output;
+use crate::plugin::session::{Session, SessionFlags};
+use crate::survey;
+
+#[derive(Serialize)]
+pub(super) struct Orphan(Remnant);
+
+impl Listed for Orphan {
+    const NONE_FOUND: &str = "orphans";
+
+    /// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
+    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
+        let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
+        let any_kind = kinds.is_empty() && !pods || kinds == ObjectKind::VARIANTS;
+        let wanted = |served: &Served, object: &model::Metadata| {
+            let name = served.name();
+            (any_kind || pods && name == "pods" || ObjectKind::parse(&name).is_some_and(|kind| kinds.contains(&kind)))
+                && flags.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels))
+        };
+        let namespace = common.namespace.as_deref().filter(|_| !flags.all_namespaces);
+        let found = survey::objects::orphans::find(&session.reader, namespace, wanted).await;
+        let found = found.map_err(|reason| anyhow!("cannot list {reason}"))?;
+        if !found.items.is_empty() {
+            output::notice(
+                "To clean up orphans, create their namespace again and delete it. Explain any pod among them first.",
+            );
+        }
+        let omitted =
+            (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));
+        let errors = found.gaps.iter().map(|gap| format!("could not see {gap}")).chain(omitted).collect();
+        Ok(Answer { items: found.items.into_iter().map(Self).collect(), errors })
+    }
+
+    fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {
+        let Remnant { kind, resource, namespace, name, uid, terminating, finalizers, .. } = self.0.clone();
+        shown([
+            ("KIND", true, kind),
+            ("NAMESPACE", true, namespace),
+            ("NAME", true, name),
+            ("TERMINATING", true, if terminating { "yes" } else { "no" }.into()),
+            ("FINALIZERS", true, finalizers.join(",")),
+            ("RESOURCE", wide, resource),
+            ("UID", wide, uid),
+        ])
+    }
+
+    fn name(&self) -> String {
+        let group = self.0.resource.find('.').map_or("", |dot| &self.0.resource[dot..]);
+        format!("{}{group}/{}", self.0.kind.to_lowercase(), self.0.name)
+    }
+
+    fn is_stuck(&self) -> bool {
+        true
+    }
+}
