@@ -1,25 +1,32 @@
-//! Which procedure fits a stuck pod. `explain` prints it and `recover` walks it.
+//! Which procedure fits a stuck pod.
 
 use super::cause::{Cause, node_cause};
-use super::classification::{Classification, classify};
-use super::facts::{Evidence, Pod};
+use super::facts::{Evidence, Lookup, Pod};
 use super::liveness::liveness;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Route {
-    /// The cause points away from both procedures: wait, or repair something on the node.
-    Elsewhere(Cause),
-    /// Cordon, stop the work, and get proof if the pod may be running.
-    Node,
-    /// Nothing runs, so only the API object is left.
+    /// The kubelet has confirmed its tear-down or never had the pod, so only the API object is left.
     Object,
+    /// This evidence could not be read, and it decides between the next two.
+    Unread(&'static str),
+    /// The cause calls for a repair on the node, or for patience, and not for a reboot.
+    Elsewhere(Cause),
+    /// Cordon, stop the work, and get proof.
+    #[default]
+    Node,
 }
 
+/// The first that applies.
 pub(crate) fn route(pod: &Pod, evidence: &Evidence) -> Route {
+    if pod.node.is_none() || !pod.node_lock_holds() && !liveness(pod, evidence).may_be_running() {
+        return Route::Object;
+    }
     match node_cause(pod, evidence) {
+        _ if evidence.node == Lookup::Unknown => Route::Unread("its Node"),
+        None | Some(Cause::NodeMissing | Cause::NodeUnreachable | Cause::NodeNotReady) => Route::Node,
+        _ if evidence.latest_kill_failure == Lookup::Unknown => Route::Unread("its events"),
         Some(cause @ (Cause::StartupPending | Cause::SandboxTeardownFailed)) => Route::Elsewhere(cause),
-        _ if liveness(pod, evidence).may_be_running() => Route::Node,
-        Some(_) if classify(pod) == Classification::NodeCleanup => Route::Node,
-        _ => Route::Object,
+        Some(_) => Route::Node,
     }
 }

@@ -7,6 +7,8 @@ use serde_json::Value;
 
 use crate::survey::dump::documents;
 
+const DEFAULT_NAMESPACE: &str = "iris";
+
 #[derive(Debug, Default)]
 pub(super) struct IrisConfig {
     pub cluster: Option<String>,
@@ -22,11 +24,12 @@ impl IrisConfig {
 
     fn parse(path: &Path) -> anyhow::Result<Self> {
         let file = documents(&std::fs::read(path)?)?.into_iter().find(Value::is_object).unwrap_or_default();
-        let setting = |name: &str| match &file["platform"]["coreweave"][name] {
+        let read = |section: &Value, name: &str| match &section[name] {
             Value::Null => Ok(None),
             Value::String(text) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
-            _ => bail!("platform.coreweave.{name} is not a string; put it in quotes"),
+            _ => bail!("{name} is not a string; put it in quotes"),
         };
+        let setting = |name: &str| read(&file["platform"]["coreweave"], name);
         let (kubeconfig, context) = (setting("kubeconfig_path")?.map(PathBuf::from), setting("kube_context")?);
         // Falling back to the current context would pair one cluster's pods with another's Iris commands.
         ensure!(
@@ -41,9 +44,15 @@ impl IrisConfig {
         Ok(Self {
             // `iris --cluster=NAME` finds the file NAME.yaml.
             cluster: path.file_stem().filter(|_| is_yaml).map(|stem| stem.to_string_lossy().into_owned()),
-            kubeconfig: kubeconfig.map(expand).transpose()?,
+            // Iris lets the variable outrank its file.
+            kubeconfig: kubeconfig
+                .filter(|_| std::env::var_os("KUBECONFIG").is_none_or(|list| list.is_empty()))
+                .map(expand)
+                .transpose()?,
             context,
-            namespace: setting("namespace")?,
+            namespace: read(&file["kubernetes_provider"], "namespace")?
+                .or(setting("namespace")?)
+                .or(Some(DEFAULT_NAMESPACE.into())),
         })
     }
 }

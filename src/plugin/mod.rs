@@ -1,5 +1,6 @@
 //! The `kubectl-stuck` program.
 
+mod child;
 mod completion;
 mod connection;
 mod document;
@@ -10,6 +11,7 @@ mod list;
 mod output;
 mod outside;
 mod recover;
+mod selecting;
 mod session;
 mod shell;
 mod target;
@@ -38,10 +40,14 @@ struct Flags {
 enum Command {
     /// List the stuck pods, most overdue first (read-only)
     List(ListFlags),
-    /// Show why one pod is stuck, and what to do about it (read-only)
-    Explain(ExplainFlags),
-    /// Walk through the recovery of one pod, asking before each change
-    Recover(RecoverFlags),
+    /// Show why pods or other objects are stuck, and what to do about it (read-only)
+    Explain(Box<ExplainFlags>),
+    /// Walk through the recovery of one pod or many, asking before each step
+    Recover(Box<RecoverFlags>),
+    /// List the recoveries that were begun and not finished (read-only)
+    Recoveries(recover::unfinished::RecoveriesFlags),
+    /// Run a program whose kubeconfig holds only the chosen context and namespace
+    WithContext(child::WithContextFlags),
     /// Print a shell's completion script for kubectl-stuck
     Completion { shell: clap_complete::Shell },
 }
@@ -59,6 +65,8 @@ pub fn run_plugin() -> ExitCode {
             Command::List(flags) => list::run(&session, &flags).await,
             Command::Explain(flags) => explain::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
             Command::Recover(flags) => recover::run(&session, &flags).await,
+            Command::Recoveries(flags) => recover::unfinished::run(&session, &flags).await,
+            Command::WithContext(flags) => child::run(&session, &flags).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Flags::command(), "kubectl-stuck", &mut script);

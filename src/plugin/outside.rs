@@ -1,12 +1,13 @@
 //! Commands for Iris and for the provider, as argument lists. No shell ever reads them.
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+
+use super::session::Session;
 use super::shell::{join, required};
-use crate::diagnosis::workload::iris;
 use crate::flags;
+use crate::procedure::provider::{Commands, Instance, MACHINE_PLACEHOLDERS, Provider};
 
 const DEFAULT_IRIS: &str = "iris";
-const DEFAULT_REBOOT: &str = "cwic node reboot --force --message {message} {node}";
-const DEFAULT_DESCRIBE: &str = "cwic node describe {node}";
 
 /// A command as a user wrote it in a flag, split as a shell would split it.
 #[derive(Clone, Debug)]
@@ -27,7 +28,19 @@ fn words(text: &str) -> Result<Words, &'static str> {
 }
 
 fn node_command(text: &str) -> Result<Words, &'static str> {
-    if text.contains("{node}") { words(text) } else { Err("it must contain {node}, where the node's name goes") }
+    let names_a_machine = MACHINE_PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder));
+    if names_a_machine {
+        words(text)
+    } else {
+        Err("it must contain {node}, {instance} or {provider_id}, to name the machine")
+    }
+}
+
+fn provider() -> impl TypedValueParser<Value = &'static Provider> {
+    let value = |provider: &Provider| PossibleValue::new(provider.name).aliases(provider.aliases.iter().copied());
+    PossibleValuesParser::new(Provider::ALL.map(value)).try_map(move |name| {
+        Provider::ALL.into_iter().find(|one| value(one).matches(&name, true)).ok_or("unknown provider")
+    })
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -39,54 +52,48 @@ pub(crate) struct Outside {
     /// The name for iris --cluster [default: that of --iris-config]
     #[arg(long, value_name = "NAME")]
     iris_cluster: Option<String>,
-    /// How to reboot a node; {node} and {message} are replaced
-    #[arg(long, env = "STUCK_POD_REBOOT_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = DEFAULT_REBOOT)]
-    reboot_command: Words,
-    /// How to ask the provider about a node; {node} is replaced
-    #[arg(long, env = "STUCK_POD_DESCRIBE_COMMAND", value_name = "COMMAND", value_parser = node_command, default_value = DEFAULT_DESCRIBE)]
-    describe_command: Words,
+    /// Whose commands reboot and describe a machine [default: the first]
+    #[arg(long, env = "STUCK_POD_PROVIDER", value_name = "NAME", ignore_case = true, value_parser = provider())]
+    provider: Option<&'static Provider>,
+    /// How to reboot a node; {node}, {provider_id}, {instance}, {zone} and {message} are replaced [default: the provider's]
+    #[arg(long, env = "STUCK_POD_REBOOT_COMMAND", value_name = "COMMAND", value_parser = node_command)]
+    reboot_command: Option<Words>,
+    /// How to ask the provider about a node, with the same placeholders [default: the provider's]
+    #[arg(long, env = "STUCK_POD_DESCRIBE_COMMAND", value_name = "COMMAND", value_parser = node_command)]
+    describe_command: Option<Words>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum RetryPolicy {
-    /// Stop the whole Iris job
-    StopJob,
-    /// Mark only this attempt as preempted, so that Iris retries it
-    PreemptAttempt,
+/// One of the provider's commands, for one machine.
+#[derive(Clone, Debug)]
+pub(crate) struct ProviderCommand {
+    pub words: Vec<String>,
+    reads_kubeconfig: bool,
 }
 
-/// The exact attempt of a task ID, if a command can carry it. No argument can hold a NUL.
-pub(crate) fn usable_attempt(task_id: &str) -> Option<String> {
-    iris::attempt(task_id).filter(|attempt| !attempt.contains('\0'))
-}
-
-/// The arguments that apply `policy` to an attempt, or without one that inspect its job.
-pub(crate) fn iris_arguments(policy: Option<RetryPolicy>, attempt: &str, older: bool) -> Vec<&str> {
-    let job = iris::job(attempt).unwrap_or(attempt);
-    match (policy, older) {
-        (None, false) => vec!["job", "describe", job],
-        (None, true) => vec!["job", "summary", job],
-        (Some(RetryPolicy::StopJob), false) => vec!["job", "cancel", job],
-        (Some(RetryPolicy::StopJob), true) => vec!["job", "stop", job],
-        (Some(RetryPolicy::PreemptAttempt), false) => vec!["attempt", "preempt", attempt],
-        (Some(RetryPolicy::PreemptAttempt), true) => vec!["job", "kick", attempt, "--state", "preempted"],
+impl ProviderCommand {
+    /// For pasting. One that may read the kubeconfig gets this session's, and not the current context.
+    pub fn line(&self, session: &Session, namespace: &str) -> String {
+        let wrapper = self.reads_kubeconfig.then(|| session.kubectl.plugin(namespace, &["with-context"]) + " -- ");
+        wrapper.unwrap_or_default() + &join(&self.words)
     }
 }
 
 impl Outside {
-    pub fn with_default_cluster(&self, cluster: Option<&String>) -> Self {
-        Self { iris_cluster: self.iris_cluster.as_ref().or(cluster).cloned(), ..self.clone() }
+    pub fn within(&self, session: &Session) -> Self {
+        Self { iris_cluster: self.iris_cluster.clone().or(session.iris_cluster.clone()), ..self.clone() }
     }
 
     /// The flags that differ from their defaults.
     pub fn as_flags(&self) -> Vec<String> {
-        let all = [
+        let [reboot, describe] =
+            [&self.reboot_command, &self.describe_command].map(|given| given.as_ref().map_or("", |words| &words.text));
+        flags::spell_changed([
             ("iris-cluster", self.iris_cluster.as_deref().unwrap_or_default(), ""),
             ("iris-command", &self.iris_command.text, DEFAULT_IRIS),
-            ("reboot-command", &self.reboot_command.text, DEFAULT_REBOOT),
-            ("describe-command", &self.describe_command.text, DEFAULT_DESCRIBE),
-        ];
-        flags::spell_changed(all)
+            ("provider", self.provider.map_or("", |provider| provider.name), ""),
+            ("reboot-command", reboot, ""),
+            ("describe-command", describe, ""),
+        ])
     }
 
     /// `None` if nothing names the Iris cluster: its default could hold another job of the same name.
@@ -97,21 +104,44 @@ impl Outside {
         Some(program.iter().cloned().chain(cluster).chain(arguments.iter().map(|&word| word.into())).collect())
     }
 
-    pub fn iris_line(&self, arguments: &[&str]) -> String {
-        let unnamed =
-            || format!("{} --cluster={} {}", join(&self.iris_command.words), required("IRIS_CLUSTER"), join(arguments));
-        self.iris(arguments).map_or_else(unnamed, |command| join(&command))
+    /// For pasting. Unless the job is `known` to be in the named Iris cluster, the reader must name one.
+    pub fn iris_line(&self, arguments: &[&str], known: bool) -> String {
+        match self.iris(arguments) {
+            Some(command) if known => join(&command),
+            _ => {
+                format!("{} --cluster={} {}", join(&self.iris_command.words), required("IRIS_CLUSTER"), join(arguments))
+            }
+        }
     }
 
-    pub fn reboot(&self, node: &str, pod: &str) -> Vec<String> {
-        fill(&self.reboot_command, node, &format!("stuck pod {pod}"))
+    pub fn reboot(&self, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {
+        self.fill(self.reboot_command.as_ref(), |commands| commands.reboot, instance, message)
     }
 
-    pub fn describe(&self, node: &str) -> Vec<String> {
-        fill(&self.describe_command, node, "")
+    pub fn describe(&self, instance: &Instance) -> Result<ProviderCommand, String> {
+        self.fill(self.describe_command.as_ref(), |commands| commands.describe, instance, "")
     }
-}
 
-fn fill(template: &Words, node: &str, message: &str) -> Vec<String> {
-    template.words.iter().map(|word| word.replace("{node}", node).replace("{message}", message)).collect()
+    fn fill(
+        &self,
+        given: Option<&Words>,
+        choose: fn(Commands) -> Vec<String>,
+        instance: &Instance,
+        message: &str,
+    ) -> Result<ProviderCommand, String> {
+        let provider = self.provider.unwrap_or(Provider::ALL[0]);
+        let template =
+            given.map_or_else(|| provider.commands(instance).map(choose), |given| Ok(given.words.clone()))?;
+        let reads_kubeconfig = given.is_some() || provider.reads_kubeconfig;
+        Ok(ProviderCommand { words: instance.fill(&template, message)?, reads_kubeconfig })
+    }
+
+    /// Advice for a machine of another provider than the default's.
+    pub fn suggestion(&self, instance: &Instance) -> Option<String> {
+        let name =
+            Provider::of(instance).map(|provider| provider.name).filter(|name| *name != Provider::ALL[0].name)?;
+        (self.provider.is_none() && self.reboot_command.is_none()).then(|| {
+            format!("The provider ID of {} points elsewhere than this command: pass --provider {name}.", instance.node)
+        })
+    }
 }

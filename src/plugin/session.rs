@@ -18,8 +18,10 @@ use crate::diagnosis::facts::Pod;
 use crate::flags;
 use crate::plugin::kubectl::Kubectl;
 use crate::plugin::output;
+use crate::procedure::world::World;
 use crate::survey::dump::Dump;
 use crate::survey::reader::{Origin, Reader};
+use crate::survey::recovery::Vantage;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -83,6 +85,7 @@ pub(crate) struct Session {
     /// `None` stands for every namespace in the files.
     pub namespace: Option<String>,
     pub iris_cluster: Option<String>,
+    iris_namespace: Option<String>,
     pub extractor: Extractor,
     pub threshold: Duration,
     pub object_threshold: Duration,
@@ -93,10 +96,16 @@ pub(crate) struct Session {
 }
 
 impl SessionFlags {
-    pub fn names_its_cluster(&self) -> bool {
-        self.contexts.iter().any(|name| !name.is_empty())
-            || self.iris_config.is_some()
-            || self.connection.names_a_cluster()
+    /// For a command that changes things: the current context may not be the one that is meant.
+    pub fn require_a_named_cluster(&self) -> anyhow::Result<()> {
+        if self.contexts.iter().any(|name| !name.is_empty()) || self.connection.names_a_cluster() {
+            return Ok(());
+        }
+        let path = self.iris_config.as_deref();
+        let path =
+            path.context("recover needs --context or --iris-config: the current context may not be the one you mean")?;
+        let named = IrisConfig::read(path)?.context;
+        named.map(drop).with_context(|| format!("{} has no kube_context, so recover needs --context", path.display()))
     }
 
     /// One entry for each cluster; `None` is the default one.
@@ -131,7 +140,9 @@ impl SessionFlags {
         }
         let (kubeconfig, context) =
             (self.kubeconfig.clone().or(iris.kubeconfig), context.map(Into::into).or(iris.context));
-        let mut namespace = self.namespace.clone().or(iris.namespace);
+        let mut namespace = self.namespace.clone().or(iris.namespace.clone());
+        // The current context's pods must not be paired with another cluster's Iris commands.
+        let iris_cluster = iris.cluster.filter(|_| context.is_some() || !files.files.is_empty());
         let (origin, kubectl, connection) = if files.files.is_empty() {
             let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
             let api = Api::new(connection.clone()).await?.retrying(output::notice);
@@ -155,7 +166,8 @@ impl SessionFlags {
             kubectl: kubectl.with(&self.connection),
             connection,
             namespace,
-            iris_cluster: iris.cluster,
+            iris_cluster,
+            iris_namespace: iris.namespace,
             extractor: Extractor {
                 gpu_resources: self.gpu_resources.0.clone(),
                 gpu_drivers: self.gpu_drivers.0.clone(),
@@ -182,13 +194,35 @@ impl SessionFlags {
 impl Session {
     /// A private kubeconfig for a child process, with this session's cluster, context and identity and no other.
     /// The file is removed when the path is dropped.
-    #[allow(dead_code)]
     pub fn child_kubeconfig(&self, namespace: &str) -> anyhow::Result<tempfile::TempPath> {
         let connection = self.connection.as_ref().context("files name no cluster")?;
         let file =
             tempfile::NamedTempFile::with_prefix("kubectl-stuck-").context("cannot create a temporary kubeconfig")?;
         serde_json::to_writer(&file, &connection.as_kubeconfig(namespace))?;
         Ok(file.into_temp_path())
+    }
+
+    pub fn vantage(&self) -> Vantage<'_> {
+        let Self { reader, extractor, threshold, frozen_time, agent_namespace, .. } = self;
+        let agent_namespace = agent_namespace.as_deref();
+        Vantage { reader, extractor, threshold: *threshold, frozen_time: *frozen_time, agent_namespace }
+    }
+
+    /// Empty for files that are read in all namespaces.
+    pub fn namespace_for_commands(&self) -> &str {
+        self.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// A command of the plugin that judges pods as this run does.
+    pub fn plugin_line(&self, namespace: &str, arguments: &[String]) -> String {
+        self.kubectl.plugin(namespace, &Vec::from_iter(arguments.iter().chain(&self.as_flags).map(|word| &**word)))
+    }
+
+    /// The namespace whose jobs are in the named Iris cluster. In another, the same ID may be another job.
+    pub fn iris_namespace(&self, world: &World) -> Option<String> {
+        let of_jobs = Vec::from_iter(world.jobs.iter().map(|job| &job.namespace));
+        let only = of_jobs.first().copied().filter(|first| of_jobs.iter().all(|other| other == first));
+        self.iris_namespace.as_ref().or(only).cloned()
     }
 
     pub fn now(&self) -> Timestamp {

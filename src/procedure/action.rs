@@ -2,12 +2,12 @@
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use super::note::Note;
-use super::proof::Clearance;
-use super::world::{LiveNode, LivePod};
+use super::note::{Note, PodRef};
+use super::proof::{Claim, Clearance};
+use super::world::{Job, LiveNode, LivePod};
 
 /// The changes that each need their own approval.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Step {
     Cordon,
@@ -19,31 +19,121 @@ pub(crate) enum Step {
     Uncordon,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+impl Step {
+    pub fn purpose(self) -> &'static str {
+        match self {
+            Self::Cordon => "keep retries off the nodes, and note their boot IDs",
+            Self::Quiesce => "stop the job, or preempt its stuck attempts",
+            Self::Delete => "ask for an ordinary deletion, and watch",
+            Self::Reboot => "through the provider, unless the machine is off",
+            Self::ForceDelete => "only with proof, unless the kubelet has confirmed its tear-down",
+            Self::RemoveFinalizer => "one at a time, under the same rule, after its controller has had time",
+            Self::Uncordon => "after the health checks, and only where this procedure cordoned",
+        }
+    }
+}
+
+/// The kinds of action, in the order in which they are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    Halt,
+    SaveNote,
+    Cordon,
+    Quiesce,
+    Delete,
+    AskIfOff,
+    Reboot,
+    AskForProof(Claim),
+    ForceDelete,
+    Probe,
+    RemoveFinalizer,
+    Uncordon,
+}
+
+impl Stage {
+    pub fn step(self) -> Option<Step> {
+        Some(match self {
+            Self::Cordon => Step::Cordon,
+            Self::Quiesce => Step::Quiesce,
+            Self::Delete => Step::Delete,
+            Self::Reboot => Step::Reboot,
+            Self::ForceDelete => Step::ForceDelete,
+            Self::RemoveFinalizer => Step::RemoveFinalizer,
+            Self::Uncordon => Step::Uncordon,
+            Self::Halt | Self::SaveNote | Self::AskIfOff | Self::AskForProof(_) | Self::Probe => return None,
+        })
+    }
+}
+
+/// What an action is about.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Topic {
+    Node(String),
+    Job { namespace: String, id: String },
+    Pod(PodRef),
+    Finalizer(PodRef, String),
+}
+
+impl Topic {
+    pub fn pod(&self) -> Option<&PodRef> {
+        if let Self::Pod(pod) | Self::Finalizer(pod, _) = self { Some(pod) } else { None }
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        if let Self::Node(name) = self { Some(name) } else { self.pod().map(|pod| &*pod.node) }
+    }
+}
+
+impl From<&Job> for Topic {
+    fn from(job: &Job) -> Self {
+        Self::Job { namespace: job.namespace.clone(), id: job.id.clone() }
+    }
+}
+
+impl std::fmt::Display for Topic {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Node(name) | Self::Job { id: name, .. } => out.write_str(name),
+            Self::Pod(pod) => pod.fmt(out),
+            Self::Finalizer(pod, finalizer) => write!(out, "{finalizer} of {pod}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Wait {
     Namespace(String),
+    /// By job.
+    Cordons(String),
+    /// For the provider's command, which has its own time limit.
+    Command(String),
     Boot(String),
     Health(String),
-    /// The next two give others a chance, and the plan goes on when they run out.
-    Deletion,
-    Controllers,
+    /// The rest give others a chance, and the plan goes on when they run out. The next three are by UID.
+    SecondReport(String),
+    Deletion(String),
+    Controllers(String),
+    /// Holds a question back, so that more nodes can join the given number that are ready for it.
+    Stragglers(Stage, usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
+    /// It cannot safely go on with this node, job or pod. The others go on.
+    Halt(Topic, String),
+    /// Updates or removes the note that belongs to an approved step.
+    SaveNote {
+        node: LiveNode,
+        note: Option<Note>,
+    },
     /// Writes the note, and cordons the node unless it is cordoned.
     Cordon {
         node: LiveNode,
         note: Note,
     },
-    /// Updates or removes the note that an approved cordon step wrote.
-    SaveNote {
-        node: LiveNode,
-        note: Option<Note>,
-    },
     Quiesce {
-        attempt: String,
-        namespace: String,
+        job: Job,
+        attempts: Vec<String>,
     },
     Delete(LivePod),
     AskIfOff {
@@ -54,51 +144,91 @@ pub(crate) enum Action {
         node: LiveNode,
         note: Note,
     },
-    AskForRebootReference {
+    AskForProof {
+        claim: Claim,
         node: String,
     },
     ForceDelete(Clearance),
     /// A dry run of removing the first finalizer.
     Probe(LivePod),
-    /// Removes the first finalizer.
-    RemoveFinalizer(Clearance),
+    RemoveFinalizer(Clearance, String),
     /// Also removes the note.
     Uncordon(LiveNode),
-    Wait(Wait, String),
-    /// It cannot safely go on, for this reason.
-    Stop(String),
-    Finish,
 }
 
 impl Action {
-    /// The approval that this needs, and what exactly is being approved.
-    pub fn approval(&self) -> Option<(Step, String)> {
-        let pods = |note: &Note| note.pods.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        Some(match self {
+    pub fn stage(&self) -> Stage {
+        match self {
+            Self::Halt(..) => Stage::Halt,
+            Self::SaveNote { .. } => Stage::SaveNote,
+            Self::Cordon { .. } => Stage::Cordon,
+            Self::Quiesce { .. } => Stage::Quiesce,
+            Self::Delete(_) => Stage::Delete,
+            Self::AskIfOff { .. } => Stage::AskIfOff,
+            Self::Reboot { .. } => Stage::Reboot,
+            Self::AskForProof { claim, .. } => Stage::AskForProof(*claim),
+            Self::ForceDelete(_) => Stage::ForceDelete,
+            Self::Probe(_) => Stage::Probe,
+            Self::RemoveFinalizer(..) => Stage::RemoveFinalizer,
+            Self::Uncordon(_) => Stage::Uncordon,
+        }
+    }
+
+    pub fn topic(&self) -> Topic {
+        match self {
+            Self::Halt(topic, _) => topic.clone(),
+            Self::SaveNote { node, .. }
+            | Self::Cordon { node, .. }
+            | Self::Reboot { node, .. }
+            | Self::Uncordon(node) => Topic::Node(node.name().into()),
+            Self::AskIfOff { node } | Self::AskForProof { node, .. } => Topic::Node(node.clone()),
+            Self::Quiesce { job, .. } => job.into(),
+            Self::Delete(pod) | Self::Probe(pod) => Topic::Pod(pod.id.clone()),
+            Self::ForceDelete(clearance) => Topic::Pod(clearance.pod().id.clone()),
+            Self::RemoveFinalizer(clearance, name) => Topic::Finalizer(clearance.pod().id.clone(), name.clone()),
+        }
+    }
+
+    pub fn clearance(&self) -> Option<&Clearance> {
+        if let Self::ForceDelete(clearance) | Self::RemoveFinalizer(clearance, _) = self {
+            Some(clearance)
+        } else {
+            None
+        }
+    }
+}
+
+/// What exactly is being approved. An answer at the terminal holds for these words only.
+impl std::fmt::Display for Action {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Halt(_, reason) => out.write_str(reason),
+            Self::SaveNote { node, note: Some(_) } => write!(out, "Update the note on {}", node.name()),
+            Self::SaveNote { node, note: None } => write!(out, "Remove the note from {}", node.name()),
             Self::Cordon { node, note } => {
+                let reasons = Vec::from_iter(note.pods.iter().map(ToString::to_string).chain(note.ghost.clone()));
                 let change = if node.cordoned { "leave it cordoned and note that on it" } else { "cordon it" };
-                (Step::Cordon, format!("Start node-level recovery of {} for {}, and {change}", node.name, pods(note)))
+                write!(out, "Start node-level recovery of {} for {}, and {change}", node.name(), reasons.join(", "))
             }
-            Self::Quiesce { attempt, namespace } => {
-                (Step::Quiesce, format!("Stop Iris from running attempt {attempt} in namespace {namespace}"))
+            Self::Quiesce { job, attempts } => {
+                let live = job.live_pods();
+                let (attempts, Job { namespace, id, .. }) = (attempts.join(", "), job);
+                write!(out, "Stop attempt {attempts} in namespace {namespace}. Live pods of job {id}: {live}")
             }
-            Self::Delete(pod) => {
-                (Step::Delete, format!("Ask for an ordinary deletion of {} (UID {})", pod.id, pod.id.uid))
-            }
+            Self::Delete(pod) => write!(out, "Ask for an ordinary deletion of {} (UID {})", pod.id, pod.id.uid),
+            Self::AskIfOff { node } => write!(out, "Ask the provider whether {node} is off"),
             Self::Reboot { node, .. } => {
-                (Step::Reboot, format!("Reboot {} through the provider, ending every process on it", node.name))
+                write!(out, "Reboot {} through the provider, ending every process on it", node.name())
             }
-            Self::ForceDelete(clearance) => (Step::ForceDelete, format!("Force-delete {clearance}")),
-            Self::RemoveFinalizer(clearance) => (
-                Step::RemoveFinalizer,
-                format!("Remove finalizer {} from {clearance}", clearance.pod().finalizers.first()?),
-            ),
+            Self::AskForProof { claim, node } => write!(out, "Get {} that {}", claim.witness(), claim.about(node)),
+            Self::ForceDelete(clearance) => write!(out, "Force-delete {clearance}"),
+            Self::Probe(pod) => write!(out, "Try the removal of a finalizer from {} as a dry run", pod.id),
+            Self::RemoveFinalizer(clearance, name) => write!(out, "Remove finalizer {name} from {clearance}"),
             Self::Uncordon(node) => {
                 let confirmed =
                     "the old processes are gone, and the provider's self-test and the workload's health checks passed";
-                (Step::Uncordon, format!("Uncordon {}, confirming that {confirmed}", node.name))
+                write!(out, "Uncordon {}, confirming that {confirmed}", node.name())
             }
-            _ => return None,
-        })
+        }
     }
 }

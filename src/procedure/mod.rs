@@ -1,9 +1,20 @@
 //! From facts to the ordered steps of a recovery, their scope and their proof. Nothing here does I/O or reads a clock.
+//!
+//! [`agenda::next`] is the procedure. `recover` carries out what it returns, and [`forecast::of`] plays it ahead for
+//! `explain` and `--dry-run`.
 
 pub(crate) mod action;
+pub(crate) mod agenda;
+pub(crate) mod forecast;
+pub(crate) mod health;
 pub(crate) mod note;
-pub(crate) mod plan;
+mod noting;
+mod plan;
+pub(crate) mod progress;
 pub(crate) mod proof;
+pub(crate) mod provider;
+pub(crate) mod scope;
+pub(crate) mod sighting;
 #[cfg(test)]
 mod simulation;
 pub(crate) mod world;

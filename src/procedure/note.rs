@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
 pub(crate) const VERSION: u32 = 2;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct PodRef {
     pub namespace: String,
     pub name: String,
@@ -21,9 +21,29 @@ pub(crate) struct PodRef {
     pub attempt: Option<String>,
 }
 
+impl PodRef {
+    /// Stands for a node whose pod has left the API.
+    pub fn of_node(node: &str) -> Self {
+        Self { uid: format!("node/{node}"), node: node.into(), ..Self::default() }
+    }
+
+    /// What the provider is told, for a recovery with this target.
+    pub fn reboot_message(&self) -> String {
+        if self.name.is_empty() { "process of a deleted pod".into() } else { format!("stuck pod {self}") }
+    }
+
+    pub fn with_attempt(&self) -> String {
+        self.attempt.as_ref().map_or_else(|| self.to_string(), |attempt| format!("{self} (attempt {attempt})"))
+    }
+}
+
 impl std::fmt::Display for PodRef {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}/{}", self.namespace, self.name)
+        if self.name.is_empty() {
+            write!(out, "node {}", self.node)
+        } else {
+            write!(out, "{}/{}", self.namespace, self.name)
+        }
     }
 }
 
@@ -64,13 +84,22 @@ pub(crate) struct Note {
     /// The UIDs of the whole recovery's pods, by node.
     #[serde(default)]
     pub scope: BTreeMap<String, BTreeSet<String>>,
+    /// Those among them that only share a node with the others.
+    #[serde(default)]
+    pub neighbours: BTreeSet<String>,
+    /// The selectors with which it began, if it began with no pod's name.
+    #[serde(default)]
+    pub selection: Option<String>,
     /// One selected pod for each job, which together resume the recovery as it was meant.
     #[serde(default)]
     pub selected: Vec<PodRef>,
     /// Why the node needs a reboot though no pod of it is left in the API.
     #[serde(default)]
     pub ghost: Option<String>,
-    /// By resource name or driver.
+    /// Those of `pods`, which tell them from the attempts of a resubmitted job.
+    #[serde(default)]
+    pub attempt_uids: BTreeSet<String>,
+    /// By resource name.
     #[serde(default)]
     pub devices: BTreeMap<String, Devices>,
     /// The UIDs of the pods that had proof when they were removed. For the record only, as proof can expire.
@@ -99,6 +128,21 @@ impl Note {
 
     pub fn covers(&self, pod: &PodRef) -> bool {
         self.pods.iter().any(|noted| noted.uid == pod.uid)
+    }
+
+    /// Whether the pod is part of this note's recovery, on any node.
+    pub fn lists(&self, pod: &PodRef) -> bool {
+        self.covers(pod) || self.scope.get(&pod.node).is_some_and(|uids| uids.contains(&pod.uid))
+    }
+
+    /// A note of version 1 lists only its own pods, and is tied to the others by its target.
+    pub fn is_old_sibling_of(&self, other: &Self) -> bool {
+        self.target.uid == other.target.uid && (self.scope.is_empty() || other.scope.is_empty())
+    }
+
+    pub(super) fn clear(&mut self, pod: &PodRef) {
+        self.version = VERSION;
+        self.cleared.insert(pod.uid.clone());
     }
 }
 

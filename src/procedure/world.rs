@@ -1,66 +1,125 @@
-//! What the plan knows: the cluster as it was just read, and what has happened in this run.
+//! The pods and nodes of a recovery, as they were just read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeMap;
 
-use super::action::{Action, Wait};
-use super::note::{Note, PodRef};
-use super::proof::shows_a_reboot;
-use crate::diagnosis::facts::Lookup;
+use jiff::Timestamp;
+
+use super::note::{Identity, Note, PodRef};
+use super::provider::Instance;
+use super::scope::{Role, Scope};
+use super::sighting::Sighting;
+use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::route::Route;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct World {
-    pub target: PodRef,
+    pub scope: Scope,
     pub operator: String,
-    pub now: String,
-    /// Every pod of this recovery, gone or not.
-    pub covered: Vec<PodRef>,
-    /// Those that still exist under their UID.
+    pub now: Timestamp,
+    /// Those of the scope that still exist under their UID.
     pub pods: Vec<LivePod>,
-    pub machines: Vec<Machine>,
+    pub nodes: BTreeMap<String, Lookup<LiveNode>>,
+    /// Those to which the retry policy applies.
+    pub jobs: Vec<Job>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct LivePod {
     pub id: PodRef,
+    pub role: Role,
     pub version: String,
+    pub created: Option<Timestamp>,
+    pub attempt_uid: String,
     pub route: Route,
     pub may_be_running: bool,
+    /// The status says `running`, which is more than that it may be.
+    pub reads_running: bool,
+    /// Its runtime keeps every process inside the pod's cgroup, where the agent looks.
+    pub stays_in_cgroup: bool,
+    pub sighting: Sighting,
     pub node_lock: bool,
     pub finalizers: Vec<String>,
     pub namespace_missing: bool,
-    pub gpus: u32,
-}
-
-impl LivePod {
-    /// Without the node lock an ordinary delete removes the pod at once, which makes it a force delete.
-    pub fn is_safe_to_delete(&self) -> bool {
-        self.node_lock || self.finalizers.is_empty() && !self.may_be_running
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Machine {
-    pub name: String,
-    pub node: Lookup<LiveNode>,
+    /// Those that another pod could attach.
+    pub volumes: Vec<String>,
+    /// By resource name.
+    pub gpus: BTreeMap<String, u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct LiveNode {
-    pub name: String,
+    pub instance: Instance,
     pub version: String,
-    pub ready: bool,
+    pub identity: Identity,
+    pub created: Option<Timestamp>,
+    pub is_virtual: bool,
+    pub ready: Option<Ready>,
+    /// Whether the kubelet has renewed its Lease in time. It is read only while Ready is `Unknown`.
+    pub lease_is_fresh: Option<bool>,
     pub boot_id: String,
     pub cordoned: bool,
     /// The API server records this program as the last to have set the cordon.
     pub cordon_written_by_us: bool,
-    pub allocatable_gpus: u32,
+    /// By resource name.
+    pub gpus: BTreeMap<String, Supply>,
     pub note: Option<Note>,
     /// The health checks that fail. They run only once the node's pods are gone.
     pub unhealthy: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Supply {
+    pub allocatable: u32,
+    /// Counts the unhealthy devices too.
+    pub capacity: u32,
+}
+
+/// A job of a scheduler that starts new attempts by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Job {
+    pub namespace: String,
+    pub id: String,
+    /// The UIDs of its pods in the scope.
+    pub stuck: Vec<String>,
+    /// The pods that stopping it would end. `None` if they could not be read.
+    pub live: Option<Vec<LiveTask>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct LiveTask {
+    pub id: PodRef,
+    pub is_later_submission: bool,
+}
+
+impl Job {
+    pub fn against_stopping(&self) -> Option<String> {
+        let Some(live) = &self.live else { return Some("its live pods could not be read".into()) };
+        let later = live.iter().find(|task| task.is_later_submission)?;
+        Some(format!("{} belongs to a later submission under the same ID", later.id.with_attempt()))
+    }
+
+    pub fn live_pods(&self) -> String {
+        match self.live.as_deref() {
+            None => "unknown".into(),
+            Some([]) => "none".into(),
+            Some(live) => Vec::from_iter(live.iter().map(|task| task.id.with_attempt())).join(", "),
+        }
+    }
+}
+
 impl LiveNode {
+    pub fn name(&self) -> &str {
+        &self.instance.node
+    }
+
+    pub fn allocatable_gpus(&self) -> u32 {
+        self.gpus.values().map(|supply| supply.allocatable).fold(0, u32::saturating_add)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready == Some(Ready::True)
+    }
+
     /// The note alone is not enough: someone may have uncordoned the node, and cordoned it again for their own reasons.
     pub fn cordon_is_ours(&self) -> bool {
         self.cordoned && self.cordon_written_by_us && self.note.as_ref().is_some_and(|note| note.cordoned)
@@ -73,6 +132,18 @@ impl LiveNode {
     pub fn reboot_requested(&self) -> Option<&String> {
         self.note.as_ref()?.reboot_requested.as_ref()
     }
+
+    /// Whether it shows as much of a reboot as it can: another boot ID or, if it reports none, a request for one.
+    pub fn shows_a_reboot(&self) -> bool {
+        self.note.as_ref().is_some_and(|note| match &*note.boot_id {
+            "" => note.reboot_requested.is_some(),
+            before => !self.boot_id.is_empty() && self.boot_id != before,
+        })
+    }
+
+    pub fn awaits_a_reboot(&self) -> bool {
+        self.reboot_requested().is_some() && !self.shows_a_reboot()
+    }
 }
 
 impl World {
@@ -80,69 +151,78 @@ impl World {
         self.pods.iter().filter(move |pod| pod.id.node == node)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &LiveNode> {
-        self.machines.iter().filter_map(|machine| machine.node.found())
+    pub fn found_nodes(&self) -> impl Iterator<Item = &LiveNode> {
+        self.nodes.values().filter_map(Lookup::found)
     }
 
-    pub fn machine_of(&self, pod: &LivePod) -> Option<&Machine> {
-        self.machines.iter().find(|machine| machine.name == pod.id.node)
+    pub fn node(&self, name: &str) -> Option<&LiveNode> {
+        self.nodes.get(name)?.found()
     }
 
-    pub fn node_of(&self, pod: &LivePod) -> Option<&LiveNode> {
-        self.machine_of(pod)?.node.found()
+    /// Only its name is known of a Node that is gone.
+    pub fn instance(&self, name: &str) -> Instance {
+        self.node(name)
+            .map_or_else(|| Instance { node: name.into(), ..Instance::default() }, |node| node.instance.clone())
+    }
+
+    /// A Node that is younger than its pod was registered anew, by the same machine or by another.
+    pub fn doubt_about(&self, node: &LiveNode) -> Option<String> {
+        let pod = self.pods_on(node.name()).find(|pod| pod.created.is_some() && pod.created < node.created)?;
+        let name = node.name();
+        Some(format!(
+            "Node {name} is younger than {}. If its machine was replaced, a reboot of the new one proves nothing.",
+            pod.id
+        ))
+    }
+
+    pub fn pod(&self, uid: &str) -> Option<&LivePod> {
+        self.pods.iter().find(|pod| pod.id.uid == uid)
     }
 
     /// Whether its node has rebooted since the pod was noted there.
     pub fn has_rebooted(&self, pod: &LivePod) -> bool {
-        self.node_of(pod).is_some_and(|node| node.has_noted(pod) && shows_a_reboot(node))
+        self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod) && node.shows_a_reboot())
     }
 
-    /// Whether a reboot that ends the pod has been requested, or has happened.
-    pub fn is_rebooting(&self, pod: &LivePod) -> bool {
-        self.has_rebooted(pod) || self.node_of(pod).is_some_and(|node| node.reboot_requested().is_some())
+    /// The rule that never bends. The agent's word outranks the kubelet's.
+    pub fn needs_proof(&self, pod: &LivePod) -> bool {
+        !pod.id.node.is_empty() && (pod.node_lock || pod.may_be_running || self.process_seen(pod).is_some())
     }
 
-    pub fn needs_cordon(&self, pod: &LivePod) -> bool {
-        pod.route == Route::Node && self.node_of(pod).is_some_and(|node| !node.cordoned || !node.has_noted(pod))
+    pub fn process_seen<'a>(&self, pod: &'a LivePod) -> Option<&'a str> {
+        pod.sighting.process(self.node(&pod.id.node).map(|node| &*node.boot_id))
     }
 
-    /// The pod's attempt, unless a note says that it has been stopped.
-    pub fn attempt_to_quiesce<'a>(&self, pod: &'a LivePod) -> Option<&'a String> {
-        let noted = |attempt| self.nodes().flat_map(|node| &node.note).any(|note| note.quiesced.contains(attempt));
-        pod.id.attempt.as_ref().filter(|attempt| pod.route == Route::Node && !noted(*attempt))
+    /// Whether steps on its node are taken for its sake. A neighbour counts only once a cordon has named it.
+    pub fn calls_for_node_steps(&self, pod: &LivePod) -> bool {
+        let on_node = pod.route == Route::Node || pod.route == Route::Object && self.needs_proof(pod);
+        on_node && (pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod)))
     }
-}
 
-/// Lost when the run ends. What must outlive it goes in the [`Note`].
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Progress {
-    /// The provider's references, by node.
-    pub rebooted: HashMap<String, String>,
-    pub off: HashMap<String, String>,
-    pub asked_if_off: HashSet<String>,
-    /// The operator has already done the reboot step.
-    pub rebooted_by_hand: bool,
-    /// The note of each node that this run has rebooted. A Node that registers anew has lost its own.
-    pub reboots: HashMap<String, Note>,
-    pub quiesced: HashSet<String>,
-    /// By UID.
-    pub deleted: HashSet<String>,
-    pub forced: HashSet<String>,
-    pub probed: HashSet<String>,
-    pub expired: HashSet<Wait>,
-}
+    /// A node can hold the note of another recovery, which this one must leave alone.
+    pub fn own_note<'a>(&self, node: &'a LiveNode) -> Option<&'a Note> {
+        let is_ours = |note: &&Note| {
+            self.scope.resumed.contains(node.name())
+                || self.scope.ghosts.contains_key(node.name())
+                || note.pods.iter().any(|pod| self.scope.covers(&pod.uid))
+                || note.pods.is_empty() && note.ghost.is_none() && note.cleared.iter().any(|uid| self.scope.covers(uid))
+        };
+        node.note.as_ref().filter(is_ours)
+    }
 
-impl Progress {
-    /// Takes note of an action that succeeded.
-    pub fn record(&mut self, action: &Action) {
-        match action {
-            Action::Quiesce { attempt, .. } => _ = self.quiesced.insert(attempt.clone()),
-            Action::Delete(pod) => _ = self.deleted.insert(pod.id.uid.clone()),
-            Action::ForceDelete(clearance) => _ = self.forced.insert(clearance.pod().id.uid.clone()),
-            Action::Probe(pod) => _ = self.probed.insert(pod.id.uid.clone()),
-            Action::AskIfOff { node } => _ = self.asked_if_off.insert(node.clone()),
-            Action::Reboot { node, note } => _ = self.reboots.insert(node.name.clone(), note.clone()),
-            _ => {}
-        }
+    pub fn open_attempts(&self, job: &Job) -> Vec<String> {
+        self.pods
+            .iter()
+            .filter(|pod| job.stuck.contains(&pod.id.uid))
+            .filter_map(|pod| self.open_attempt(pod))
+            .cloned()
+            .collect()
+    }
+
+    /// The pod's attempt, unless the note says that it has been stopped.
+    pub fn open_attempt<'a>(&self, pod: &'a LivePod) -> Option<&'a String> {
+        let note = self.node(&pod.id.node).and_then(|node| node.note.as_ref());
+        let is_open = |attempt: &&String| note.is_none_or(|note| !note.quiesced.contains(attempt));
+        pod.id.attempt.as_ref().filter(is_open).filter(|_| self.calls_for_node_steps(pod))
     }
 }

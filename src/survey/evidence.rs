@@ -13,6 +13,7 @@ use crate::api::resource::{Collection, Resource, is_object_name};
 use crate::api::wire::{Encoding, Field, Raw, model};
 use crate::diagnosis::cause::depends_on_job;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, Owner, Pod, Surroundings};
+use crate::diagnosis::route::{Route, route};
 
 /// For more objects than this, one list is cheaper than a read of each.
 const MAX_SINGLE_READS: usize = 16;
@@ -86,6 +87,24 @@ pub(crate) async fn gather(reader: &Reader, extractor: &Extractor, pods: &[Pod])
     let asking = pods.iter().filter(|pod| depends_on_job(pod, &Evidence::about(pod, &findings)));
     let asking: HashMap<_, &Pod> = asking.map(|pod| ((&*pod.namespace, pod.owning_job.as_ref()), pod)).collect();
     findings.jobs = each(asking, async |(job, pod)| (job, owning_job(reader, pod).await)).await;
+    pods.iter().map(|pod| Evidence::about(pod, &findings)).collect()
+}
+
+/// As much of the evidence as a route depends on, for a caller that has read the nodes.
+pub(super) async fn for_routes(
+    reader: &Reader,
+    pods: &[Pod],
+    nodes: &HashMap<String, Lookup<Arc<Node>>>,
+) -> Vec<Evidence> {
+    let namespaces = |of: fn(&&Pod) -> bool| pods.iter().filter(of).map(|pod| &*pod.namespace).collect::<BTreeSet<_>>();
+    let held = namespaces(|pod| !pod.finalizers.is_empty());
+    let bound = namespaces(|pod| route(pod, &Evidence::default()) != Route::Object);
+    let (namespaces, kill_failures) = tokio::join!(
+        by_name(reader, Resource::NAMESPACES, &held, |_: &model::Object| ()),
+        each(bound, async |namespace| (namespace, kill_failures(reader, namespace).await)),
+    );
+    let nodes = nodes.iter().map(|(name, node)| (&**name, node.clone())).collect();
+    let findings = Findings { nodes, namespaces, kill_failures, claims: HashMap::new(), jobs: HashMap::new() };
     pods.iter().map(|pod| Evidence::about(pod, &findings)).collect()
 }
 

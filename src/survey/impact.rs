@@ -9,6 +9,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Typed, model};
 use crate::diagnosis::facts::{Phase, Pod};
 use crate::diagnosis::workload::iris;
+use crate::procedure::provider::Instance;
 use crate::survey::reader::Reader;
 
 const BUDGETS: Resource = Resource::namespaced("/apis/policy/v1", "poddisruptionbudgets", "PodDisruptionBudget");
@@ -17,9 +18,11 @@ const BUDGETS: Resource = Resource::namespaced("/apis/policy/v1", "poddisruption
 pub(crate) struct Impact {
     node: String,
     /// This and the next two are `None` if the Node could not be read.
-    pub cordoned: Option<bool>,
-    pub boot_id: Option<String>,
+    cordoned: Option<bool>,
+    boot_id: Option<String>,
     allocatable_gpus: Option<u32>,
+    #[serde(skip)]
+    pub instance: Option<Instance>,
     /// False if pods on the node may be missing from `pods`.
     complete: bool,
     gpus_in_use: u64,
@@ -89,6 +92,7 @@ pub(crate) async fn of(reader: &Reader, extractor: &Extractor, name: &str, subje
     let pods: Vec<Neighbour> = others.map(|pod| neighbour(extractor, pod, &budgets)).collect();
     Impact {
         node: name.into(),
+        instance: node.found().map(extract::instance),
         cordoned: node.found().map(|node| node.spec.cordoned),
         boot_id: node.found().map(|node| node.status.info.boot_id.clone()),
         allocatable_gpus: node.found().map(|node| extractor.allocatable_gpus(node)),

@@ -13,4 +13,5 @@ pub(crate) mod finalizers;
 pub(crate) mod impact;
 pub(crate) mod objects;
 pub(crate) mod reader;
+pub(crate) mod recovery;
 pub(crate) mod webhooks;

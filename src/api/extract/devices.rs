@@ -1,6 +1,6 @@
 //! The devices that a pod holds, as extended resources or through ResourceClaims.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Extractor;
 use super::containers::is_sidecar;
@@ -16,6 +16,11 @@ impl Extractor {
     /// Those that the pod asks for as resources.
     pub fn gpus(&self, spec: &model::PodSpec) -> u32 {
         demand(spec, &|name| self.gpu_resources.is_match(name))
+    }
+
+    pub fn gpus_by_resource(&self, spec: &model::PodSpec) -> BTreeMap<String, u32> {
+        let names = resource_names(spec).filter(|name| self.gpu_resources.is_match(name));
+        names.map(|name| (name.clone(), demand(spec, &|other| other == name))).filter(|(_, count)| *count > 0).collect()
     }
 
     /// Each once.
@@ -75,7 +80,10 @@ pub(super) fn has_any(spec: &model::PodSpec) -> bool {
         name.starts_with("deviceclass.resource.kubernetes.io/")
             || name.contains('/') && !name.contains("kubernetes.io/")
     };
+    !spec.resource_claims.is_empty() || resource_names(spec).any(is_extended)
+}
+
+fn resource_names(spec: &model::PodSpec) -> impl Iterator<Item = &String> {
     let resources = spec.containers.iter().chain(&spec.init_containers).map(|container| &container.resources);
-    let mut names = resources.flat_map(|resources| resources.limits.keys().chain(resources.requests.keys()));
-    !spec.resource_claims.is_empty() || names.any(is_extended)
+    resources.flat_map(|resources| resources.limits.keys().chain(resources.requests.keys()))
 }

@@ -13,7 +13,7 @@ use crate::diagnosis::facts::{Finalizers, Lookup, Owner, Pod};
 use crate::diagnosis::workload::{Environment, Marks, Workload, iris, kueue};
 use crate::text::bounded;
 pub(crate) use kill_failure::{FAILED_KILL_POD, kill_failure};
-pub(crate) use node::{OUT_OF_SERVICE_TAINT, node, scale_down_taint, virtual_provider};
+pub(crate) use node::{OUT_OF_SERVICE_TAINT, instance, node, scale_down_taint, virtual_provider};
 
 pub(crate) const RELEASED_CONDITION: &str = "StuckPodReleased";
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::api::wire::{Time, model};
 use crate::diagnosis::facts::Node;
 use crate::procedure::note::ANNOTATION;
+use crate::procedure::provider::Instance;
 use crate::text::bounded;
 
 pub(crate) const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
@@ -43,6 +44,10 @@ pub(crate) fn node(node: &model::Node) -> Node {
         leaving: metadata.deleted != Time::Absent || scale_down_taint(node).is_some(),
         recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
     }
+}
+
+pub(crate) fn instance(of: &model::Node) -> Instance {
+    Instance { node: of.metadata.name.clone(), provider_id: of.spec.provider_id.clone(), zone: node(of).zone }
 }
 
 fn reports_fault(condition: &model::Condition) -> bool {

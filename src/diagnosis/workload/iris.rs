@@ -55,9 +55,120 @@ pub(crate) fn attempt(task_id: &str) -> Option<String> {
     Some(if last.contains(':') { task_id.to_owned() } else { format!("{task_id}:0") })
 }
 
+/// The exact attempt of a task ID, if a command can carry it. No argument can hold a NUL.
+pub(crate) fn usable_attempt(task_id: &str) -> Option<String> {
+    attempt(task_id).filter(|attempt| !attempt.contains('\0'))
+}
+
+/// Whether stopping `job` ends this task, which it also does for a child job's.
+pub(crate) fn is_within(task_id: &str, job: &str) -> bool {
+    task_id.strip_prefix(job).is_some_and(|rest| rest.starts_with('/'))
+}
+
+/// The pod of one attempt. Times are in Unix seconds.
+#[derive(Clone, Debug)]
+pub(crate) struct Launch<'a> {
+    pub task_id: &'a str,
+    pub attempt_uid: String,
+    pub created: Option<i64>,
+    /// When its deletion was asked for.
+    pub deleted: Option<i64>,
+}
+
+impl Launch<'_> {
+    fn task_and_attempt(&self) -> (&str, u64) {
+        let numbered = self.task_id.rsplit_once(':').and_then(|(task, number)| Some((task, number.parse().ok()?)));
+        numbered.unwrap_or((self.task_id, 0))
+    }
+}
+
+/// Which of the `live` pods belong to a job that took the ID of the `stuck` ones. Its attempts count from 0 again.
+pub(crate) fn later_submissions(live: &[Launch], stuck: &[Launch]) -> Vec<bool> {
+    let follows = |pod: &Launch, old: &Launch| {
+        let ((task, attempt), (old_task, old_attempt)) = (pod.task_and_attempt(), old.task_and_attempt());
+        let same_job = |other: &Launch| job(other.task_id) == job(old.task_id);
+        let have_uids = !pod.attempt_uid.is_empty() && !old.attempt_uid.is_empty();
+        if !same_job(pod) || attempt > old_attempt || have_uids && pod.attempt_uid == old.attempt_uid {
+            false
+        } else if task == old_task {
+            pod.created > old.created || have_uids && attempt == old_attempt
+        } else {
+            // A task can also start late, which shows where others still run from before.
+            !live.iter().any(|other| same_job(other) && other.created <= old.deleted)
+        }
+    };
+    live.iter().map(|pod| stuck.iter().any(|old| follows(pod, old))).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Request {
+    DescribeJob,
+    StopJob,
+    PreemptAttempt,
+}
+
+/// The arguments of `iris` for a request about an attempt or its job.
+pub(crate) fn arguments(request: Request, attempt: &str, older: bool) -> Vec<&str> {
+    let job = job(attempt).unwrap_or(attempt);
+    match (request, older) {
+        (Request::DescribeJob, false) => vec!["job", "describe", job],
+        (Request::DescribeJob, true) => vec!["job", "summary", job],
+        (Request::StopJob, false) => vec!["job", "cancel", job],
+        // Without this flag it stops every job whose ID starts alike. The controller stops true children either way.
+        (Request::StopJob, true) => vec!["job", "stop", job, "--no-include-children"],
+        (Request::PreemptAttempt, false) => vec!["attempt", "preempt", attempt],
+        (Request::PreemptAttempt, true) => vec!["job", "kick", attempt, "--state", "preempted"],
+    }
+}
+
+/// Whether a preemption was refused because the attempt had ended. `iris` exits with 1 then, as on any failure.
+pub(crate) fn says_attempt_is_over(output: &str) -> bool {
+    ["is not current", "not running on a worker"].iter().any(|words| output.contains(words))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_resubmission_is_told_from_a_retry_and_from_a_late_task() {
+        let launch = |&(task_id, uid, created): &(&'static str, &str, i64)| Launch {
+            task_id,
+            attempt_uid: uid.into(),
+            created: Some(created),
+            deleted: Some(20),
+        };
+        let stuck = [launch(&("/u/j/0:1", "a", 10))];
+        for (live, later) in [
+            (&[("/u/j/0:1", "b", 30)][..], true),
+            (&[("/u/j/0:1", "b", 10)], true),
+            (&[("/u/j/0:1", "", 11)], true),
+            (&[("/u/j/0", "b", 30)], true),
+            (&[("/u/j/1:0", "b", 21)], true),
+            (&[("/u/j/1:0", "b", 30), ("/u/j/child/0:0", "c", 10)], true),
+            (&[("/u/j/0:1", "a", 30)], false),
+            (&[("/u/j/0:1", "", 10)], false),
+            (&[("/u/j/0:0", "b", 5)], false),
+            (&[("/u/j/0:2", "b", 30)], false),
+            (&[("/u/j/1:1", "b", 20)], false),
+            (&[("/u/j/1:0", "b", 30), ("/u/j/2:0", "c", 10)], false),
+            (&[("/u/j/child/0:0", "b", 30)], false),
+        ] {
+            assert_eq!(later_submissions(&Vec::from_iter(live.iter().map(launch)), &stuck)[0], later, "{live:?}");
+        }
+    }
+
+    #[test]
+    fn a_job_holds_its_children_and_no_job_that_starts_alike() {
+        assert!(is_within("/u/j/0:1", "/u/j") && is_within("/u/j/child/0", "/u/j") && !is_within("/u/j2/0", "/u/j"));
+    }
+
+    #[test]
+    fn only_a_refusal_about_the_attempt_means_that_it_is_over() {
+        assert!(says_attempt_is_over("rejected: /u/j/0: attempt 3 is not current (current is 4)"));
+        assert!(says_attempt_is_over("rejected: /u/j/0: task is killed, not running on a worker"));
+        assert!(!says_attempt_is_over("rejected: /u/j/0:3: task not found"));
+    }
 
     #[test]
     fn the_job_is_the_id_without_its_last_component() {

@@ -5,23 +5,25 @@ use std::io::IsTerminal;
 use anyhow::{anyhow, bail};
 use serde_json::json;
 
-use super::{Subject, explain};
+use super::several::Several;
+use super::{Subject, explain_one};
 use crate::api::resource::Resource;
 use crate::api::wire::{Encoding, Raw, model};
 use crate::diagnosis::facts::Lookup;
+use crate::plugin::document::Document;
 use crate::plugin::output;
 use crate::plugin::outside::Outside;
+use crate::plugin::selecting::{SELECTORS, SelectionFlags};
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::plugin::target::Target;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ExplainFlags {
     /// POD, NAMESPACE/POD, or KIND/NAME for a pod, namespace, node, pvc, pv, volumeattachment or resourceclaim
-    #[arg(value_parser = Target::parse)]
-    pod: Target,
-    /// Look for the pod in all namespaces
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[arg(value_name = "POD", value_parser = Target::parse, required_unless_present_any = SELECTORS)]
+    targets: Vec<Target>,
+    #[command(flatten)]
+    selection: SelectionFlags,
     /// Try each finalizer's removal as a server-side dry run, which changes nothing
     #[arg(long, conflicts_with = "files")]
     probe: bool,
@@ -46,18 +48,47 @@ enum Format {
 }
 
 pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
-    let session = session.open_for(&flags.files, &flags.pod).await?;
-    let everywhere = flags.all_namespaces && flags.pod.namespace.is_none();
+    match &flags.targets[..] {
+        [target] if !flags.selection.has_filters() => one(session, flags, target).await,
+        targets if targets.iter().any(|target| target.kind.is_some()) => bail!("only pods can be explained together"),
+        _ => several(session, flags).await,
+    }
+}
+
+impl ExplainFlags {
+    fn is_brief(&self) -> bool {
+        self.output == Format::Text && !self.full && std::io::stdout().is_terminal()
+    }
+}
+
+async fn several(session_flags: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
+    let session = session_flags.open_one(&flags.files).await?;
+    let selection = flags.selection.selection(session_flags, &session, &flags.targets)?;
+    let (outside, arguments) = (flags.outside.within(&session), flags.selection.spelled(&flags.targets));
+    let several = Several::of(&session, &outside, &selection, arguments, flags.probe).await?;
+    let render = |render: fn(&Document) -> String| {
+        Vec::from_iter(several.documents(!flags.is_brief()).iter().map(render)).join("\n")
+    };
+    output::print(&match flags.output {
+        Format::Text => render(Document::text),
+        Format::Markdown => render(Document::markdown),
+        Format::Json => output::json(&several)?,
+    })
+}
+
+async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> anyhow::Result<()> {
+    let session = session.open_for(&flags.files, target).await?;
+    let everywhere = flags.selection.all_namespaces && target.namespace.is_none();
     let namespace = session.namespace.as_deref().filter(|_| !everywhere);
-    if let Some(kind) = flags.pod.kind {
-        let explanation = super::object::explain(&session, kind, namespace, &flags.pod.name).await?;
+    if let Some(kind) = target.kind {
+        let explanation = super::object::explain(&session, kind, namespace, &target.name).await?;
         return output::print(&match flags.output {
             Format::Text => explanation.document().text(),
             Format::Markdown => explanation.document().markdown(),
             Format::Json => output::json(&explanation)?,
         });
     }
-    let object = find(&session, namespace, &flags.pod.name).await?;
+    let object = find(&session, namespace, &target.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
     let Some(mut subject) = Subject::of(&session, object).await else {
         return output::print(&match flags.output {
@@ -68,9 +99,9 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow:
         });
     };
     subject.ask_agent(&session).await;
-    let explanation = explain(&session, &subject, &flags.outside, flags.probe).await;
+    let explanation = explain_one(&session, subject, &flags.outside.within(&session), flags.probe).await;
     output::print(&match flags.output {
-        Format::Text if !flags.full && std::io::stdout().is_terminal() => explanation.summary(),
+        Format::Text if flags.is_brief() => explanation.summary(),
         Format::Text => explanation.document().text(),
         Format::Markdown => explanation.document().markdown(),
         Format::Json => output::json(&explanation)?,

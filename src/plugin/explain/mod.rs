@@ -7,20 +7,21 @@ mod field_cases;
 mod node_report;
 mod object;
 mod render;
+mod several;
 mod steps;
 mod summary;
 
 use serde::Serialize;
 
-use super::outside::{Outside, usable_attempt};
-use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
 use crate::diagnosis::suspects::Suspect;
 use crate::diagnosis::workload::iris;
+use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
+use crate::survey::recovery::selection::{Selected, Selection};
 use crate::survey::{self, clues, events, fellows, finalizers, impact, webhooks};
 pub(crate) use command::{ExplainFlags, run};
 use node_report::OnTheNode;
@@ -56,7 +57,8 @@ pub(crate) struct Explanation {
     /// False if pods of its gang or job may be missing here.
     gang_complete: bool,
     reboot_impact: Option<impact::Impact>,
-    next_steps: Vec<steps::Step>,
+    #[serde(flatten)]
+    advice: steps::Advice,
     unseen: Vec<String>,
 }
 
@@ -96,7 +98,8 @@ impl Subject {
     }
 }
 
-pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outside, probe: bool) -> Explanation {
+/// The diagnosis, without advice.
+pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -> Explanation {
     let Subject { object, pod, evidence, on_the_node } = subject;
     let (reader, task_id) = (&session.reader, iris::task_id(object));
     let (blocks, events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
@@ -119,7 +122,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
     let select = |related_by: fn(&Pod, &Pod) -> bool| {
         fellows.stuck.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
     };
-    let mut explanation = Explanation {
+    Explanation {
         item: Item::new(pod.clone().into(), evidence, session.now()),
         context: session.kubectl.context.clone(),
         observed_at: format!("{:.0}", session.now()),
@@ -135,7 +138,7 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
         webhooks,
         iris: (!task_id.is_empty()).then(|| Task {
             task_id: task_id.into(),
-            attempt: usable_attempt(task_id),
+            attempt: iris::usable_attempt(task_id),
             job: iris::job(task_id).map(Into::into),
             other_stuck_pods: select(same_iris_job),
         }),
@@ -144,40 +147,43 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, outside: &Outs
         gang_healthy: fellows.healthy,
         gang_complete: fellows.complete,
         reboot_impact,
-        next_steps: Vec::new(),
+        advice: steps::Advice::default(),
         unseen: reader.take_unseen(),
+    }
+}
+
+/// The diagnosis of one pod, and its next steps.
+async fn explain_one(session: &Session, subject: Subject, outside: &Outside, probe: bool) -> Explanation {
+    let (Pod { namespace, name, uid, .. }, object) = (subject.pod.clone(), subject.object.clone());
+    let selection = Selection {
+        namespace: Some(namespace.clone()),
+        names: vec![(None, name.clone())],
+        uids: vec![uid.clone()],
+        ..Selection::default()
     };
-    explanation.next_steps =
-        steps::next(session, subject, &explanation, &outside.with_default_cluster(session.iris_cluster.as_ref()));
-    explanation
+    let selected = Selected { stuck: vec![object], ..Selected::default() };
+    let explanation = explain(session, &subject, probe).await;
+    let (explained, arguments) = ([(subject, explanation)], vec![name, "--uid".into(), uid]);
+    let question = steps::Question {
+        session,
+        outside,
+        selection: &selection,
+        selected: &selected,
+        explained: &explained,
+        arguments,
+        namespace: &namespace,
+    };
+    let advice = steps::advise(&question).await;
+    let [(_, explanation)] = explained;
+    Explanation { advice, ..explanation }
 }
 
 fn same_iris_job(a: &Pod, b: &Pod) -> bool {
     iris::same_job(&a.iris_task_id, &b.iris_task_id)
 }
 
-pub(crate) fn same_gang(a: &Pod, b: &Pod) -> bool {
+fn same_gang(a: &Pod, b: &Pod) -> bool {
     a.workload.shares_gang_with(&b.workload)
-}
-
-/// The other stuck pods of the same Iris job or gang, most overdue first.
-pub(crate) async fn related_pods(session: &Session, pod: &Pod) -> Vec<Item> {
-    if !same_iris_job(pod, pod) && !same_gang(pod, pod) {
-        return Vec::new();
-    }
-    let namespace = Resource::PODS.within(Some(&pod.namespace));
-    let listing =
-        survey::evidence::terminating(&session.reader, &session.extractor, namespace, &Default::default()).await;
-    let mut pods =
-        listing.map(|listing| listing.items).map_err(|reason| session.reader.note_unseen(reason)).unwrap_or_default();
-    pods.retain(|other| {
-        other.uid != pod.uid && session.is_stuck(other) && (same_iris_job(pod, other) || same_gang(pod, other))
-    });
-    let evidence = survey::evidence::gather(&session.reader, &session.extractor, &pods).await;
-    let mut items: Vec<Item> =
-        pods.into_iter().zip(&evidence).map(|(pod, evidence)| Item::new(pod.into(), evidence, session.now())).collect();
-    items.sort_by(Item::most_overdue_first);
-    items
 }
 
 fn containers(status: &model::PodStatus) -> Vec<ShownContainer> {

@@ -2,16 +2,14 @@
 
 use super::Explanation;
 use crate::diagnosis::item::Item;
-use crate::plugin::document::{Document, Entry};
+use crate::plugin::document::Document;
 use crate::survey::fellows::Member;
 use crate::survey::finalizers::{Finalizer, MAX_DESCRIBED};
 
 impl Explanation {
     pub fn document(&self) -> Document {
         let mut document = self.diagnosis();
-        let steps =
-            self.next_steps.iter().map(|step| Entry { text: step.text.clone(), commands: step.commands.clone() });
-        document.numbered("Next steps", steps);
+        self.advice.write(&mut document, false);
         document
     }
 

@@ -37,7 +37,11 @@ impl Explanation {
         );
 
         let mut room = commands;
-        let steps = self.next_steps.iter().filter(|step| step.id != "look" || self.next_steps[0].text == step.text);
+        let steps = self
+            .advice
+            .next_steps
+            .iter()
+            .filter(|step| step.id != "look" || self.advice.next_steps[0].text == step.text);
         let steps = steps.take(2).map_while(|step| {
             let commands: Vec<String> = step.commands.iter().take(1).cloned().collect();
             room = room.checked_sub(commands.len())?;

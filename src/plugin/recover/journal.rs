@@ -2,17 +2,19 @@
 //!
 //! This is stored data: later releases must read every version that was ever written.
 
+use std::collections::BTreeMap;
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::plugin::output::escape_json;
-use crate::procedure::note::PodRef;
+use crate::procedure::note::{Identity, PodRef};
+use crate::procedure::proof::Claim;
+use crate::survey::recovery::scope::Memory;
 
 const VERSION: u32 = 1;
 
@@ -25,7 +27,7 @@ pub(super) enum Event {
     Intent,
     Done,
     Failed,
-    /// The operator gave the provider's word.
+    /// The operator gave a reference, or left out a node.
     Reference,
     Stopped,
     Finished,
@@ -49,6 +51,64 @@ impl Entry {
     pub fn new(event: Event, text: impl Into<String>) -> Self {
         Self { event, text: text.into(), ..Self::default() }
     }
+
+    pub fn about_node(node: &str, text: String) -> Self {
+        Self { evidence: Some(json!({"node": node})), ..Self::new(Event::Reference, text) }
+    }
+
+    pub fn reference(claim: Claim, node: &str, reference: &str) -> Self {
+        let text = format!("Given as {} that {}: {reference}", claim.witness(), claim.about(node));
+        Self { evidence: Some(json!({"node": node, "reference": reference})), ..Self::new(Event::Reference, text) }
+    }
+}
+
+/// The parts of an entry's evidence that a later run reads.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Recalled {
+    node: String,
+    pods: Vec<PodRef>,
+    machines: BTreeMap<String, Identity>,
+}
+
+/// The journal as it was before this run.
+pub(super) struct History {
+    path: PathBuf,
+    context: Option<String>,
+    entries: Vec<Entry>,
+    /// A crash can leave half a line, which must not swallow the next.
+    ends_mid_line: bool,
+}
+
+impl History {
+    pub fn read(path: Option<PathBuf>, context: Option<String>) -> anyhow::Result<Self> {
+        let path = path.or_else(default_path).context("there is no home directory for the journal; pass --journal")?;
+        let content = if path.is_file() { std::fs::read(&path) } else { Ok(Vec::new()) };
+        let content = content.with_context(|| format!("cannot open journal {}", path.display()))?;
+        let ends_mid_line = content.last().is_some_and(|last| *last != b'\n');
+        Ok(Self { path, context, entries: parse(&content).collect(), ends_mid_line })
+    }
+
+    fn recalled(&self) -> impl DoubleEndedIterator<Item = (&Entry, Recalled)> {
+        self.entries.iter().filter_map(|entry| Some((entry, Recalled::deserialize(entry.evidence.as_ref()?).ok()?)))
+    }
+
+    /// The machine on which each pod was first seen, by UID. A Node that is made anew has lost its note.
+    pub fn machines(&self) -> BTreeMap<String, Identity> {
+        self.recalled().rev().flat_map(|(_, recalled)| recalled.machines).collect()
+    }
+
+    pub fn memory(&self) -> Memory {
+        let mut memory = Memory::default();
+        for (entry, Recalled { node, pods, .. }) in self.recalled().filter(|(entry, _)| entry.context == self.context) {
+            memory.pods.extend(pods);
+            let settles = matches!(entry.step.as_deref(), Some("force-delete" | "remove-finalizer" | "uncordon"));
+            memory.settled.extend(
+                entry.time.parse().ok().filter(|_| settles && entry.event == Event::Done).map(|time| (node, time)),
+            );
+        }
+        memory
+    }
 }
 
 pub(super) struct Journal {
@@ -61,34 +121,21 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn open(
-        path: Option<PathBuf>,
-        operator: &str,
-        context: Option<String>,
-        target: PodRef,
-    ) -> anyhow::Result<Self> {
-        let path = path.or_else(default_path).context("there is no home directory for the journal; pass --journal")?;
-        let open = || -> std::io::Result<(File, Vec<u8>)> {
+    pub fn open(history: History, operator: &str, target: PodRef) -> anyhow::Result<Self> {
+        let History { path, context, mut entries, ends_mid_line } = history;
+        let open = || -> std::io::Result<File> {
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            let (mut file, mut content) =
-                (OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path)?, Vec::new());
-            if file.metadata()?.is_file() {
-                file.read_to_end(&mut content)?;
-            }
-            // A crash can leave half a line, which must not swallow the next.
-            if content.last().is_some_and(|last| *last != b'\n') {
-                file.write_all(b"\n")?;
-            }
-            Ok((file, content))
+            let mut options = OpenOptions::new();
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let mut file = options.append(true).create(true).open(&path)?;
+            file.write_all(if ends_mid_line { b"\n" } else { b"" })?;
+            Ok(file)
         };
-        let (file, content) = open().with_context(|| format!("cannot open journal {}", path.display()))?;
-        let entries = parse(&content).filter(|entry| entry.target.uid == target.uid).collect();
-        Ok(Self {
-            path,
-            entries,
-            file,
-            common: Entry { version: VERSION, operator: operator.into(), context, target, ..Entry::default() },
-        })
+        let file = open().with_context(|| format!("cannot open journal {}", path.display()))?;
+        entries.retain(|entry| entry.target.uid == target.uid);
+        let common = Entry { version: VERSION, operator: operator.into(), context, target, ..Entry::default() };
+        Ok(Self { path, entries, file, common })
     }
 
     /// Returns once the entry is on disk.
@@ -110,7 +157,7 @@ impl Journal {
     }
 }
 
-/// The journal only informs the summary, so a line that cannot be read is passed over.
+/// No proof rests on the journal, so a line that cannot be read is passed over.
 fn parse(content: &[u8]) -> impl Iterator<Item = Entry> {
     content.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
 }
@@ -142,7 +189,8 @@ mod tests {
         let damaged = format!("{STORED}{{\"version\":1,\"ti");
         std::fs::write(&file, &damaged).unwrap();
         let target = parse(STORED.as_bytes()).next().unwrap().target;
-        let open = || Journal::open(Some(file.path().into()), "next", None, target.clone()).unwrap();
+        let open =
+            || Journal::open(History::read(Some(file.path().into()), None).unwrap(), "next", target.clone()).unwrap();
         open().write(Entry::new(Event::Started, "again")).unwrap();
         assert_eq!(open().entries.len(), STORED.lines().count() + 1);
         assert!(std::fs::read_to_string(&file).unwrap().starts_with(&damaged));

@@ -1,58 +1,87 @@
 //! `kubectl stuck recover`: carries out the procedure, with the operator's consent.
 
+mod changes;
+mod commands;
+mod consent;
 mod driver;
 mod execute;
-mod health;
 mod journal;
-mod observe;
 mod operator;
 mod outline;
 mod references;
-mod scope;
+mod summary;
+pub(crate) mod unfinished;
+mod waiting;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
+use super::output::{self, notice};
+use super::outside::Outside;
+use super::selecting::{SELECTORS, SelectionFlags, node_name};
+use super::session::{FileFlags, Session, SessionFlags};
+use super::target::Target;
 use crate::flags;
-use crate::plugin::output;
-use crate::plugin::outside::{Outside, RetryPolicy};
-use crate::plugin::session::{FileFlags, SessionFlags};
-use crate::plugin::target::Target;
 use crate::procedure::action::Step;
+use crate::procedure::forecast;
+use crate::procedure::note::PodRef;
+use crate::procedure::progress::Progress;
+use crate::survey::recovery::observer::Observer;
+use crate::survey::recovery::scope::{self, Finding};
+use crate::survey::recovery::selection::Selection;
+use commands::{Commands, RetryPolicy};
 use driver::Driver;
-use journal::Journal;
+use journal::{History, Journal};
 use operator::Operator;
-use scope::Scope;
+use outline::Outline;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RecoverFlags {
     /// NAME, pod/NAME or NAMESPACE/NAME
-    #[arg(value_parser = Target::parse_pod)]
-    pod: Target,
-    /// Refuse to act on a pod with any other UID
+    #[arg(value_name = "POD", value_parser = Target::parse_pod, required_unless_present_any = SELECTORS)]
+    pods: Vec<Target>,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    /// Refuse to act on a named pod with any other UID; repeatable
+    #[arg(long, requires = "pods")]
+    uid: Vec<String>,
+    /// Take no step on these nodes or their pods
+    #[arg(long, value_name = "NODES", value_delimiter = ',', value_parser = node_name)]
+    leave_out: Vec<String>,
+    /// Refuse a plan that takes steps on more nodes
+    #[arg(long, value_name = "N")]
+    max_nodes: Option<usize>,
+    /// The most reboots that may be under way at once
+    #[arg(long, value_name = "N", default_value = "20")]
+    parallel: NonZeroUsize,
+    /// Also reboot for a pod that calls for a repair, or a node of --node on which nothing shows a process
     #[arg(long)]
-    uid: Option<String>,
-    /// Steps to take without asking; approving uncordon confirms that the node's health checks passed
+    escalate: bool,
+    /// Steps to take without asking, for what the plan shows; approving uncordon confirms the node's health checks
     #[arg(long, value_name = "STEPS", value_delimiter = ',', value_parser = flags::variant::<Step>())]
     approve: Vec<Step>,
-    /// Steps whose outside command you have run yourself
+    /// Steps whose outside command you run yourself
     #[arg(long, value_name = "STEPS", value_delimiter = ',', value_parser = outside_step)]
     by_hand: Vec<Step>,
-    /// What the quiesce step does about Iris' retries
+    /// What the quiesce step does about Iris' retries of the selected pods' jobs
     #[arg(long, value_name = "POLICY")]
     retry_policy: Option<RetryPolicy>,
     /// Use the commands of an older Iris: job stop and job kick
     #[arg(long)]
     older_iris: bool,
     /// The provider's ticket or operation ID for a reboot that has finished; the boot ID is still checked
-    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = references::parse)]
+    #[arg(long, value_name = "[NODES=]REFERENCE", value_parser = references::parse)]
     rebooted: Vec<String>,
-    /// The provider's ticket or operation ID for a machine that is off or destroyed; the Node must not be Ready
-    #[arg(long, value_name = "[NODE=]REFERENCE", value_parser = references::parse)]
+    /// The provider's ticket or operation ID for a machine that is off or destroyed; its kubelet must be silent
+    #[arg(long, value_name = "[NODES=]REFERENCE", value_parser = references::parse)]
     machine_off: Vec<String>,
+    /// Your record of a look at the node that found no process, VM, mount or device of the pod
+    #[arg(long, value_name = "[NODES=]REFERENCE", value_parser = references::parse)]
+    inspected: Vec<String>,
     /// Show the diagnosis and the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -77,27 +106,94 @@ fn outside_step(text: &str) -> Result<Step, &'static str> {
     }
 }
 
-pub(crate) async fn run(session: &SessionFlags, flags: &RecoverFlags) -> anyhow::Result<ExitCode> {
-    ensure!(
-        session.names_its_cluster(),
-        "recover needs --context or --iris-config: the current context may not be the one you mean"
-    );
-    let session = session.open_for(&FileFlags::default(), &flags.pod).await?;
+pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> anyhow::Result<ExitCode> {
+    session_flags.require_a_named_cluster()?;
+    let session = session_flags.open_one(&FileFlags::default()).await?;
     let api = session.reader.api().context("recover needs a cluster")?;
-    let outside = flags.outside.with_default_cluster(session.iris_cluster.as_ref());
+    let selection =
+        Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
+    let (operator, history) = (Operator::new(), History::read(flags.journal.clone(), session.kubectl.context.clone())?);
 
-    let scope = Scope::find(&session, api, &flags.pod.name, flags.uid.as_deref()).await?;
-    let progress = references::from_flags(flags, &scope, api).await?;
-    let explanations = outline::explanations(&session, api, &scope, &outside).await?;
-    outline::show(&session, api, &scope, &progress, flags, &explanations).await?;
+    let Some(Finding { mut scope, newcomers }) = find(&session, &selection, &history, flags, operator).await? else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let mut progress = Progress::default();
+    progress.references = references::from_flags(flags, &scope, api).await?;
+    (progress.attended, progress.parallel, progress.machines) =
+        (operator.is_present(), Some(flags.parallel.get()), history.machines());
+    progress.quiesces_by_hand = flags.by_hand.contains(&Step::Quiesce);
+    progress.reboots_by_hand = flags.by_hand.contains(&Step::Reboot);
+    for node in &flags.leave_out {
+        ensure!(
+            scope.nodes().contains(&**node),
+            "--leave-out names {node}, but this recovery covers {:?}",
+            scope.nodes()
+        );
+        scope.leave_out(node);
+    }
+
+    let mut observer = Observer::new(session.vantage(), scope).await;
+    (observer.operator, observer.escalate, observer.to_act) = (flags.operator.clone(), flags.escalate, true);
+    let world = observer.world(true).await?;
+    progress.note_machines(&world);
+    let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&session, &reason))?;
+    let commands = Commands::new(&session, flags, &world);
+    let obstacles = commands.obstacles(&world, &forecast, operator);
+    let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
+    let explanations = outline.show(&newcomers, &observer.unreported, &obstacles).await?;
+
+    let nodes = forecast::nodes(&forecast).len();
+    if let Some(limit) = flags.max_nodes.filter(|limit| nodes > *limit) {
+        bail!("the plan takes steps on {nodes} nodes, and --max-nodes is {limit}; nothing was changed");
+    }
     if flags.dry_run {
         output::print("\nThis was a dry run. Nothing was changed.\n")?;
         return Ok(ExitCode::SUCCESS);
     }
+    if let Some((step, reason)) = obstacles.iter().find(|(step, _)| flags.approve.contains(step)) {
+        bail!("step {step} cannot be taken, so nothing was changed: {reason}");
+    }
+    let shown = forecast.iter().filter_map(|one| Some((one.stage.step()?, one.topic.clone())));
+    progress
+        .approved_in_advance
+        .extend(shown.filter(|(step, _)| flags.approve.contains(step) || flags.by_hand.contains(step)));
 
-    let journal =
-        Journal::open(flags.journal.clone(), &flags.operator, session.kubectl.context.clone(), scope.target.clone())?;
-    let driver =
-        Driver { session: &session, api, scope, progress, flags, outside, operator: Operator::new(flags), journal };
-    driver.run(&explanations).await
+    let journal = Journal::open(history, &flags.operator, world.scope.target.clone())?;
+    Driver::new(&session, api, flags, observer, progress, commands, journal).run(world, &explanations).await
+}
+
+/// `None`, with a word on why, if there is nothing to recover.
+async fn find(
+    session: &Session,
+    selection: &Selection,
+    history: &History,
+    flags: &RecoverFlags,
+    operator: Operator,
+) -> anyhow::Result<Option<Finding>> {
+    let selected = selection.read(session.vantage()).await?;
+    let mut finding = scope::find(session.vantage(), selection, &selected, &history.memory()).await?;
+    let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
+    // Without evidence, a script that is run twice would reboot a node that has taken on new work.
+    let is_asked = operator.is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
+    let covered = Vec::from_iter(finding.scope.nodes().into_iter().map(String::from));
+    for node in selection.nodes.iter().filter(|node| by_node_alone && !covered.contains(node)) {
+        if let Some(pod) = scope::stuck_elsewhere(session.vantage(), node).await? {
+            notice(&format!("{pod} is stuck on {node}, in another namespace. To select it, pass -A or -n."));
+        } else if flags.escalate || is_asked {
+            let ghost = "a pod that has left the API, of which only the operator knows";
+            finding.scope.ghosts.insert(node.clone(), ghost.into());
+            if finding.scope.target == PodRef::default() {
+                finding.scope.target = PodRef::of_node(node);
+            }
+        } else {
+            notice(&format!(
+                "{node} has no stuck pod, no unfinished recovery, and no recent failure to kill a deleted pod. If a \
+                 process outlived its pod there, pass --escalate."
+            ));
+        }
+    }
+    if finding.scope.is_empty() {
+        notice("No stuck pod and no unfinished recovery matches. Nothing was changed.");
+    }
+    Ok(Some(finding).filter(|finding| !finding.scope.is_empty()))
 }

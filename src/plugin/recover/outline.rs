@@ -1,193 +1,177 @@
-//! What `recover` shows before it starts and after it ends.
+//! What `recover` shows before it starts. An approval in a flag covers this and nothing more.
 
-use super::journal::{Event, Journal};
-use super::scope::Scope;
-use super::{RecoverFlags, observe};
-use crate::api::client::Api;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::commands::Commands;
+use super::{RecoverFlags, execute};
+use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::Route;
-use crate::plugin::document::{Document, Entry};
+use crate::plugin::document::Document;
 use crate::plugin::explain::{Explanation, Subject, explain};
 use crate::plugin::output;
-use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
-use crate::procedure::action::{Action, Step};
-use crate::procedure::plan;
-use crate::procedure::world::{LivePod, Progress, World};
+use crate::procedure::action::{Stage, Step, Topic};
+use crate::procedure::forecast::{self, Planned};
+use crate::procedure::note::PodRef;
+use crate::procedure::scope::Role;
+use crate::procedure::world::{LiveNode, LivePod, World};
+use crate::survey::impact;
 
-/// One for each node: that of the named pod if it is there, or else of another that remains.
-pub(super) async fn explanations(
-    session: &Session,
-    api: &Api,
-    scope: &Scope,
-    outside: &Outside,
-) -> anyhow::Result<Vec<Explanation>> {
-    let mut all: Vec<Explanation> = Vec::new();
-    for id in std::iter::once(&scope.named).chain(&scope.pods) {
-        if all.iter().all(|known| known.item.node_name() != id.node)
-            && let Some(object) = observe::read_exactly(api, id).await?
-            && let Some(subject) = Subject::of(session, object).await
-        {
-            all.push(explain(session, &subject, outside, false).await);
+/// For more nodes than this, only the first pod's diagnosis is printed in full.
+const MAX_EXPLAINED: usize = 3;
+
+pub(super) struct Outline<'a> {
+    pub session: &'a Session,
+    pub flags: &'a RecoverFlags,
+    pub world: &'a World,
+    pub forecast: &'a [Planned],
+    pub commands: &'a Commands<'a>,
+}
+
+impl Outline<'_> {
+    /// Prints the diagnosis and the plan, and returns the former.
+    pub async fn show(
+        &self,
+        newcomers: &[PodRef],
+        unreported: &BTreeMap<String, String>,
+        obstacles: &[(Step, String)],
+    ) -> anyhow::Result<Vec<Explanation>> {
+        let (world, explanations) = (self.world, self.explanations().await?);
+        for explanation in &explanations {
+            output::print(&(explanation.diagnosis().text() + "\n"))?;
         }
-    }
-    Ok(all)
-}
-
-/// Prints the diagnosis and the plan.
-pub(super) async fn show(
-    session: &Session,
-    api: &Api,
-    scope: &Scope,
-    progress: &Progress,
-    flags: &RecoverFlags,
-    explanations: &[Explanation],
-) -> anyhow::Result<()> {
-    for explanation in explanations {
-        output::print(&(explanation.diagnosis().text() + "\n"))?;
-    }
-    let world = observe::world(session, api, scope, &flags.operator).await?;
-    let mut document = Document::new(format!("Recovery of {}", scope.target));
-    let notes = world.nodes().filter_map(|node| Some((node, node.note.as_ref()?)));
-    document.section(
-        "So far",
-        notes.map(|(node, note)| {
-            let cordon = if node.cordon_is_ours() {
-                "This procedure cordoned it"
-            } else {
-                "This procedure will not uncordon it"
-            };
-            let began =
-                format!("{} began on {} at {}, in boot {:?}", note.operator, node.name, note.started, note.boot_id);
-            let sentences = [
-                Some(began),
-                Some(cordon.into()),
-                (!note.quiesced.is_empty()).then(|| format!("Iris has stopped {}", note.quiesced.join(", "))),
-                note.reboot_requested.as_ref().map(|when| format!("A reboot was requested {when}")),
-            ];
-            sentences.into_iter().flatten().collect::<Vec<_>>().join(". ") + "."
-        }),
-    );
-    document.section(
-        "Pods",
-        scope.pods.iter().map(|id| match world.pods.iter().find(|pod| pod.id.uid == id.uid) {
-            Some(pod) => format!("{id} (UID {}): {}", id.uid, why(pod)),
-            None => format!("{id} (UID {}) is gone. A pod that has taken its name is left alone.", id.uid),
-        }),
-    );
-    let first = plan::next(&world, progress);
-    if !matches!(first, Action::Stop(_)) {
-        document.numbered(
-            "Plan",
-            steps(&world).into_iter().map(|(step, text)| {
-                let approved = if flags.by_hand.contains(&step) {
-                    " (by hand)"
-                } else if flags.approve.contains(&step) {
-                    " (approved)"
-                } else {
-                    ""
-                };
-                format!("{step}{approved}: {text}")
-            }),
-        );
-    }
-    document.section(
-        "First",
-        match first {
-            Action::Stop(reason) => Some(format!("Stop: {reason}")),
-            Action::Wait(_, what) => Some(format!("Wait for {what}")),
-            other => other.approval().map(|(_, change)| change),
-        },
-    );
-    output::print(&(document.text() + "\n"))
-}
-
-fn why(pod: &LivePod) -> String {
-    match pod.route {
-        Route::Elsewhere(cause) => cause.meaning().into(),
-        Route::Node if !pod.may_be_running => {
-            format!("it has stopped, and {} has not finished tearing it down.", pod.id.node)
+        let mut document = Document::new(format!("Recovery of {}", world.scope.target));
+        document.section("So far", world.found_nodes().filter_map(so_far));
+        document.section("Pods", self.pods());
+        document.section("Jobs", self.jobs());
+        let late =
+            newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
+        document
+            .section("Left out", forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why).chain(late));
+        for node in self.topics(Stage::Reboot).filter_map(Topic::node) {
+            if explanations.iter().all(|explained| explained.item.node_name() != node) {
+                let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
+                let impact = impact::of(&self.session.reader, &self.session.extractor, node, &nobody).await;
+                document.section(&impact.title(), impact.lines());
+            }
         }
-        Route::Node if pod.finalizers.is_empty() => format!("it may be running on {}.", pod.id.node),
-        Route::Node => format!(
-            "it may be running on {}. That, and not its finalizer, calls for node-level steps; approving the cordon step agrees to them.",
-            pod.id.node
-        ),
-        Route::Object => "nothing of it runs, so no node is touched for it.".into(),
+        document.numbered("Plan", self.steps());
+        let halts =
+            self.forecast.iter().filter(|one| one.stage == Stage::Halt).map(|one| format!("Stop: {}", one.text));
+        document.section("It will not finish", BTreeSet::from_iter(halts));
+        let silent = unreported.iter().map(|(node, why)| format!("There is no report from {node}: {why}"));
+        let by_hand = obstacles.iter().map(|(step, reason)| format!("Step {step} cannot be run: {reason}."));
+        document.section("Take note", self.cautions().chain(silent).chain(by_hand));
+        output::print(&(document.text() + "\n"))?;
+        Ok(explanations)
     }
-}
 
-/// The steps that can come up. Any of them falls away if the pods go sooner.
-fn steps(world: &World) -> Vec<(Step, &'static str)> {
-    let any = |test: &dyn Fn(&LivePod) -> bool| world.pods.iter().any(test);
-    let cordon = any(&|pod| world.needs_cordon(pod));
-    let reboot = any(&|pod| {
-        pod.route == Route::Node && pod.may_be_running && world.node_of(pod).is_some() && !world.is_rebooting(pod)
-    });
-    let uncordon = world.nodes().any(|node| node.cordon_is_ours() || cordon && !node.cordoned);
-    let force = if any(&|pod| pod.may_be_running) {
-        "only with proof that the machine rebooted or is off"
-    } else {
-        "remove what is left"
-    };
-    let steps = [
-        (cordon, Step::Cordon, "keep retries off the nodes, and note their boot IDs"),
-        (
-            any(&|pod| world.attempt_to_quiesce(pod).is_some()),
-            Step::Quiesce,
-            "stop the Iris job, or preempt the attempt",
-        ),
-        (
-            any(&|pod| pod.is_safe_to_delete() && !world.is_rebooting(pod)),
-            Step::Delete,
-            "ask for an ordinary deletion, and watch",
-        ),
-        (reboot, Step::Reboot, "through the provider, unless the machine is off"),
-        (any(&|pod| pod.node_lock || pod.finalizers.is_empty()), Step::ForceDelete, force),
-        (
-            any(&|pod| !pod.finalizers.is_empty()),
-            Step::RemoveFinalizer,
-            "one at a time, under the same rule, after its controller has had time",
-        ),
-        (uncordon, Step::Uncordon, "after the health checks, and only where this procedure cordoned"),
-    ];
-    steps.into_iter().filter(|(applies, ..)| *applies).map(|(_, step, text)| (step, text)).collect()
-}
+    async fn explanations(&self) -> anyhow::Result<Vec<Explanation>> {
+        let mut pods = Vec::from_iter(&self.world.pods);
+        pods.sort_by_key(|pod| (pod.id.uid != self.world.scope.target.uid, pod.role));
+        let mut nodes = BTreeSet::new();
+        pods.retain(|pod| nodes.insert(&pod.id.node));
+        pods.truncate(if nodes.len() > MAX_EXPLAINED { 1 } else { MAX_EXPLAINED });
+        let mut all = Vec::new();
+        for (pod, api) in pods.into_iter().filter_map(|pod| Some((pod, self.session.reader.api()?))) {
+            if let Some(object) = execute::read_exactly(api, &pod.id).await?
+                && let Some(mut subject) = Subject::of(self.session, object).await
+            {
+                subject.ask_agent(self.session).await;
+                all.push(explain(self.session, &subject, false).await);
+            }
+        }
+        Ok(all)
+    }
 
-pub(super) fn outcome(world: &World) -> String {
-    let nodes = world.nodes().filter(|node| node.cordoned).map(|node| match &node.note {
-        Some(note) if note.off_reference.is_some() => format!(
-            " {} is off and stays cordoned. Take off any out-of-service taint before it returns, then run this again.",
-            node.name
-        ),
-        _ => format!(" {} stays cordoned, since its cordon is not known to be this procedure's.", node.name),
-    });
-    format!("Every pod is gone.{}", nodes.collect::<String>())
-}
+    fn topics(&self, stage: Stage) -> impl Iterator<Item = &Topic> {
+        self.forecast.iter().filter(move |one| one.stage == stage).map(|one| &one.topic)
+    }
 
-pub(super) fn summary(scope: &Scope, journal: &Journal) -> String {
-    let mut document = Document::new(format!("Incident summary for {}", scope.target));
-    document.section(
-        "Pods",
-        scope.pods.iter().map(|pod| {
-            let attempt = pod.attempt.as_ref().map(|attempt| format!(", Iris attempt {attempt}")).unwrap_or_default();
-            format!("{pod} (UID {}) on {}{attempt}", pod.uid, if pod.node.is_empty() { "no node" } else { &pod.node })
-        }),
-    );
-    let entries = &journal.entries;
-    let timeline = entries.iter().enumerate().filter_map(|(index, entry)| {
-        let answered = || entries.get(index + 1).is_some_and(|next| matches!(next.event, Event::Done | Event::Failed));
-        let label = match entry.event {
-            Event::Intent if answered() => return None,
-            Event::Done if entry.step.is_none() => return None,
-            Event::Intent => "Interrupted, outcome unknown: ",
-            Event::Failed => "Failed: ",
-            Event::Stopped => "Stopped: ",
-            _ => "",
+    fn pods(&self) -> Vec<String> {
+        let world = self.world;
+        let members = world.scope.members().into_iter().map(|member| {
+            let (id, role) = (&member.id, ["selected", "in the gang", "a neighbour"][member.role as usize]);
+            match world.pod(&id.uid) {
+                Some(pod) => format!("{id} (UID {}), {role}: {}", id.uid, self.why(pod)),
+                None => format!("{id} (UID {}) is gone. A pod that has taken its name is left alone.", id.uid),
+            }
+        });
+        members.chain(world.scope.ghosts.iter().map(|(node, ghost)| format!("On {node}: {ghost}."))).collect()
+    }
+
+    fn why(&self, pod: &LivePod) -> String {
+        let node = &pod.id.node;
+        let state = match pod.route {
+            _ if let Some(seen) = self.world.process_seen(pod) => format!("the agent on {node} sees {seen}."),
+            Route::Elsewhere(cause) => format!("{cause} on {node}. {}", cause.meaning()),
+            Route::Object | Route::Unread(_) => return "nothing of it runs, so no node is touched for it.".into(),
+            Route::Node if !pod.may_be_running => format!(
+                "its containers have ended, but {node} has not confirmed that its volumes and devices are released. \
+                 Repair comes first, and a reboot is the escalation."
+            ),
+            Route::Node if pod.finalizers.is_empty() => format!("it may be running on {node}."),
+            Route::Node => {
+                format!("it may be running on {node}. That, and not its finalizer, calls for node-level steps.")
+            }
         };
-        let text = format!("{} {}: {label}{}", entry.time, entry.operator, entry.text);
-        Some(Entry { text, commands: entry.command.iter().cloned().collect() })
-    });
-    document.section("Timeline", timeline);
-    document.section("Journal", [journal.path.display().to_string()]);
-    format!("\n{}", document.text())
+        let volumes = (!pod.volumes.is_empty()).then(|| {
+            format!(" A replacement could attach its volumes while they are still mounted: {}.", pod.volumes.join(", "))
+        });
+        state + &volumes.unwrap_or_default()
+    }
+
+    fn jobs(&self) -> Vec<String> {
+        let stopped =
+            self.forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| format!("{}.", one.text));
+        let is_spared = |pod: &&LivePod| {
+            pod.role != Role::Selected
+                && self.world.open_attempt(pod).is_some()
+                && !self.world.jobs.iter().any(|job| job.stuck.contains(&pod.id.uid))
+        };
+        let spared = self
+            .world
+            .pods
+            .iter()
+            .filter(is_spared)
+            .map(|pod| format!("The job of {} is not selected, and is left alone.", pod.id));
+        stopped.chain(spared).collect()
+    }
+
+    /// Any of them falls away if the pods go sooner.
+    fn steps(&self) -> Vec<String> {
+        let describe = |batch: &[Planned]| {
+            let step = batch[0].stage.step()?;
+            let approved = match (self.flags.by_hand.contains(&step), self.flags.approve.contains(&step)) {
+                (true, _) => " (by hand)",
+                (false, true) => " (approved)",
+                (false, false) => "",
+            };
+            let topics = Vec::from_iter(batch.iter().map(|one| one.topic.to_string()));
+            Some(format!("{step}{approved}: {}: {}", step.purpose(), topics.join(", ")))
+        };
+        self.forecast.chunk_by(|a, b| a.stage == b.stage).filter_map(describe).collect()
+    }
+
+    fn cautions(&self) -> impl Iterator<Item = String> {
+        let rebooted = self.topics(Stage::Reboot).filter_map(|topic| self.world.node(topic.node()?));
+        rebooted.flat_map(|node| {
+            self.commands.outside.suggestion(&node.instance).into_iter().chain(self.world.doubt_about(node))
+        })
+    }
+}
+
+fn so_far(node: &LiveNode) -> Option<String> {
+    let note = node.note.as_ref()?;
+    let sentences = [
+        Some(format!("{} began on {} at {}, in boot {:?}", note.operator, node.name(), note.started, note.boot_id)),
+        note.ghost.as_ref().map(|ghost| format!("It is for {ghost}")),
+        Some(
+            if node.cordon_is_ours() { "This procedure cordoned it" } else { "This procedure will not uncordon it" }
+                .into(),
+        ),
+        (!note.quiesced.is_empty()).then(|| format!("Iris has stopped {}", note.quiesced.join(", "))),
+        note.reboot_requested.as_ref().map(|when| format!("A reboot was requested {when}")),
+    ];
+    Some(sentences.into_iter().flatten().collect::<Vec<_>>().join(". ") + ".")
 }

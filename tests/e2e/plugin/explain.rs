@@ -37,9 +37,11 @@ fn for_every_case_proof_comes_before_any_removal_and_the_looks_run() {
         let ids = step_ids(&explanation);
         let before_proof = ids.split(|id| *id == "proof").next().unwrap();
         let removes = |ids: &[&str]| ids.contains(&"force-delete") || ids.contains(&"remove-finalizer");
-        assert!(!may_be_running || !removes(before_proof), "{name}: {ids:?}");
-        assert!(may_be_running || !ids.contains(&"reboot"), "{name}: {ids:?}");
-        assert_eq!(removes(&ids), !["startup_pending", "sandbox_teardown_failed"].contains(&cause), "{name}: {ids:?}");
+        let is_on_a_node = explanation["node"] != "" && explanation["deletion_grace_period_seconds"] != 0;
+        assert!(!(may_be_running || is_on_a_node) || !removes(before_proof), "{name}: {ids:?}");
+        assert!(may_be_running || is_on_a_node || !ids.contains(&"reboot"), "{name}: {ids:?}");
+        let needs_repair = ["startup_pending", "sandbox_teardown_failed"].contains(&cause);
+        assert_eq!((removes(&ids), ids.contains(&"escalate")), (!needs_repair, needs_repair), "{name}: {ids:?}");
         assert!(!explanation.to_string().contains(SECRET));
         commands(&explanation, "look").iter().for_each(|line| drop(paste(&plane, "sh", line).ok()));
     }
@@ -78,7 +80,7 @@ fn pasted_commands_carry_a_hostile_id_intact_and_touch_only_that_uid() {
     }
     let expected = [
         vec!["job", "cancel", job],
-        vec!["job", "stop", job],
+        vec!["job", "stop", job, "--no-include-children"],
         vec!["attempt", "preempt", &attempt],
         vec!["job", "kick", &attempt, "--state", "preempted"],
     ];

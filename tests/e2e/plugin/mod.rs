@@ -7,7 +7,11 @@ mod list;
 mod objects;
 mod recover;
 mod recover_finalizers;
+mod recover_fleet;
+mod recover_outside;
+mod recover_proof;
 mod recover_reboots;
+mod recover_resume;
 mod recover_scope;
 mod recovering;
 mod retries;
@@ -62,7 +66,11 @@ fn assert_has(text: &str, parts: &[&str]) {
 
 /// Runs the plugin on a terminal, with `typed` as the operator's answers.
 fn on_terminal(plane: &Plane, arguments: &str, typed: &str) -> Output {
-    let line = format!("kubectl stuck {arguments} --context {CONTEXT} --kubeconfig {}", plane.kubeconfig.display());
+    on_terminal_as(plane, &plane.kubeconfig, arguments, typed)
+}
+
+fn on_terminal_as(plane: &Plane, kubeconfig: &Path, arguments: &str, typed: &str) -> Output {
+    let line = format!("kubectl stuck {arguments} --context {CONTEXT} --kubeconfig {}", kubeconfig.display());
     harness::process::run_with_input(
         with_plugin(plane, "script").env("TERM", "xterm").args(["-qec", &line, "/dev/null"]),
         typed,

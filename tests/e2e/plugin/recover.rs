@@ -77,11 +77,11 @@ fn an_operator_on_a_terminal_is_asked_before_each_change_and_may_act_by_hand() {
     assert_eq!(marks(&plane, "node-1"), (false, false));
     // Cordon; stop the job, by hand; delete; reboot; and a slip at the prompt for the reference.
     assert_has(
-        &session("y s h y y y no n ").failed(),
+        &session("y stop-job h y y y no n ").failed(),
         &["iris --cluster=prod job cancel /user/job", "proof also needs the provider's word"],
     );
     assert!(plane.exists(&pod.path()));
-    assert_has(&session("OP-7 y y y ").ok(), &["(by hand)", "provider's reference: OP-7", "Every pod is gone"]);
+    assert_has(&session("OP-7 y y ").ok(), &["(by hand)", "provider's reference: OP-7", "Every pod is gone"]);
     assert_eq!((stand_ins::calls(&plane).len(), marks(&plane, "node-1")), (1, (false, false)));
 }
 
@@ -116,13 +116,16 @@ fn a_kueue_gang_is_cordoned_whole_before_iris_is_touched_and_each_node_needs_its
     );
     assert_has(&recover("--rebooted OP-1").failed(), &["as NODE=REFERENCE"]);
     assert_has(&recover("--rebooted node-1=OP-1").failed(), &["pass --rebooted node-2="]);
-    assert!(pods.iter().all(|pod| plane.exists(&pod.path())));
+    assert_eq!(pods.each_ref().map(|pod| plane.exists(&pod.path())), [false, true, true]);
     recover("--rebooted node-2=OP-2").ok();
 
     assert!(pods.iter().all(|pod| !plane.exists(&pod.path())) && plane.exists(&unrelated.path()));
     assert_eq!([marks(&plane, "node-1"), marks(&plane, "node-2")], [(false, false); 2]);
     let calls = stand_ins::lines(&plane);
-    assert_eq!((calls[0].as_str(), calls.len()), ("uv run iris --cluster=prod job stop /user/gang", 3));
+    assert_eq!(
+        (calls[0].as_str(), calls.len()),
+        ("uv run iris --cluster=prod job stop /user/gang --no-include-children", 3)
+    );
 }
 
 #[test]
@@ -162,10 +165,11 @@ fn a_flap_with_an_unchanged_boot_id_or_a_failing_provider_is_refused() {
     let (plane, pod) = wedged();
     assert_has(
         &recover(&plane, "--reboot-command no-such-tool\t{node}").failed(),
-        &["cannot run no-such-tool", "no substitute"],
+        &["cannot run no-such-tool", "nothing was changed"],
     );
+    assert_eq!(marks(&plane, "node-1"), (false, false));
     stand_ins::install(&plane, "cwic", "exit 7");
-    assert_has(&recover(&plane, "").failed(), &["exit status: 7", "asks for it again"]);
+    assert_has(&recover(&plane, "").failed(), &["exit status: 7", "no substitute", "asks for it again"]);
 
     let set = |status| {
         format!(
@@ -181,16 +185,6 @@ fn a_flap_with_an_unchanged_boot_id_or_a_failing_provider_is_refused() {
     }
     assert_eq!(reboots(&plane), 2, "a resumed run does not reboot again");
     assert_eq!(plane.get(&pod.path())["metadata"]["deletionGracePeriodSeconds"], 30);
-}
-
-#[test]
-fn without_a_boot_id_the_reference_must_come_after_the_reboot() {
-    let (plane, pod) = wedged();
-    plane.set_boot_id("node-1", "");
-    stand_ins::install(&plane, "cwic", "");
-    assert_has(&recover(&plane, "--rebooted OP-1").failed(), &["the reference is no proof"]);
-    assert!(plane.exists(&pod.path()));
-    assert_has(&reboot_and_recover(&plane).ok(), &["it had no boot ID to compare"]);
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn stopped_pods_are_removed_and_those_whose_cause_points_elsewhere_are_left() {
         "FailedKillPod",
         KILL_SANDBOX,
     );
-    plane.plant(Pod::new("terminal").finished(), 600);
+    plane.plant(Pod::new("terminal").grace(0).finished(), 600);
     plane.plant(Pod::new("unbound").node(""), 600);
     for (name, removed) in [("pulling", false), ("sandbox", false), ("terminal", true), ("unbound", true)] {
         let output = stuck(&plane, &format!("recover {name} {EVERYTHING}"));

@@ -39,7 +39,10 @@ fn a_pod_found_after_the_reboot_neither_shares_nor_destroys_the_proof() {
     stuck(&plane, "recover wedged --approve cordon").failed();
     let late = plane.plant(Pod::new("late"), 600);
     plane.set_boot_id("node-1", "boot-from-console");
-    assert_has(&recover(&plane, "--rebooted CONSOLE-1").failed(), &["no reboot since default/late was noted"]);
+    assert_has(
+        &recover(&plane, "--rebooted CONSOLE-1").failed(),
+        &["default/late became stuck after this recovery began", "is stuck and may be running"],
+    );
     assert!(!plane.exists(&first.path()) && plane.exists(&late.path()) && reboots(&plane) == 0);
 }
 
@@ -47,7 +50,7 @@ fn a_pod_found_after_the_reboot_neither_shares_nor_destroys_the_proof() {
 fn a_node_that_registers_anew_or_loses_its_note_is_not_rebooted_again() {
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node-1"}, "status": {"nodeInfo": {"bootID": "boot-2"}}});
     for (script, stops_with) in [
-        (format!("kubectl delete node node-1; echo '{node}' | kubectl create -f -"), "pass --rebooted"),
+        (format!("kubectl delete node node-1; echo '{node}' | kubectl create -f -"), "is not the machine"),
         ("kubectl annotate node node-1 stuck-pod-exporter/recovery-".into(), "was removed after this run"),
     ] {
         let (plane, _) = wedged();

@@ -16,6 +16,54 @@ pub fn wedged() -> (Plane, Pod) {
     (plane, pod)
 }
 
+pub const NOTE: &str = "stuck-pod-exporter/recovery";
+
+/// Pod `NAME-INDEX` of Iris job `/user/NAME` and of the pod group `NAME`, on `node-INDEX`.
+pub fn member(name: &str, index: usize) -> Pod {
+    let pod =
+        Pod::new(&format!("{name}-{index}")).node(&format!("node-{index}")).iris(&format!("/user/{name}/{index}:0"));
+    pod.gpus(8).finalizers(&[KUEUE]).label("kueue.x-k8s.io/pod-group-name", name)
+}
+
+/// Nodes `node-1` to `node-SIZE` in one rack, each with a wedged member of the gang `train`.
+pub fn rack(size: usize) -> Plane {
+    let plane = cluster();
+    stand_ins::install_working(&plane);
+    for index in 1..=size {
+        let name = format!("node-{index}");
+        (index > 1).then(|| plane.node(&name));
+        plane.patch(&node_path(&name), json!({"metadata": {"labels": {"rack": "a"}}}));
+        plane.plant(member("train", index), 600);
+    }
+    plane
+}
+
+/// The flag that vouches for the reboots of `nodes` of a rack.
+pub fn rebooted(nodes: impl IntoIterator<Item = usize>) -> String {
+    format!("--rebooted {}=OP-1", Vec::from_iter(nodes.into_iter().map(|index| format!("node-{index}"))).join(","))
+}
+
+fn names(plane: &Plane, path: &str, keep: impl Fn(&Value) -> bool) -> Vec<String> {
+    let list = plane.get(path);
+    let items = list["items"].as_array().unwrap().iter().filter(|item| keep(item));
+    items.map(|item| item["metadata"]["name"].as_str().unwrap().into()).collect()
+}
+
+pub fn remaining(plane: &Plane) -> Vec<String> {
+    names(plane, "/api/v1/pods", |_| true)
+}
+
+/// The nodes that are cordoned or have a note.
+pub fn marked(plane: &Plane) -> Vec<String> {
+    names(plane, "/api/v1/nodes", |node| {
+        node["spec"]["unschedulable"] == true || node["metadata"]["annotations"][NOTE].is_string()
+    })
+}
+
+pub fn iris_calls(plane: &Plane) -> Vec<String> {
+    stand_ins::lines(plane).iter().filter_map(|call| Some(call.strip_prefix("iris --cluster=prod ")?.into())).collect()
+}
+
 pub fn recover(plane: &Plane, flags: &str) -> Output {
     stuck(plane, format!("recover wedged {EVERYTHING} {flags}").trim())
 }
@@ -40,7 +88,7 @@ pub fn reboots(plane: &Plane) -> usize {
 /// Whether the node is cordoned, and whether it has a note.
 pub fn marks(plane: &Plane, name: &str) -> (bool, bool) {
     let node = plane.get(&node_path(name));
-    (node["spec"]["unschedulable"] == true, node["metadata"]["annotations"]["stuck-pod-exporter/recovery"].is_string())
+    (node["spec"]["unschedulable"] == true, node["metadata"]["annotations"][NOTE].is_string())
 }
 
 fn journal(plane: &Plane) -> Vec<Value> {

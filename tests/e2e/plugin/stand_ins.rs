@@ -8,7 +8,7 @@ use harness::plane::Plane;
 pub fn install(plane: &Plane, name: &str, script: &str) {
     let (calls, kubeconfig) = (plane.path("calls"), plane.kubeconfig.display());
     let text = format!(
-        "#!/bin/sh\nprintf '%s\\0' {name} \"$@\" END >>{}\nexport KUBECONFIG={kubeconfig}\n{script}\n",
+        "#!/bin/sh\nprintf '%s\\0' {name} \"$@\" END >>{}\nGIVEN_KUBECONFIG=$KUBECONFIG\nexport KUBECONFIG={kubeconfig}\n{script}\n",
         calls.display()
     );
     std::fs::set_permissions(plane.write_file(name, text), std::fs::Permissions::from_mode(0o755)).unwrap();

@@ -5,7 +5,7 @@ use harness::objects::*;
 use serde_json::{Value, json};
 
 use crate::api::wire::Raw;
-use crate::plugin::explain::{Explanation, Subject, explain};
+use crate::plugin::explain::{Explanation, Subject, explain_one};
 use crate::plugin::outside::Outside;
 use crate::plugin::session::{FileFlags, SessionFlags};
 
@@ -74,7 +74,7 @@ impl Scene {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let session = flags.session.open_one(&flags.files).await.unwrap();
             let subject = Subject::of(&session, Raw::Parsed(&self.pod.0).decode().unwrap()).await.unwrap();
-            explain(&session, &subject, &flags.outside, false).await
+            explain_one(&session, subject, &flags.outside, false).await
         })
     }
 }

@@ -1,0 +1,76 @@
+//! `explain` for a selection of pods: a line for each, and one plan for all.
+
+use anyhow::ensure;
+use serde::Serialize;
+
+use super::steps::{self, Advice, Question};
+use super::{Explanation, Subject, explain};
+use crate::plugin::document::Document;
+use crate::plugin::outside::Outside;
+use crate::plugin::session::Session;
+use crate::survey::recovery::reference;
+use crate::survey::recovery::selection::Selection;
+
+/// The public JSON shape. Fields may be added, and never renamed or removed.
+#[derive(Serialize)]
+pub(super) struct Several {
+    items: Vec<Explanation>,
+    /// Pods that were named, and are not stuck.
+    not_stuck: Vec<String>,
+    #[serde(flatten)]
+    advice: Advice,
+}
+
+impl Several {
+    pub async fn of(
+        session: &Session,
+        outside: &Outside,
+        selection: &Selection,
+        arguments: Vec<String>,
+        probe: bool,
+    ) -> anyhow::Result<Self> {
+        let selected = selection.read(session.vantage()).await?;
+        for named in &selection.names {
+            let mut found = selected.stuck.iter().chain(&selected.not_stuck);
+            ensure!(
+                found.any(|pod| selection.means(named, &reference(pod))),
+                "there is no pod {} that matches",
+                named.1
+            );
+        }
+        let mut explained = Vec::new();
+        for object in &selected.stuck {
+            let Some(mut subject) = Subject::of(session, object.clone()).await else { continue };
+            subject.ask_agent(session).await;
+            let explanation = explain(session, &subject, probe).await;
+            explained.push((subject, explanation));
+        }
+        let namespace = session.namespace_for_commands();
+        let question =
+            Question { session, outside, selection, selected: &selected, explained: &explained, arguments, namespace };
+        let advice = match selected.stuck.is_empty() && !selection.names.is_empty() {
+            true => Advice::default(),
+            false => steps::advise(&question).await,
+        };
+        let not_stuck = selected.not_stuck.iter().map(|pod| reference(pod).to_string()).collect();
+        Ok(Self { items: explained.into_iter().map(|(_, explanation)| explanation).collect(), not_stuck, advice })
+    }
+
+    /// With `full`, each pod's whole diagnosis comes first.
+    pub fn documents(&self, full: bool) -> Vec<Document> {
+        let mut document = Document::new(format!("Stuck pods selected: {}", self.items.len()));
+        document.section("Pods", self.items.iter().map(line));
+        document.section("Not stuck", &self.not_stuck);
+        self.advice.write(&mut document, !full);
+        self.items.iter().filter(|_| full).map(Explanation::diagnosis).chain([document]).collect()
+    }
+}
+
+fn line(explanation: &Explanation) -> String {
+    let pod = explanation.item.fields();
+    let node = if pod.node.is_empty() { "no node" } else { pod.node };
+    let runs = if pod.may_be_running { ", MAY BE RUNNING" } else { "" };
+    let suspect = explanation.suspects.first().map(|suspect| format!(", suspect {}", suspect.id)).unwrap_or_default();
+    let unread = if explanation.unseen.is_empty() { "" } else { ", not all could be read" };
+    format!("{}/{} on {node}: {}{runs}{suspect}{unread}", pod.namespace, pod.pod, pod.cause)
+}

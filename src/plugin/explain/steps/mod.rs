@@ -1,0 +1,156 @@
+//! The next steps, with commands to paste: first where to look, and then the procedure as `recover` would take it.
+
+mod looks;
+mod procedure;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::{Explanation, Subject};
+use crate::plugin::document::{Document, Entry};
+use crate::plugin::outside::Outside;
+use crate::plugin::session::Session;
+use crate::procedure::action::Stage;
+use crate::procedure::forecast::{self, Planned};
+use crate::procedure::progress::Progress;
+use crate::procedure::world::World;
+use crate::survey::recovery::observer::Observer;
+use crate::survey::recovery::scope::{self, Memory};
+use crate::survey::recovery::selection::{Selected, Selection};
+
+/// The public JSON shapes. Fields may be added, and never renamed or removed.
+#[derive(Debug, Default, Serialize)]
+pub(super) struct Advice {
+    /// `None` if there is no procedure yet, or if it could not be worked out.
+    pub scope: Option<Reach>,
+    pub next_steps: Vec<NextStep>,
+}
+
+/// What the procedure takes steps on.
+#[derive(Debug, Serialize)]
+pub(super) struct Reach {
+    pub nodes: Vec<String>,
+    pub pods: Vec<String>,
+    pub jobs: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct NextStep {
+    /// A stable name for scripts.
+    pub id: &'static str,
+    pub text: String,
+    pub commands: Vec<String>,
+}
+
+pub(super) struct Question<'a> {
+    pub session: &'a Session,
+    pub outside: &'a Outside,
+    pub selection: &'a Selection,
+    pub selected: &'a Selected,
+    pub explained: &'a [(Subject, Explanation)],
+    /// The arguments with which `recover` selects the same, and the namespace that they are for.
+    pub arguments: Vec<String>,
+    pub namespace: &'a str,
+}
+
+struct Steps<'a> {
+    question: &'a Question<'a>,
+    steps: Vec<NextStep>,
+}
+
+pub(super) async fn advise(question: &Question<'_>) -> Advice {
+    let (mut steps, mut scope) = (Steps { question, steps: Vec::new() }, None);
+    let is_stuck = question.explained.iter().any(|(_, explanation)| explanation.stuck);
+    if !is_stuck && !question.explained.is_empty() {
+        steps.add(
+            "wait",
+            "Wait: the pod is not past the threshold yet. Do not force-delete it or remove a finalizer.",
+            [],
+        );
+        return Advice { scope, next_steps: steps.steps };
+    }
+    steps.looks();
+    // Without a UID no command can be tied to a pod.
+    if question.selected.stuck.iter().any(|pod| pod.metadata.uid.is_empty()) {
+        steps.add("wait", "The pod has no UID here. Run explain on the cluster for the other steps.", []);
+    } else {
+        match play_ahead(question).await {
+            Ok((world, forecast)) => {
+                steps.procedure(&world, &forecast);
+                scope = Some(reach(&forecast));
+            }
+            Err(error) => {
+                steps.add("wait", format!("Do not reboot or force-delete until the rest can be read: {error:#}."), [])
+            }
+        }
+    }
+    question.session.reader.take_unseen();
+    Advice { scope, next_steps: steps.steps }
+}
+
+async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Planned>)> {
+    let vantage = question.session.vantage();
+    let finding = scope::find(vantage, question.selection, question.selected, &Memory::default()).await?;
+    let world = Observer::new(vantage, finding.scope).await.world(true).await?;
+    let mut progress = Progress::default();
+    progress.quiesces_by_hand = true;
+    let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;
+    Ok((world, forecast))
+}
+
+fn reach(forecast: &[Planned]) -> Reach {
+    let pods: BTreeSet<String> = forecast.iter().filter_map(|one| Some(one.topic.pod()?.to_string())).collect();
+    Reach {
+        nodes: forecast::nodes(forecast).into_iter().map(Into::into).collect(),
+        pods: pods.into_iter().collect(),
+        jobs: forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| one.topic.to_string()).collect(),
+    }
+}
+
+impl Advice {
+    /// With `brief`, the steps end at the command that walks the rest.
+    pub fn write(&self, document: &mut Document, brief: bool) {
+        document.section("What a recovery would touch", self.scope.iter().flat_map(Reach::lines));
+        let last = self.next_steps.iter().position(|step| brief && step.id == "recover").unwrap_or(usize::MAX - 1);
+        let entry = |step: &NextStep| Entry { text: step.text.clone(), commands: step.commands.clone() };
+        document.numbered("Next steps", self.next_steps.iter().take(last + 1).map(entry));
+        if brief {
+            document.footer = "--full shows all the evidence and steps.".into();
+        }
+    }
+}
+
+impl Reach {
+    fn lines(&self) -> Vec<String> {
+        let parts = [("Nodes", &self.nodes), ("Pods", &self.pods), ("Jobs", &self.jobs)];
+        parts
+            .iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(what, names)| format!("{what}: {}", names.join(", ")))
+            .collect()
+    }
+}
+
+impl Steps<'_> {
+    /// A step that is there already only gains the commands.
+    fn add(&mut self, id: &'static str, text: impl Into<String>, commands: impl IntoIterator<Item = String>) {
+        let text = text.into();
+        let index = self.steps.iter().position(|step| (step.id, &step.text) == (id, &text)).unwrap_or_else(|| {
+            self.steps.push(NextStep { id, text, commands: Vec::new() });
+            self.steps.len() - 1
+        });
+        let known = &mut self.steps[index].commands;
+        commands.into_iter().for_each(|command| known.extend((!known.contains(&command)).then_some(command)));
+    }
+
+    fn kubectl(&self, namespace: &str, arguments: &[&str]) -> String {
+        self.question.session.kubectl.line(namespace, arguments)
+    }
+
+    /// With the flags of this run, so that it judges and acts alike.
+    fn plugin(&self, namespace: &str, arguments: impl IntoIterator<Item = impl Into<String>>) -> String {
+        let words = arguments.into_iter().map(Into::into).chain(self.question.outside.as_flags());
+        self.question.session.plugin_line(namespace, &Vec::from_iter(words))
+    }
+}

@@ -1,0 +1,242 @@
+//! The forecast of the procedure as commands to paste. Proof comes before anything that removes a pod.
+
+use super::Steps;
+use crate::api::tie::Tie;
+use crate::diagnosis::route::Route;
+use crate::diagnosis::workload::iris::{self, Request};
+use crate::procedure::action::{Stage, Topic};
+use crate::procedure::forecast::{self, Planned};
+use crate::procedure::note::PodRef;
+use crate::procedure::proof::{Basis, Claim};
+use crate::procedure::scope::Role;
+use crate::procedure::world::{Job, LiveNode, World};
+use crate::survey::recovery::observer::UNKNOWN_BOOT;
+
+const OFF: &str = "the provider's word, with a reference, that the machine is off or destroyed";
+const INSPECTED: &str = "no process, VM, mount or device of the pod is left (recover --inspected REFERENCE)";
+
+fn tie(pod: &PodRef) -> Tie<'_> {
+    Tie { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
+}
+
+impl Steps<'_> {
+    pub(super) fn procedure(&mut self, world: &World, forecast: &[Planned]) {
+        // The procedure stops where admission refuses, so no step is offered that would fail there.
+        let refused = |one: &Planned| {
+            let explained = self.question.explained.iter().filter(|(_, explanation)| explanation.refusal().is_some());
+            one.stage == Stage::RemoveFinalizer && { explained }
+                .any(|(subject, _)| one.topic.pod().is_some_and(|pod| pod.uid == subject.pod.uid))
+        };
+        let forecast =
+            Vec::from_iter(forecast.iter().filter(|one| !refused(one) && one.stage != Stage::Probe).cloned());
+        self.left_out(world, &forecast);
+        if forecast.iter().any(|one| one.stage.step().is_some()) {
+            let text = "If that does not clear it, this walks the steps below and asks before each change.";
+            self.add("recover", text, [self.recover(&[])]);
+        }
+        for stage in forecast.chunk_by(|a, b| a.stage == b.stage) {
+            match stage[0].stage {
+                Stage::ForceDelete | Stage::RemoveFinalizer => self.removals(world, stage, &forecast),
+                Stage::Uncordon | Stage::Halt => {}
+                _ => stage.iter().for_each(|one| self.planned(world, one)),
+            }
+        }
+        self.closing(world, &forecast);
+    }
+
+    fn recover(&self, flags: &[&str]) -> String {
+        let arguments = self.question.arguments.iter().map(|word| &**word);
+        self.plugin(self.question.namespace, ["recover"].into_iter().chain(arguments).chain(flags.iter().copied()))
+    }
+
+    fn on_cluster(&self, arguments: &[&str]) -> String {
+        self.kubectl(self.question.namespace, arguments)
+    }
+
+    fn left_out(&mut self, world: &World, forecast: &[Planned]) {
+        for (pod, reason) in forecast::left_out(world, forecast).into_iter().filter(|(pod, _)| world.needs_proof(pod)) {
+            if pod.role != Role::Selected || !matches!(pod.route, Route::Elsewhere(_)) {
+                self.add("wait", format!("Left out: {reason}"), []);
+                continue;
+            }
+            let which = if self.question.explained.len() > 1 { format!(" {}", pod.id) } else { String::new() };
+            self.add(
+                "wait",
+                format!("Do not reboot or force-delete{which}. The kubelet finishes by itself once that is cleared."),
+                [],
+            );
+            let text =
+                "Only if that cannot be repaired: this escalates to a reboot of the node, and still needs proof.";
+            self.add("escalate", text, [self.recover(&["--escalate"])]);
+        }
+    }
+
+    fn planned(&mut self, world: &World, one: &Planned) {
+        let node = one.topic.node().and_then(|name| world.node(name));
+        match (one.stage, &one.topic, node) {
+            (Stage::Cordon, _, Some(node)) if !node.cordoned => {
+                let command = self.on_cluster(&["cordon", node.name()]);
+                self.add("cordon", "Cordon, so that no retry lands beside a stuck pod.", [command])
+            }
+            (Stage::Quiesce, topic, _) => {
+                world.jobs.iter().filter(|job| Topic::from(*job) == *topic).for_each(|job| self.quiesce(world, job))
+            }
+            (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
+                let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
+                self.add("delete", text, [self.question.session.kubectl.delete(tie(pod), false)])
+            }
+            (Stage::Reboot, _, Some(node)) => self.reboot(world, node),
+            (Stage::AskForProof(claim), Topic::Node(name), _) => self.proof(world, claim, name),
+            _ => {}
+        }
+    }
+
+    fn quiesce(&mut self, world: &World, job: &Job) {
+        let (attempts, outside) = (world.open_attempts(job), self.question.outside);
+        let is_known = self.question.session.iris_namespace(world).as_ref() == Some(&job.namespace);
+        let lines = |request, attempts: &[String]| {
+            let pair = |attempt| {
+                [false, true].map(|older| outside.iris_line(&iris::arguments(request, attempt, older), is_known))
+            };
+            Vec::from_iter(attempts.iter().flat_map(|attempt| pair(attempt)))
+        };
+        let first = &attempts[..attempts.len().min(1)];
+        let look = format!("Look at Iris job {}. In each pair, the second command is for an older Iris.", job.id);
+        if let Some(reason) = job.against_stopping() {
+            let text = format!("{look} Do NOT stop or preempt it, since {reason}.");
+            return self.add("inspect-job", text, lines(Request::DescribeJob, first));
+        }
+        self.add(
+            "inspect-job",
+            format!("{look} Its live pods: {}.", job.live_pods()),
+            lines(Request::DescribeJob, first),
+        );
+        self.add("stop-job", "Either stop the whole job,", lines(Request::StopJob, first));
+        let text =
+            "or mark only the stuck attempts as preempted. Iris refuses that for one that is over, which is fine.";
+        self.add("preempt-attempt", text, lines(Request::PreemptAttempt, &attempts));
+    }
+
+    fn reboot(&mut self, world: &World, node: &LiveNode) {
+        let (session, outside) = (self.question.session, self.question.outside);
+        let is_wedged = world.pods_on(node.name()).any(|pod| pod.may_be_running || world.process_seen(pod).is_some());
+        let when = match (is_wedged || world.scope.ghosts.contains_key(node.name()), node.is_ready()) {
+            (false, _) => "As an escalation, only if the repair fails, reboot",
+            (true, true) => "Reboot",
+            (true, false) => "Unless the machine is off, reboot",
+        };
+        let command = outside.reboot(&node.instance, &world.scope.target.reboot_message());
+        let remarks = [
+            command.as_ref().err().map(|reason| format!("There is no command, since {reason}.")),
+            outside.suggestion(&node.instance),
+            world.doubt_about(node),
+        ];
+        let text = format!("{when} through the provider, once you accept what it would hit. If you cannot, stop here.");
+        let text = Vec::from_iter([text].into_iter().chain(remarks.into_iter().flatten())).join(" ");
+        self.add("reboot", text, command.map(|command| command.line(session, self.question.namespace)));
+    }
+
+    fn proof(&mut self, world: &World, claim: Claim, name: &str) {
+        let (session, node) = (self.question.session, world.node(name));
+        let describe = self
+            .question
+            .outside
+            .describe(&world.instance(name))
+            .map(|command| command.line(session, self.question.namespace));
+        match (claim, node) {
+            (Claim::Rebooted, Some(node)) => {
+                let noted = node.note.as_ref().filter(|_| world.pods_on(name).any(|pod| node.has_noted(pod)));
+                let before = match &**noted.map_or(&node.boot_id, |note| &note.boot_id) {
+                    known if known != UNKNOWN_BOOT && world.nodes.len() == 1 => known,
+                    _ => "before the reboot",
+                };
+                let or_off = if node.is_ready() {
+                    String::new()
+                } else {
+                    format!(" Or, while Ready is Unknown and the Node's Lease is stale, {OFF}.")
+                };
+                let may_inspect =
+                    world.pods_on(name).all(|pod| !pod.reads_running && pod.sighting.remains(None).is_none());
+                let or_inspected = if may_inspect {
+                    format!(" Or, without a reboot, see on the node that {INSPECTED}.")
+                } else {
+                    String::new()
+                };
+                let text = format!(
+                    "Get proof: the provider's word that the reboot finished, and on the same machine a boot ID other \
+                     than {before}.{or_off}{or_inspected} NotReady followed by Ready is no proof."
+                );
+                let boot_id =
+                    self.on_cluster(&["get", "node", name, "-o", r#"jsonpath={.status.nodeInfo.bootID}{"\n"}"#]);
+                self.add("proof", text, describe.into_iter().chain([boot_id]));
+            }
+            (Claim::Inspected, Some(node)) if node.is_virtual => {
+                self.add("proof", format!("Get proof: see at the virtual node's back end that {INSPECTED}."), [])
+            }
+            (Claim::Inspected, _) => self.add(
+                "proof",
+                format!("Get proof: no boot ID of {name} can show it, so see on the machine that {INSPECTED}."),
+                [],
+            ),
+            _ => self.add("proof", format!("Get proof: {OFF}. A deleted Node object is no proof."), describe),
+        }
+    }
+
+    fn removals(&mut self, world: &World, stage: &[Planned], forecast: &[Planned]) {
+        let kubectl = &self.question.session.kubectl;
+        // Finalizers go from the last to the first, so that each index still holds when its turn comes.
+        let order =
+            Vec::from_iter(stage.iter().enumerate().map(|(index, one)| {
+                if one.stage == Stage::ForceDelete { one } else { &stage[stage.len() - 1 - index] }
+            }));
+        for (one, pod) in order.into_iter().filter_map(|one| Some((one, world.pod(&one.topic.pod()?.uid)?))) {
+            let is_asked_for = forecast
+                .iter()
+                .any(|other| matches!(other.stage, Stage::AskForProof(_)) && other.topic.node() == Some(&pod.id.node));
+            match &one.basis {
+                Some(Basis::Observed) => {
+                    let text = "Get proof: the agent sees no process and no mount. If it says the same 10 s from now, no reboot \
+                                is needed; that proof holds for a minute.";
+                    self.add("proof", text, [self.plugin(&pod.id.namespace, ["explain", &pod.id.name])])
+                }
+                Some(Basis::Rebooted { .. }) if !is_asked_for => {
+                    self.add("proof", format!("The note on {} holds proof of its reboot.", pod.id.node), [])
+                }
+                _ => {}
+            }
+            let condition = if world.needs_proof(pod) { "Only with that proof." } else { "Nothing of this pod runs." };
+            if let Topic::Finalizer(_, name) = &one.topic {
+                let index = pod.finalizers.iter().rposition(|other| other == name).unwrap_or_default();
+                let text = format!(
+                    "{condition} As a last resort, after its controller has had time, remove one finalizer at a time."
+                );
+                self.add("remove-finalizer", text, [kubectl.remove_finalizer(tie(&pod.id), index, name)]);
+            } else {
+                let text = format!("{condition} Force-delete this UID. That removes the API object and nothing else.");
+                self.add("force-delete", text, [kubectl.delete(tie(&pod.id), true)]);
+            }
+        }
+    }
+
+    fn closing(&mut self, world: &World, forecast: &[Planned]) {
+        let of = |stage| forecast.iter().filter(move |one| one.stage == stage);
+        of(Stage::Halt).for_each(|one| self.add("wait", format!("The procedure cannot go on: {}.", one.text), []));
+        for node in
+            forecast::nodes(forecast).into_iter().filter(|name| world.node(name).is_some_and(|node| !node.is_virtual))
+        {
+            let text = "Check that the pod is gone, no other pod runs its attempt, the GPUs are allocatable, the node reports no \
+                        fault, its DaemonSet pods are ready, and the provider's self-test passed.";
+            let on_node = self.on_cluster(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={node}")]);
+            self.add("verify", text, [self.on_cluster(&["describe", "node", node]), on_node]);
+        }
+        for pod in world.pods.iter().filter(|pod| pod.role == Role::Gang) {
+            let text = "These pods of the gang are part of the steps above. Each node needs its own proof and checks.";
+            self.add("gang", text, [self.plugin(&pod.id.namespace, ["explain", &pod.id.name])]);
+        }
+        for node in of(Stage::Uncordon).filter_map(|one| one.topic.node()) {
+            let text = "Uncordon a node only if you cordoned it, its stuck pods are gone and its checks passed. \
+                        A machine that is off stays cordoned.";
+            self.add("uncordon", text, [self.on_cluster(&["uncordon", node])]);
+        }
+    }
+}

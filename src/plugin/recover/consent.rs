@@ -1,0 +1,140 @@
+//! One question for each step, over the list that is shown.
+
+use std::collections::BTreeSet;
+
+use anyhow::bail;
+use clap::ValueEnum;
+
+use super::commands::RetryPolicy;
+use super::driver::Driver;
+use super::journal::Entry;
+use super::operator::Answer;
+use super::references;
+use crate::plugin::output::notice;
+use crate::plugin::shell::join;
+use crate::procedure::action::{Action, Step, Topic};
+use crate::procedure::proof::Claim;
+use crate::procedure::world::World;
+
+impl Driver<'_> {
+    pub(super) fn seek_approval(&mut self, step: Step, actions: &[Action]) -> anyhow::Result<()> {
+        if !self.operator.is_present() {
+            actions.iter().for_each(|action| self.progress.halt(&action.topic(), &self.refusal(step, actions)));
+            return Ok(());
+        }
+        if step == Step::Quiesce {
+            self.choose_policy(actions)?;
+        }
+        // What cannot be run is asked about apart from what can.
+        let is_runnable = |action: &Action| self.commands.of(action).is_ok();
+        let actions = Vec::from_iter(actions.iter().filter(|action| is_runnable(action) == is_runnable(&actions[0])));
+        let mut question = "Go ahead? [y/N]";
+        for action in &actions {
+            notice(&format!("[{step}] {action}."));
+            match self.commands.of(action) {
+                Ok(commands) if commands.is_empty() => {}
+                Ok(commands) => {
+                    commands.iter().for_each(|command| notice(&format!("    {}", join(command))));
+                    question = "Run this (y), do it by hand (h), or stop (N)?";
+                }
+                Err(reason) => {
+                    notice(&format!("    Do that by hand, since {reason}."));
+                    question = "Have you done it? [y/N]";
+                }
+            }
+        }
+        let topics = Vec::from_iter(actions.iter().map(|action| action.topic()));
+        let nodes = topics.iter().filter_map(Topic::node).filter(|name| !name.is_empty()).collect();
+        let has_commands = matches!(step, Step::Quiesce | Step::Reboot);
+        let by_hand = match self.operator.decide(question, &nodes) {
+            Answer::Yes => !is_runnable(actions[0]),
+            Answer::ByHand if has_commands && self.operator.agrees("Have you done it?") => true,
+            Answer::LeaveOut(nodes) => return nodes.iter().try_for_each(|node| self.leave_out(node)),
+            _ => bail!("step {step} was declined"),
+        };
+        self.progress.approved.extend(actions.iter().map(ToString::to_string));
+        self.by_hand.extend(topics.into_iter().filter(|_| by_hand).map(|topic| (step, topic)));
+        Ok(())
+    }
+
+    fn refusal(&self, step: Step, actions: &[Action]) -> String {
+        let more = if actions.len() > 1 { format!(", and {} more like it", actions.len() - 1) } else { String::new() };
+        let why = if self.flags.approve.contains(&step) || self.flags.by_hand.contains(&step) {
+            "for this, which the plan did not show: run it again to see the new plan".into()
+        } else {
+            format!("in advance: pass --approve {step}, or run in a terminal")
+        };
+        format!("step {step} is not approved {why}. It would: {}{more}", actions[0])
+    }
+
+    pub(super) fn choose_policy(&mut self, actions: &[Action]) -> anyhow::Result<()> {
+        if self.commands.policy.is_some() || self.progress.quiesces_by_hand {
+            return Ok(());
+        }
+        let jobs = Vec::from_iter(actions.iter().map(|action| action.topic().to_string())).join(", ");
+        let question =
+            format!("For {jobs}: stop-job (s), or preempt-attempt (p) so that Iris retries the stuck attempts?");
+        self.commands.policy =
+            self.operator.ask(&question).and_then(|answer| RetryPolicy::from_str(&answer, true).ok());
+        if self.commands.policy.is_none() {
+            bail!("step quiesce needs a choice for {jobs}: pass --retry-policy stop-job or preempt-attempt");
+        }
+        Ok(())
+    }
+
+    fn leave_out(&mut self, node: &str) -> anyhow::Result<()> {
+        self.observer.scope.leave_out(node);
+        self.left_out.push(node.into());
+        self.journal.write(Entry::about_node(node, format!("Leave out {node}")))
+    }
+
+    /// One answer covers the nodes that are shown, or those of them that it names. The rest are then asked about again.
+    pub(super) async fn ask_for_reference(
+        &mut self,
+        claim: Claim,
+        actions: &[Action],
+        world: &World,
+    ) -> anyhow::Result<()> {
+        let names = Vec::from_iter(actions.iter().map(|action| action.topic().to_string()));
+        let shown = Vec::from_iter(names.iter().map(|name| &**name));
+        if claim != Claim::Inspected {
+            shown.iter().for_each(|node| {
+                notice(&format!("To ask the provider about {node}: {}", self.commands.describe_line(world, node)))
+            });
+        }
+        let (about, some) =
+            (claim.about(&shown.join(", ")), if shown.len() > 1 { ", or NODE,NODE=REFERENCE for some" } else { "" });
+        let question = format!("If you have {} that {about}, enter its reference{some} (or nothing):", claim.witness());
+        let answer = match self.operator.ask(&question).map(|text| references::parse(&text)) {
+            Some(Ok(text)) => references::resolve(&text, &BTreeSet::from_iter(shown.iter().copied()), &shown, self.api)
+                .await
+                .map(Some),
+            Some(Err(reason)) => Err(anyhow::anyhow!(reason)),
+            None => Ok(None),
+        };
+        // A "no" or a "wait" must not become a reference, so one without a number is read back.
+        let is_meant = |(nodes, reference): &(Vec<String>, String)| {
+            reference.contains(|c: char| c.is_ascii_digit()) && !reference.contains(' ')
+                || self.operator.agrees(&format!(
+                    "Record {reference:?} as {} that {}?",
+                    claim.witness(),
+                    claim.about(&nodes.join(", "))
+                ))
+        };
+        let Some((nodes, reference)) =
+            answer.inspect_err(|error| notice(&error.to_string())).ok().flatten().filter(is_meant)
+        else {
+            actions.iter().for_each(|action| self.progress.record(action));
+            return Ok(());
+        };
+        for node in nodes {
+            self.journal.write(Entry::reference(claim, &node, &reference))?;
+            self.progress.references.insert((claim, node.clone()), reference.clone());
+            actions
+                .iter()
+                .filter(|action| action.topic().node() == Some(&node))
+                .for_each(|action| self.progress.record(action));
+        }
+        Ok(())
+    }
+}

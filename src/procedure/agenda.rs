@@ -1,0 +1,118 @@
+//! Turns the needs of all pods and nodes into the one next move: a step over a list, a question, or a wait.
+
+use std::collections::BTreeMap;
+
+use super::action::{Action, Stage, Step, Topic, Wait};
+use super::noting;
+use super::plan::{Need, needs};
+use super::progress::Progress;
+use super::proof::Basis;
+use super::world::World;
+use crate::diagnosis::route::Route;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Move {
+    /// All are of one stage, and each is approved or needs no approval.
+    Take(Vec<Action>),
+    /// Seek approval for these, and read the cluster again before using it.
+    Ask(Step, Vec<Action>),
+    /// Each with what it is for, in words. They overlap.
+    Wait(BTreeMap<Wait, String>),
+    /// Nothing can safely go on.
+    Stop(String),
+    Finish,
+}
+
+pub(crate) fn next(world: &World, progress: &Progress) -> Move {
+    // An unread pod could belong to any job and need any node, so the others wait for it too.
+    if let Some((pod, Route::Unread(what))) =
+        world.pods.iter().map(|pod| (pod, pod.route)).find(|(_, route)| matches!(route, Route::Unread(_)))
+    {
+        return Move::Stop(format!("{} cannot be judged, since {what} could not be read", pod.id));
+    }
+    let mut batches: BTreeMap<Stage, BTreeMap<Topic, Action>> = BTreeMap::new();
+    let (mut waits, mut earliest_held) = (BTreeMap::new(), None::<Stage>);
+    for need in needs(world, progress).into_values().flatten() {
+        match need {
+            Need::Act(action) => _ = batches.entry(action.stage()).or_default().insert(action.topic(), *action),
+            Need::Wait(stage, wait, what) => {
+                earliest_held = Some(earliest_held.map_or(stage, |other| other.min(stage)));
+                waits.insert(wait, what);
+            }
+        }
+    }
+    for (stage, batch) in batches {
+        let is_question = matches!(stage, Stage::AskIfOff | Stage::AskForProof(_));
+        let needs_no_answer =
+            |action: &Action| stage.step().map_or(!is_question, |step| progress.is_approved(step, action));
+        let (mut ready, open): (Vec<Action>, Vec<Action>) = batch.into_values().partition(needs_no_answer);
+        if stage == Stage::Reboot {
+            ready.truncate(free_reboots(world, progress));
+        }
+        if !ready.is_empty() {
+            return Move::Take(records_of_proof(world, &ready).unwrap_or(ready));
+        }
+        let stragglers = Wait::Stragglers(stage, open.len());
+        let more_may_join = progress.attended && earliest_held.is_some_and(|held| held <= stage);
+        match stage.step() {
+            _ if open.is_empty() => {}
+            _ if more_may_join && !progress.expired.contains(&stragglers) => {
+                waits.insert(stragglers, "the others, to ask about all at once".into());
+            }
+            Some(step) => return Move::Ask(step, with_later_finalizers(open)),
+            None => return Move::Take(open),
+        }
+    }
+    if waits.is_empty() { Move::Finish } else { Move::Wait(waits) }
+}
+
+/// Where each node stands, in a word.
+pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'static str> {
+    let all = needs(world, progress);
+    let state = |name: &String| match all.get(name).into_iter().flatten().map(Need::stage).min() {
+        None if progress.halted.keys().any(|topic| topic.node() == Some(name)) => "stopped",
+        None if world.pods_on(name).next().is_some() => "left out",
+        None => "done",
+        Some(Stage::Halt) => "stopped",
+        Some(Stage::SaveNote) => "noting",
+        Some(Stage::AskForProof(_)) if world.node(name).is_some_and(|node| node.awaits_a_reboot()) => "rebooting",
+        Some(stage) => stage.step().map_or("proof", Into::into),
+    };
+    world.nodes.keys().map(|name| (name.clone(), state(name))).collect()
+}
+
+/// A node that has timed out no longer counts, or it would hold up the rest.
+fn free_reboots(world: &World, progress: &Progress) -> usize {
+    let under_way = world.found_nodes().filter(|node| {
+        !progress.is_halted(node.name())
+            && (progress.commands.contains(node.name()) || world.own_note(node).is_some() && node.awaits_a_reboot())
+    });
+    progress.parallel.map_or(usize::MAX, |limit| limit.saturating_sub(under_way.count()))
+}
+
+/// The notes that must say first which of these removals rest on proof, so that the exporter takes them as confirmed.
+fn records_of_proof(world: &World, removals: &[Action]) -> Option<Vec<Action>> {
+    let mut notes = BTreeMap::new();
+    for clearance in removals.iter().filter_map(Action::clearance).filter(|one| *one.basis() != Basis::NoneNeeded) {
+        let pod = &clearance.pod().id;
+        let Some(node) = world.node(&pod.node) else { continue };
+        if node.note.as_ref().map_or(clearance.pod().may_be_running, |note| !note.cleared.contains(&pod.uid)) {
+            let note = || (node, node.note.clone().unwrap_or_else(|| noting::blank(world)));
+            notes.entry(&pod.node).or_insert_with(note).1.clear(pod);
+        }
+    }
+    let save = |(node, note): (&_, _)| Action::SaveNote { node: Clone::clone(node), note: Some(note) };
+    (!notes.is_empty()).then(|| notes.into_values().map(save).collect())
+}
+
+/// Finalizers go one at a time, but one question covers them all.
+fn with_later_finalizers(actions: Vec<Action>) -> Vec<Action> {
+    let expand = |action: Action| match action {
+        Action::RemoveFinalizer(clearance, _) => {
+            let names = clearance.pod().finalizers.iter();
+            names.map(|name| Action::RemoveFinalizer(clearance.clone(), name.clone())).collect()
+        }
+        other => vec![other],
+    };
+    actions.into_iter().flat_map(expand).collect()
+}

@@ -1,0 +1,153 @@
+//! Plays the procedure ahead, on the assumption that no pod goes by itself and that every step works.
+
+use std::collections::BTreeSet;
+
+use super::action::{Action, Stage, Topic, Wait};
+use super::agenda::{self, Move};
+use super::note::PodRef;
+use super::progress::Progress;
+use super::proof::Basis;
+use super::world::{LiveNode, LivePod, World};
+use crate::diagnosis::facts::{Lookup, Ready};
+use crate::diagnosis::route::Route;
+
+const TO_COME: &str = "still to come";
+
+/// An action that is to come. It holds no clearance, so it cannot be carried out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Planned {
+    pub stage: Stage,
+    pub topic: Topic,
+    pub text: String,
+    /// What a removal will rest on.
+    pub basis: Option<Basis>,
+}
+
+/// By stage, without the upkeep of the notes. A run takes no step that is not here, and fewer if pods go sooner.
+pub(crate) fn of(world: &World, progress: &Progress) -> Result<Vec<Planned>, String> {
+    let mut progress = progress.clone();
+    (progress.attended, progress.parallel) = (false, None);
+    let (mut future, mut planned) = (Future { world: world.clone(), progress }, Vec::new());
+    loop {
+        match agenda::next(&future.world, &future.progress) {
+            Move::Finish => break,
+            Move::Stop(reason) => return Err(reason),
+            Move::Wait(waits) => waits.into_keys().for_each(|wait| future.outlast(wait)),
+            Move::Ask(_, actions) => future.progress.approved.extend(actions.iter().map(ToString::to_string)),
+            Move::Take(actions) => {
+                for action in actions {
+                    future.assume(&action);
+                    let basis = action.clearance().map(|clearance| clearance.basis().clone());
+                    planned.push(Planned {
+                        stage: action.stage(),
+                        topic: action.topic(),
+                        text: action.to_string(),
+                        basis,
+                    });
+                }
+            }
+        }
+    }
+    planned.retain(|one| one.stage != Stage::SaveNote);
+    planned.sort_by_key(|one| one.stage);
+    Ok(planned)
+}
+
+/// The nodes that the forecast cordons, reboots or takes proof about.
+pub(crate) fn nodes(forecast: &[Planned]) -> BTreeSet<&str> {
+    let on_a_node = |one: &&Planned| match one.stage {
+        Stage::Cordon | Stage::Reboot | Stage::Uncordon => true,
+        _ => one.basis.as_ref().is_some_and(|basis| *basis != Basis::NoneNeeded),
+    };
+    forecast.iter().filter(on_a_node).filter_map(|one| one.topic.node()).collect()
+}
+
+/// The pods that it takes no step for, each with the reason.
+pub(crate) fn left_out<'a>(world: &'a World, forecast: &[Planned]) -> Vec<(&'a LivePod, String)> {
+    let has_a_step: BTreeSet<&PodRef> = forecast.iter().filter_map(|one| one.topic.pod()).collect();
+    let reason = |pod: &LivePod| match pod.route {
+        _ if has_a_step.contains(&pod.id) || world.calls_for_node_steps(pod) => None,
+        Route::Elsewhere(cause) => Some(format!(
+            "{} needs neither a reboot nor a force delete. {} {}",
+            pod.id,
+            cause.meaning(),
+            cause.next_step()
+        )),
+        _ => Some(format!("{} only shares a node with the selected pods, which need no reboot of it.", pod.id)),
+    };
+    world.pods.iter().filter_map(|pod| Some((pod, reason(pod)?))).collect()
+}
+
+struct Future {
+    world: World,
+    progress: Progress,
+}
+
+impl Future {
+    fn change_node(&mut self, name: &str, change: impl FnOnce(&mut LiveNode)) {
+        if let Some(Lookup::Found(node)) = self.world.nodes.get_mut(name) {
+            change(node);
+        }
+    }
+
+    fn change_pods(&mut self, select: impl Fn(&LivePod) -> bool, change: impl Fn(&mut LivePod)) {
+        self.world.pods.iter_mut().filter(|pod| select(pod)).for_each(change);
+    }
+
+    /// Applies `change`, after which the API server removes a pod that neither lock holds.
+    fn unlock(&mut self, uid: &str, change: impl Fn(&mut LivePod)) {
+        self.change_pods(|pod| pod.id.uid == uid, change);
+        self.world.pods.retain(|pod| pod.id.uid != uid || pod.node_lock || !pod.finalizers.is_empty());
+    }
+
+    fn assume(&mut self, action: &Action) {
+        match action {
+            Action::SaveNote { node, note } => self.change_node(node.name(), |node| node.note.clone_from(note)),
+            Action::Cordon { node, note } => self.change_node(node.name(), |node| {
+                node.cordon_written_by_us |= !node.cordoned;
+                (node.cordoned, node.note) = (true, Some(note.clone()));
+            }),
+            Action::Reboot { node, note } => {
+                self.change_node(node.name(), |node| node.note = Some(note.clone()));
+                // What the operator can see after the reboot is not known yet.
+                self.change_pods(|pod| pod.id.node == node.name(), |pod| pod.reads_running &= !node.boot_id.is_empty());
+                self.change_pods(|pod| pod.id.node == node.name(), |pod| pod.sighting = Default::default());
+            }
+            Action::AskForProof { claim, node } => {
+                self.progress.references.insert((*claim, node.clone()), TO_COME.into());
+            }
+            Action::ForceDelete(clearance) => self.unlock(&clearance.pod().id.uid, |pod| pod.node_lock = false),
+            Action::RemoveFinalizer(clearance, _) => {
+                self.unlock(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(0))
+            }
+            Action::Uncordon(node) => self.change_node(node.name(), |node| (node.cordoned, node.note) = (false, None)),
+            Action::Halt(..)
+            | Action::Quiesce { .. }
+            | Action::Delete(_)
+            | Action::AskIfOff { .. }
+            | Action::Probe(_) => {}
+        }
+        self.progress.record(action);
+    }
+
+    fn outlast(&mut self, wait: Wait) {
+        match &wait {
+            Wait::Namespace(name) => {
+                self.change_pods(|pod| pod.id.namespace == *name, |pod| pod.namespace_missing = false)
+            }
+            Wait::Command(name) => _ = self.progress.commands.remove(name),
+            Wait::Boot(name) => {
+                self.change_node(name, |node| (node.boot_id, node.ready) = (TO_COME.into(), Some(Ready::True)));
+                self.change_pods(|pod| pod.id.node == *name, |pod| pod.sighting = Default::default());
+            }
+            Wait::Health(name) => self.change_node(name, |node| node.unhealthy.clear()),
+            Wait::SecondReport(uid) => {
+                self.change_pods(|pod| pod.id.uid == *uid, |pod| pod.sighting = pod.sighting.clone().confirmed())
+            }
+            // It ends when the others' waits do.
+            Wait::Cordons(_) => return,
+            Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {}
+        }
+        self.progress.expired.insert(wait);
+    }
+}

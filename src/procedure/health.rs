@@ -1,0 +1,87 @@
+//! Whether a node has its GPUs back.
+
+use super::note::Note;
+use super::world::{LiveNode, LivePod};
+
+/// Raises the note's expectations to what the node offers, and to what its pods show that it had.
+pub(super) fn expect<'a>(note: &mut Note, node: &LiveNode, pods: impl Iterator<Item = &'a LivePod>) {
+    for (name, supply) in node.gpus.iter().filter(|(_, supply)| supply.allocatable > 0) {
+        let expected = note.devices.entry(name.clone()).or_default();
+        expected.count = expected.count.max(supply.allocatable);
+    }
+    // A broken node may already offer fewer than it has. Pods are not added up: a dead one's GPUs are handed out again.
+    for (name, held) in pods.flat_map(|pod| &pod.gpus) {
+        let Some(supply) = node.gpus.get(name) else { continue };
+        let expected = note.devices.entry(name.clone()).or_default();
+        (expected.count, expected.held) = (expected.count.max(supply.capacity).max(*held), true);
+    }
+    note.allocatable_gpus = note.allocatable_gpus.max(node.allocatable_gpus());
+}
+
+/// Each name is judged alone, as one GPU can be offered under two. One that no pod held may go away with the reboot,
+/// as a MIG layout does, if another is whole.
+pub(crate) fn missing_gpus(note: &Note, node: &LiveNode) -> Vec<String> {
+    if note.devices.is_empty() {
+        let (now, before) = (node.allocatable_gpus(), note.allocatable_gpus);
+        return Vec::from_iter((now < before).then(|| format!("{now} of {before} GPUs are allocatable")));
+    }
+    let offered = |name: &String| node.gpus.get(name).map_or(0, |supply| supply.allocatable);
+    let one_is_whole = note.devices.iter().any(|(name, expected)| offered(name) >= expected.count);
+    let short = note.devices.iter().filter(|(name, expected)| {
+        let withdrawn = offered(name) == 0 && !expected.held && one_is_whole;
+        offered(name) < expected.count && !withdrawn
+    });
+    short
+        .map(|(name, expected)| format!("{} of {} GPUs are allocatable as {name}", offered(name), expected.count))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::world::Supply;
+    use super::*;
+
+    type Offer<'a> = &'a [(&'a str, u32, u32)];
+    type Held<'a> = &'a [(&'a str, u32)];
+
+    fn node(offer: Offer) -> LiveNode {
+        let gpus = offer.iter().map(|&(name, allocatable, capacity)| (name.into(), Supply { allocatable, capacity }));
+        LiveNode { gpus: gpus.collect(), ..LiveNode::default() }
+    }
+
+    #[test]
+    fn every_gpu_must_come_back_and_none_is_counted_twice() {
+        let whole: Offer = &[("gpu", 8, 8)];
+        let two_names: Offer = &[("gpu", 8, 8), ("mig", 8, 8)];
+        let cases: [(Offer, Held, Offer, bool); 12] = [
+            (whole, &[("gpu", 8)], whole, true),
+            (whole, &[("gpu", 8), ("gpu", 8)], whole, true),
+            (whole, &[("gpu", 8), ("driver", 8)], whole, true),
+            (&[], &[("driver", 8)], &[], true),
+            (two_names, &[("gpu", 8)], whole, true),
+            (&[("gpu", 8, 8), ("mig", 0, 8)], &[], &[("gpu", 8, 8), ("mig", 1, 8)], true),
+            (two_names, &[("mig", 1)], whole, false),
+            (two_names, &[("gpu", 8)], &[("gpu", 8, 8), ("mig", 7, 8)], false),
+            (whole, &[], &[], false),
+            (whole, &[], &[("gpu", 7, 8)], false),
+            (&[("gpu", 7, 8)], &[("gpu", 1)], &[("gpu", 7, 8)], false),
+            (&[("gpu", 7, 7)], &[("gpu", 8)], &[("gpu", 7, 7)], false),
+        ];
+        for (before, held, after, healthy) in cases {
+            let pod =
+                |&(name, count): &(&str, u32)| LivePod { gpus: [(name.into(), count)].into(), ..Default::default() };
+            let mut note = Note::default();
+            expect(&mut note, &node(before), Vec::from_iter(held.iter().map(pod)).iter());
+            assert_eq!(missing_gpus(&note, &node(after)).is_empty(), healthy, "{before:?} {held:?} {after:?}");
+        }
+    }
+
+    #[test]
+    fn a_note_of_version_1_has_only_the_total() {
+        let mut note = Note::default();
+        expect(&mut note, &node(&[("gpu", 4, 4), ("mig", 4, 4)]), [].into_iter());
+        note.devices.clear();
+        assert_eq!(missing_gpus(&note, &node(&[("gpu", 7, 8)])), ["7 of 8 GPUs are allocatable"]);
+        assert!(missing_gpus(&note, &node(&[("gpu", 8, 8)])).is_empty());
+    }
+}

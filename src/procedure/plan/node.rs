@@ -1,0 +1,116 @@
+//! The steps that are taken once for a node, whichever of its pods calls for them.
+
+use super::{Need, Plan};
+use crate::procedure::action::{Action, Stage, Topic, Wait};
+use crate::procedure::note::{ANNOTATION, Note, VERSION};
+use crate::procedure::noting;
+use crate::procedure::proof::{Claim, is_same_machine, not_off};
+use crate::procedure::world::LiveNode;
+
+fn halt(node: &str, reason: String) -> Need {
+    Action::Halt(Topic::Node(node.into()), reason).into()
+}
+
+impl Plan<'_> {
+    /// What comes before the steps of the node's pods.
+    pub(super) fn first_on_node(self, name: &str) -> Option<Need> {
+        if self.progress.commands.contains(name) {
+            let what = format!("the provider's command for {name}");
+            return Some(Need::Wait(Stage::Reboot, Wait::Command(name.into()), what));
+        }
+        if let Some(reason) = self.progress.reference(Claim::Off, name).and_then(|_| not_off(self.world, name)) {
+            return Some(halt(name, format!("{reason}: that reference is no proof")));
+        }
+        let node = self.world.node(name)?;
+        let note = noting::updated(self.world, self.progress, node)?;
+        Some(Action::SaveNote { node: node.clone(), note: Some(note) }.into())
+    }
+
+    pub(super) fn cordon(self, name: &str) -> Option<Need> {
+        let node = self.world.node(name)?;
+        if node.note.is_none() && self.progress.did_to_node(Stage::Reboot, name) {
+            return Some(halt(name, format!("the note on {name} was removed after this run requested its reboot")));
+        }
+        let note = noting::covering(self.world, node);
+        Some(
+            Action::Cordon { node: node.clone(), note: Note { cordoned: note.cordoned || !node.cordoned, ..note } }
+                .into(),
+        )
+    }
+
+    /// Asks once for a reference without which the node cannot go on.
+    pub(super) fn ask(self, claim: Claim, name: &str, why: &str) -> Need {
+        if self.progress.did_to_node(Stage::AskForProof(claim), name) {
+            halt(name, format!("{why}: pass {} {name}=REFERENCE", claim.flag()))
+        } else {
+            Action::AskForProof { claim, node: name.into() }.into()
+        }
+    }
+
+    /// For a node that shows no reboot since `reason` was noted on it.
+    pub(super) fn reboot(self, node: &LiveNode, reason: &str) -> Need {
+        let (name, progress) = (node.name(), self.progress);
+        let note = node.note.clone().unwrap_or_default();
+        if let Some(requested) = &note.reboot_requested {
+            let what = format!(
+                "{name} to report a boot ID other than {} (reboot requested {requested}); NotReady followed by Ready \
+                 is no proof, and a machine that stays off needs --machine-off",
+                note.boot_id
+            );
+            self.await_boot(name, what)
+        } else if progress.did_to_node(Stage::Reboot, name) {
+            halt(name, format!("{reason} needs another reboot of {name}, and one run never reboots twice"))
+        } else if progress.reference(Claim::Rebooted, name).is_some() && !progress.reboots_by_hand {
+            // The reference would later pass for the provider's word about a reboot that began after it was given.
+            let why = format!("{name} shows no reboot since {reason} was noted on it, so the reference is no proof");
+            halt(name, format!("{why}; to reboot it, leave out --rebooted"))
+        } else if not_off(self.world, name).is_none() && !progress.did_to_node(Stage::AskIfOff, name) {
+            Action::AskIfOff { node: name.into() }.into()
+        } else {
+            let reboot_requested = Some(format!("at {:.0} by {}", self.world.now, self.world.operator));
+            Action::Reboot { node: node.clone(), note: Note { version: VERSION, reboot_requested, ..note } }.into()
+        }
+    }
+
+    fn await_boot(self, name: &str, what: String) -> Need {
+        self.require(Topic::Node(name.into()), Stage::AskForProof(Claim::Rebooted), Wait::Boot(name.into()), what)
+    }
+
+    /// For a node on which no pod has a step left.
+    pub(super) fn without_pods(self, name: &str) -> Option<Need> {
+        let node = self.world.node(name).filter(|_| !self.progress.did_to_node(Stage::Uncordon, name))?;
+        let note = self.world.own_note(node);
+        let is_haunted = note.is_some_and(|note| note.ghost.is_some());
+        if self.world.scope.ghosts.contains_key(name) && !is_haunted {
+            return self.cordon(name);
+        }
+        let note = note.filter(|note| node.is_ready() || note.off_reference.is_none())?;
+        let is_settled = node.shows_a_reboot()
+            || !is_same_machine(&note.machine, &node.identity)
+            || self.progress.reference(Claim::Inspected, name).is_some();
+        match &note.ghost {
+            Some(_) if !is_settled && !node.cordoned => self.cordon(name),
+            Some(ghost) if !is_settled => Some(self.reboot(node, ghost)),
+            _ => Some(self.close(node, note)),
+        }
+    }
+
+    fn close(self, node: &LiveNode, note: &Note) -> Need {
+        let name = node.name();
+        // The pods can go by themselves while a reboot is queued, which would then hit new work.
+        if let Some(requested) = note.reboot_requested.as_ref().filter(|_| !node.shows_a_reboot()) {
+            let cancelled =
+                format!("if it was cancelled, remove the node's annotation {ANNOTATION} and uncordon by hand");
+            self.await_boot(name, format!("the reboot of {name} that was requested {requested}; {cancelled}"))
+        } else if note.reboot_requested.is_some() && note.boot_id.is_empty() && note.reboot_reference.is_none() {
+            self.ask(Claim::Rebooted, name, &format!("{name} had no boot ID to show that its reboot has finished"))
+        } else if node.cordoned && !node.unhealthy.is_empty() {
+            let what = format!("{name} to be healthy: {}", node.unhealthy.join("; "));
+            self.require(Topic::Node(name.into()), Stage::Uncordon, Wait::Health(name.into()), what)
+        } else if node.cordon_is_ours() {
+            Action::Uncordon(node.clone()).into()
+        } else {
+            Action::SaveNote { node: node.clone(), note: None }.into()
+        }
+    }
+}

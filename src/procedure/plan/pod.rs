@@ -1,0 +1,164 @@
+//! The steps of one pod, in order.
+
+use super::{Need, Plan};
+use crate::diagnosis::facts::Lookup;
+use crate::procedure::action::{Action, Stage, Topic, Wait};
+use crate::procedure::proof::{Basis, Case, Claim, Clearance, not_off};
+use crate::procedure::scope::Role;
+use crate::procedure::world::{Job, LivePod};
+
+fn halt(pod: &LivePod, reason: String) -> Option<Need> {
+    Some(Action::Halt(Topic::Pod(pod.id.clone()), reason).into())
+}
+
+impl<'a> Plan<'a> {
+    /// The first that applies. `None` leaves the pod out.
+    pub(super) fn pod(self, pod: &'a LivePod) -> Option<Need> {
+        let clearance = Clearance::of(pod, self.world, self.progress);
+        if clearance.is_none() && !self.world.calls_for_node_steps(pod) {
+            // It takes no step of its own, but shares in a reboot that was made for others.
+            let shares = self.world.has_rebooted(pod) && self.case(pod).own_machine().is_some();
+            return self
+                .refuted(pod)
+                .or_else(|| self.second_report(pod))
+                .or_else(|| self.prove(pod).filter(|_| shares));
+        }
+        let basis = clearance.as_ref().map(Clearance::basis);
+        (basis.is_none().then(|| self.refuted(pod).or_else(|| self.second_report(pod))).flatten())
+            .or_else(|| self.namespace(pod))
+            .or_else(|| self.needs_cordon(pod).then(|| self.cordon(&pod.id.node)).flatten())
+            .or_else(|| self.quiesce(pod))
+            .or_else(|| self.delete(pod, basis))
+            .or_else(|| clearance.clone().map_or_else(|| self.prove(pod), |clearance| self.remove(clearance)))
+    }
+
+    fn case(self, pod: &'a LivePod) -> Case<'a> {
+        Case { pod, world: self.world, progress: self.progress }
+    }
+
+    /// An inspection that the cluster contradicts must not slide into a reboot.
+    fn refuted(self, pod: &'a LivePod) -> Option<Need> {
+        self.progress.reference(Claim::Inspected, &pod.id.node).filter(|_| pod.role != Role::Neighbour)?;
+        halt(pod, format!("{}, so the inspection is no proof", self.case(pod).against_inspection()?))
+    }
+
+    fn second_report(self, pod: &'a LivePod) -> Option<Need> {
+        self.case(pod).absence()?;
+        self.give_time(Stage::Cordon, Wait::SecondReport(pod.id.uid.clone()), "the agent's second report")
+    }
+
+    fn namespace(self, pod: &LivePod) -> Option<Need> {
+        let name = Some(&pod.id.namespace).filter(|_| pod.namespace_missing && !pod.finalizers.is_empty())?;
+        let what = format!("you to recreate namespace {name}, without which no finalizer can be removed");
+        Some(self.require(Topic::Pod(pod.id.clone()), Stage::Cordon, Wait::Namespace(name.clone()), what))
+    }
+
+    /// Once someone has seen that nothing is left, there is nothing for a retry to land beside.
+    fn needs_cordon(self, pod: &'a LivePod) -> bool {
+        let clearance = Clearance::of(pod, self.world, self.progress);
+        let is_clean = clearance.is_some_and(|one| matches!(one.basis(), Basis::Inspected { .. } | Basis::Observed));
+        let is_open = self.case(pod).own_machine().is_some_and(|node| !node.cordoned || !node.has_noted(pod));
+        self.world.calls_for_node_steps(pod) && is_open && !is_clean
+    }
+
+    fn attempt_to_stop(self, pod: &'a LivePod) -> Option<&'a String> {
+        self.world.open_attempt(pod).filter(|attempt| !self.progress.has_quiesced(&pod.id.namespace, attempt))
+    }
+
+    fn quiesce(self, pod: &'a LivePod) -> Option<Need> {
+        self.attempt_to_stop(pod)?;
+        let job = self.world.jobs.iter().find(|job| job.stuck.contains(&pod.id.uid))?;
+        if let Some(reason) = self.progress.halted.get(&job.into()) {
+            return halt(pod, reason.clone());
+        }
+        let pods = || self.world.pods.iter().filter(|pod| job.stuck.contains(&pod.id.uid));
+        let is_halted = |pod: &LivePod| {
+            self.progress.is_halted(&pod.id.node) || self.progress.halted.contains_key(&Topic::Pod(pod.id.clone()))
+        };
+        let mut uncordoned = pods().filter(|pod| self.needs_cordon(pod)).peekable();
+        let waits_for_a_cordon = uncordoned.peek().is_some();
+        if let Some(other) = uncordoned.find(|pod| is_halted(pod)) {
+            let reason = format!("job {} is not stopped while {} is not cordoned", job.id, other.id.node);
+            return Some(Action::Halt(job.into(), reason).into());
+        }
+        if waits_for_a_cordon {
+            let what = format!("every node of job {} to be cordoned", job.id);
+            return Some(self.require(job.into(), Stage::Quiesce, Wait::Cordons(job.id.clone()), what));
+        }
+        let attempts = pods().filter_map(|pod| self.attempt_to_stop(pod)).cloned().collect();
+        Some(match self.against_stopping(job) {
+            Some(reason) => Action::Halt(job.into(), reason).into(),
+            None => Action::Quiesce { job: job.clone(), attempts }.into(),
+        })
+    }
+
+    /// What the operator does by hand is theirs to judge.
+    fn against_stopping(self, job: &Job) -> Option<String> {
+        let reason = job.against_stopping().filter(|_| !self.progress.quiesces_by_hand)?;
+        Some(format!("job {} is not stopped, since {reason}; to go on without that, pass --by-hand quiesce", job.id))
+    }
+
+    fn delete(self, pod: &LivePod, basis: Option<&Basis>) -> Option<Need> {
+        // Without the node lock an ordinary delete removes the pod at once, which makes it a force delete.
+        let is_safe = pod.node_lock || pod.finalizers.is_empty() && !self.world.needs_proof(pod);
+        let is_past_it = basis.is_some_and(|basis| *basis != Basis::NoneNeeded)
+            || self.world.has_rebooted(pod)
+            || self.world.node(&pod.id.node).is_some_and(|node| node.reboot_requested().is_some());
+        if !is_safe || is_past_it {
+            None
+        } else if self.progress.did_to_pod(Stage::Delete, pod) {
+            self.give_time(Stage::Delete, Wait::Deletion(pod.id.uid.clone()), "the pods to go")
+        } else {
+            Some(Action::Delete(pod.clone()).into())
+        }
+    }
+
+    fn prove(self, pod: &'a LivePod) -> Option<Need> {
+        let (case, name) = (self.case(pod), &*pod.id.node);
+        let seen = self.world.process_seen(pod);
+        let inspect = |why: &str| match case.against_inspection() {
+            Some(against) => halt(pod, format!("{why}, and an inspection is no proof while {against}")),
+            None if pod.role == Role::Neighbour => halt(pod, format!("{why}; select {} to inspect for it", pod.id)),
+            None => Some(self.ask(Claim::Inspected, name, why)),
+        };
+        match (self.world.nodes.get(name), case.own_machine()) {
+            (Some(Lookup::Unknown) | None, _) => halt(pod, format!("Node {name} cannot be read")),
+            _ if seen.is_some()
+                && (self.world.has_rebooted(pod) || self.progress.reference(Claim::Off, name).is_some()) =>
+            {
+                halt(pod, format!("the agent on {name} still sees {}, which overrides any proof: {}", pod.id, seen?))
+            }
+            (Some(Lookup::Missing), _) => {
+                Some(self.ask(Claim::Off, name, &format!("Node {name} is gone, which is no proof")))
+            }
+            (Some(Lookup::Found(node)), None) if node.is_virtual => {
+                inspect(&format!("{name} is a virtual node, so look for the pod at its back end"))
+            }
+            (_, None) => {
+                let why =
+                    format!("Node {name} is not the machine on which {} was stuck, so its boot is no proof", pod.id);
+                if not_off(self.world, name).is_none() { Some(self.ask(Claim::Off, name, &why)) } else { inspect(&why) }
+            }
+            (_, Some(node)) if !node.shows_a_reboot() => Some(self.reboot(node, &pod.id.to_string())),
+            (_, Some(node)) if node.note.as_ref()?.boot_id.is_empty() => {
+                inspect(&format!("{name} had no boot ID to compare, so its reboot is no proof"))
+            }
+            _ => Some(self.ask(Claim::Rebooted, name, "proof also needs the provider's word")),
+        }
+    }
+
+    fn remove(self, clearance: Clearance) -> Option<Need> {
+        let pod = clearance.pod();
+        if (pod.node_lock || pod.finalizers.is_empty()) && !self.progress.did_to_pod(Stage::ForceDelete, pod) {
+            return Some(Action::ForceDelete(clearance).into());
+        }
+        let Some(first) = pod.finalizers.first().cloned() else {
+            return halt(pod, format!("{} is still there after a force delete; check the API server", pod.id));
+        };
+        if !self.progress.did_to_pod(Stage::Probe, pod) {
+            return Some(Action::Probe(pod.clone()).into());
+        }
+        self.give_time(Stage::RemoveFinalizer, Wait::Controllers(pod.id.uid.clone()), "the finalizers' controllers")
+            .or(Some(Action::RemoveFinalizer(clearance, first).into()))
+    }
+}

@@ -1,0 +1,28 @@
+//! Azure, whose provider IDs hold a resource ID. `--force` redeploys a VM that does not respond; a member of a scale
+//! set has no such flag.
+
+use super::{Commands, Provider};
+
+pub(super) const PROVIDER: Provider = Provider {
+    name: "azure",
+    aliases: &["az", "aks"],
+    scheme: "azure",
+    reads_kubeconfig: false,
+    zone: |_| None,
+    commands,
+};
+
+fn commands(parts: &[&str]) -> Option<Commands> {
+    match *parts {
+        [_, _, _, _, _, _, _, _] => {
+            let id = format!("/{}", parts.join("/"));
+            Some(Commands::new("az vm restart --force", "az vm get-instance-view", &["--ids", &id]))
+        }
+        [_, subscription, _, group, _, _, _, set, _, _] => Some(Commands::new(
+            "az vmss restart --instance-ids {instance}",
+            "az vmss get-instance-view --instance-id {instance}",
+            &["--name", set, "--resource-group", group, "--subscription", subscription],
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,14 @@
+//! CoreWeave. Without `--force`, `cwic` asks before it reboots a node that has work.
+
+use super::{Commands, Provider};
+
+pub(super) const PROVIDER: Provider = Provider {
+    name: "coreweave",
+    aliases: &["cwic"],
+    scheme: "coreweave",
+    reads_kubeconfig: true,
+    zone: |_| None,
+    commands: |_| {
+        Some(Commands::new("cwic node reboot --force --message {message}", "cwic node describe", &["{node}"]))
+    },
+};

@@ -1,0 +1,18 @@
+//! Google Cloud, whose provider IDs are `gce://PROJECT/ZONE/INSTANCE`. Its reset is a hard one.
+
+use super::{Commands, Provider};
+
+pub(super) const PROVIDER: Provider = Provider {
+    name: "gcp",
+    aliases: &["google", "google-cloud", "gce", "gke", "gcloud"],
+    scheme: "gce",
+    reads_kubeconfig: false,
+    zone: |parts| parts.get(1).copied(),
+    commands,
+};
+
+fn commands(parts: &[&str]) -> Option<Commands> {
+    let [project, zone, instance] = *parts else { return None };
+    let machine = [instance, "--zone", zone, "--project", project];
+    Some(Commands::new("gcloud compute instances reset", "gcloud compute instances describe", &machine))
+}

@@ -1,0 +1,131 @@
+//! What holds for every fleet.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+
+use super::Simulation;
+use super::truth::{Host, Left};
+use crate::diagnosis::samples::seeded;
+use crate::procedure::action::{Stage, Topic};
+use crate::procedure::scope::Role;
+
+/// A gang of wedged pods on ordinary machines.
+fn rack(nodes: u32) -> Simulation {
+    let mut rack = Simulation::default();
+    for index in 0..nodes {
+        let host = Host {
+            has_boot_id: true,
+            has_agent: false,
+            is_virtual: false,
+            cordon: None,
+            ..Host::any(index, &mut rack.random)
+        };
+        let name = host.name.clone();
+        rack.hosts.insert(name.clone(), host);
+        rack.add_pod(&name, if index == 0 { Role::Selected } else { Role::Gang });
+        let pod = rack.pods.last_mut().unwrap();
+        (pod.left, pod.reads_running, pod.node_lock, pod.sandbox_fails) = (Left::Process, true, true, false);
+        pod.finalizers = vec!["example.com/a".into(), "example.com/b".into()];
+    }
+    rack
+}
+
+impl Simulation {
+    fn recover(&mut self, attended: bool, parallel: usize) {
+        self.start(attended, parallel);
+        self.show();
+        self.finish();
+    }
+
+    fn remaining(&self) -> Vec<&str> {
+        self.pods.iter().filter(|pod| pod.in_the_api).map(|pod| &*pod.id.node).collect()
+    }
+
+    fn cordoned(&self) -> Vec<&str> {
+        self.hosts
+            .values()
+            .filter(|host| host.cordon.is_some() || host.note.is_some())
+            .map(|host| &*host.name)
+            .collect()
+    }
+
+    fn count(&self, stage: Stage) -> usize {
+        self.taken.iter().filter(|(taken, _)| *taken == stage).count()
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn nothing_leads_to_a_change_that_harms_or_that_nobody_saw(seed: u64) {
+        Simulation::new(seed).play_in_chaos();
+    }
+
+    #[test]
+    fn the_steps_printed_are_the_steps_taken(seed: u64, attended: bool, parallel in 1..4_usize) {
+        let mut simulation = Simulation::new(seed);
+        // Only the operator can clear these, and the forecast assumes that they do.
+        let on_virtual = simulation.pods.iter_mut().filter(|pod| simulation.hosts[&pod.id.node].is_virtual);
+        on_virtual.for_each(|pod| pod.left = Left::Nothing);
+        let cordons = |simulation: &Simulation| Vec::from_iter(simulation.hosts.values().map(|host| host.cordon));
+        let before = cordons(&simulation);
+        simulation.recover(attended, parallel);
+
+        // Where the plan said that it would stop, an operator can be asked to go further.
+        prop_assume!(!attended || simulation.run.shown.iter().all(|one| one.stage != Stage::Halt));
+        let printed = simulation.run.shown.iter().filter(|one| one.stage.step().is_some());
+        let printed: BTreeSet<(Stage, Topic)> = printed.map(|one| (one.stage, one.topic.clone())).collect();
+        prop_assert_eq!(&BTreeSet::from_iter(simulation.taken.clone()), &printed);
+        prop_assert_eq!(simulation.taken.len(), printed.len());
+        if simulation.run.progress.halted.is_empty() {
+            prop_assert!(simulation.pods.iter().all(|pod| !pod.in_the_api || pod.sandbox_fails || pod.role == Role::Neighbour));
+            prop_assert!(simulation.hosts.values().all(|host| host.note.is_none()));
+            prop_assert_eq!(cordons(&simulation), before);
+        }
+    }
+}
+
+#[test]
+fn the_chaos_does_reach_the_dangerous_steps() {
+    let runs = Vec::from_iter((0..50).map(|seed| Simulation::new(seed).play_in_chaos()));
+    for stage in [Stage::Quiesce, Stage::Reboot, Stage::ForceDelete, Stage::RemoveFinalizer, Stage::Uncordon] {
+        assert!(runs.iter().filter(|run| run.count(stage) > 0).count() > 20, "{stage:?}");
+    }
+}
+
+#[test]
+fn a_rack_takes_one_question_for_each_step_however_its_reboots_are_spread() {
+    for parallel in [1, 4, 20] {
+        let mut rack = rack(16);
+        rack.recover(true, parallel);
+        assert_eq!((rack.remaining().len(), rack.cordoned().len(), rack.questions), (0, 0, 8));
+    }
+}
+
+#[test]
+fn a_node_that_never_returns_and_a_member_that_needs_no_reboot_hold_up_no_other() {
+    for attended in [true, false] {
+        let mut rack = rack(5);
+        rack.never_return.insert("node-0".into());
+        rack.pods[2].sandbox_fails = true;
+        rack.recover(attended, 1);
+        assert_eq!((rack.remaining(), rack.cordoned()), (vec!["node-0", "node-2"], vec!["node-0"]));
+    }
+}
+
+#[test]
+fn a_run_that_dies_after_any_move_resumes_and_reboots_each_node_once() {
+    for moves in 0.. {
+        let mut rack = rack(3);
+        rack.start(false, 2);
+        rack.show();
+        (0..moves).for_each(|_| rack.advance());
+        if rack.run.has_ended {
+            return assert!(moves > 10);
+        }
+        rack.recover(false, 2);
+        assert_eq!((rack.remaining().len(), rack.cordoned().len(), rack.count(Stage::Reboot)), (0, 0, 3), "{moves}");
+    }
+}

@@ -1,0 +1,114 @@
+//! The commands that `recover` gives to Iris and to the provider.
+
+use harness::objects::*;
+
+use super::recovering::*;
+use super::*;
+
+#[test]
+fn a_job_that_was_resubmitted_under_the_same_id_is_not_stopped() {
+    let plane = rack(0);
+    let attempt = |name: &str, id: &str, uid: &str| Pod::new(name).iris(id).env("IRIS_ATTEMPT_UID", uid);
+    plane.plant(attempt("wedged", "/user/job/0:0", "first"), 600);
+    let resubmitted = plane.create(attempt("again", "/user/job/0:0", "second").node("elsewhere"));
+    for policy in ["stop-job", "preempt-attempt"] {
+        let output = stuck(&plane, &format!("recover wedged {}", EVERYTHING.replace("stop-job", policy))).failed();
+        assert_has(&output, &["default/again (attempt /user/job/0:0) belongs to a later submission"]);
+    }
+    let explained = stuck(&plane, "explain wedged").ok();
+    assert!(explained.contains("Do NOT stop or preempt it") && !explained.contains("job cancel"), "{explained}");
+    assert!(stand_ins::calls(&plane).is_empty());
+
+    plane.force_delete(&resubmitted.path());
+    plane.create(attempt("retry", "/user/job/0:1", "third").node("elsewhere"));
+    assert_has(&recover(&plane, "").failed(), &["Live pods of job /user/job: default/retry (attempt /user/job/0:1)"]);
+    assert_eq!(iris_calls(&plane), ["job cancel /user/job"]);
+
+    plane.create(attempt("again", "/user/job/0:0", "fourth").node("elsewhere"));
+    recover(&plane, "--rebooted OP-1").ok();
+}
+
+#[test]
+fn an_attempt_that_is_already_over_is_no_failure_and_any_other_refusal_is() {
+    let (plane, _) = wedged();
+    let preempt = || {
+        stuck(&plane, "recover wedged --approve cordon,quiesce --retry-policy preempt-attempt --iris-cluster prod")
+            .failed()
+    };
+    stand_ins::install(&plane, "iris", "echo 'Error: connection refused' >&2; exit 1");
+    assert_has(&preempt(), &["connection refused", "failed with exit status: 1"]);
+    stand_ins::install(
+        &plane,
+        "iris",
+        "echo 'rejected: /user/job/0: attempt 3 is not current (current is 4)' >&2; exit 1",
+    );
+    assert_has(&preempt(), &["already over", "step delete is not approved"]);
+}
+
+#[test]
+fn the_prompt_takes_a_policy_as_the_flag_spells_it() {
+    let (plane, _) = wedged();
+    on_terminal(&plane, "recover wedged --iris-cluster prod", "y\npreempt-attempt\ny\nn\n").failed();
+    assert_eq!(iris_calls(&plane), ["attempt preempt /user/job/0:3"]);
+}
+
+#[test]
+fn every_command_gets_the_chosen_context_and_none_the_current_one() {
+    let plane = rack(0);
+    plane.namespace("iris");
+    plane.plant(member("train", 1).namespace("iris"), 600);
+    plane.plant(member("train", 1), 600);
+    let mut config = parse(run(plane.tool("kubectl").args(["config", "view", "--raw", "-o", "json"])).ok());
+    config["contexts"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "other", "context": {"cluster": "none", "user": "none"}}));
+    config["current-context"] = "other".into();
+    let kubeconfig = plane.write_file("two-contexts", config.to_string());
+    let seen = plane.path("seen");
+    let record = format!(
+        "KUBECONFIG=$GIVEN_KUBECONFIG kubectl config view --minify -o 'jsonpath={{.current-context}} {{..namespace}};' >>{}",
+        seen.display()
+    );
+    ["iris", "cwic"].iter().for_each(|name| stand_ins::install(&plane, name, &record));
+    let with_config = |settings: &str, arguments: &str| {
+        let file =
+            plane.write_file("prod.yaml", format!("platform: {{coreweave: {{kubeconfig_path: /absent, {settings}}}}}"));
+        run(with_plugin(&plane, PLUGIN)
+            .env("KUBECONFIG", &kubeconfig)
+            .args(arguments.split(' '))
+            .args(["--iris-config", &file]))
+    };
+    let recover = "recover train-1 --approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 2s";
+    assert_has(&with_config("region: x", recover).failed(), &["has no kube_context, so recover needs --context"]);
+    let foreign = with_config("kube_context: loopback", &format!("{recover} -n default")).failed();
+    assert_has(&foreign, &["in namespace default may belong to another Iris cluster", "nothing was changed"]);
+    assert!(marked(&plane).is_empty());
+
+    let explained = parse(with_config("kube_context: loopback", "explain train-1 -o json").ok());
+    let reboot = explained["next_steps"].as_array().unwrap().iter().find(|step| step["id"] == "reboot").unwrap();
+    run(with_plugin(&plane, "sh").args(["-c", reboot["commands"][0].as_str().unwrap()])).ok();
+    with_config("kube_context: loopback", recover).failed();
+    assert_eq!(std::fs::read_to_string(seen).unwrap(), "loopback iris;".repeat(3));
+}
+
+#[test]
+fn the_provider_is_chosen_by_a_flag_and_only_suggested_by_the_node() {
+    let (plane, _) = wedged();
+    plane.patch(&node_path("node-1"), json!({"spec": {"providerID": "aws:///eu-west-1b/i-0abc"}}));
+    for command in ["explain wedged", "recover wedged --dry-run"] {
+        assert_has(&stuck(&plane, command).ok(), &["pass --provider aws"]);
+    }
+    assert_has(&recover(&plane, "--provider gcp").failed(), &["names no gcp machine", "nothing was changed"]);
+    assert_has(&recover(&plane, "--provider AWS --iris-command no-iris").failed(), &["cannot run no-iris"]);
+    assert!(marked(&plane).is_empty());
+
+    ["aws", "reset"].iter().for_each(|name| stand_ins::install(&plane, name, "exit 1"));
+    recover(&plane, "--provider aws").failed();
+    recover(&plane, "--reboot-command reset\t{instance}\t{zone}\t{provider_id}").failed();
+    let expected = [
+        "aws ec2 reboot-instances --region eu-west-1 --instance-ids i-0abc",
+        "reset i-0abc eu-west-1b aws:///eu-west-1b/i-0abc",
+    ];
+    assert_eq!(stand_ins::lines(&plane)[1..], expected);
+}
