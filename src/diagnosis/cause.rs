@@ -4,7 +4,7 @@ use serde::Serialize;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::facts::{Evidence, NodeState, Phase, Pod};
-use super::liveness::liveness;
+use super::liveness::{Liveness, liveness};
 
 /// In order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize)]
@@ -28,9 +28,12 @@ pub(crate) enum Cause {
 }
 
 pub(crate) fn waits_on_node(pod: &Pod, evidence: &Evidence) -> bool {
-    pod.node.is_some()
-        && !evidence.node.is_missing()
-        && (pod.node_lock_holds() || liveness(pod, evidence).may_be_running())
+    let is_unfinished = match liveness(pod, evidence) {
+        // The kubelet takes such a pod for finished, unless it has tried to stop it and failed.
+        Liveness::ShimMayHaveDied => evidence.latest_kill_failure.found().is_some(),
+        rule => rule.may_be_running(),
+    };
+    pod.node.is_some() && !evidence.node.is_missing() && (pod.node_lock_holds() || is_unfinished)
 }
 
 /// The first that applies.

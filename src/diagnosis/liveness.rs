@@ -9,6 +9,7 @@ pub(crate) enum Liveness {
     ProcessSeen,
     ContainerRunning,
     ContainerMaybeLost,
+    ShimMayHaveDied,
     ContainersTerminated,
     KubeletReportedEnd,
     NothingSaysItStopped,
@@ -18,7 +19,11 @@ impl Liveness {
     pub fn may_be_running(self) -> bool {
         matches!(
             self,
-            Self::ProcessSeen | Self::ContainerRunning | Self::ContainerMaybeLost | Self::NothingSaysItStopped
+            Self::ProcessSeen
+                | Self::ContainerRunning
+                | Self::ContainerMaybeLost
+                | Self::ShimMayHaveDied
+                | Self::NothingSaysItStopped
         )
     }
 }
@@ -39,6 +44,9 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
     } else if containers.any_maybe_lost && pod.node_lock_holds() {
         // A runtime whose shim has died reports an exit, though a process in state D lives on.
         Liveness::ContainerMaybeLost
+    } else if containers.any_maybe_shimless {
+        // If the shim dies first, the pod has failed by the time of its deletion, and so never gets the node lock.
+        Liveness::ShimMayHaveDied
     } else if containers.regular == Ending::AllTerminated && cannot_have_restarted_unseen {
         Liveness::ContainersTerminated
     } else if pod.phase.is_terminal() && kubelet_wrote_phase {

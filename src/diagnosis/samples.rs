@@ -21,7 +21,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 
 prop_compose! {
     pub fn any_pod()(
-        flags in any::<[bool; 11]>(),
+        flags in any::<[bool; 12]>(),
         grace_seconds in select(vec![None, Some(0), Some(30), Some(-1)]),
         finalizers in subsequence(vec![JOB_TRACKING, "orphan", "foregroundDeletion", "example.com/x"], 0..3),
         phase in select(vec![Phase::Pending, Phase::Running, Phase::Succeeded, Phase::Failed, Phase::Unknown]),
@@ -38,6 +38,7 @@ prop_compose! {
                 any_running: flags[4],
                 work_running: flags[4] && flags[9],
                 any_maybe_lost: flags[5] && flags[10],
+                any_maybe_shimless: flags[5] && flags[10] && flags[11],
                 any_nonzero_exit: flags[5],
                 regular: if flags[6] { Ending::AllTerminated } else { Ending::NotAllTerminated },
                 never_restart: flags[7],

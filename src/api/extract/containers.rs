@@ -21,6 +21,7 @@ pub(super) fn summary(pod: &model::Pod) -> Containers {
         any_running: running().next().is_some(),
         work_running: running().any(|status| !sidecars.contains(&status.name)),
         any_maybe_lost: statuses().filter_map(latest_end).any(maybe_lost),
+        any_maybe_shimless: statuses().filter_map(latest_end).any(maybe_shimless),
         any_nonzero_exit: statuses()
             .filter_map(|status| status.state.terminated.as_ref())
             .any(|end| end.exit_code != 0),
@@ -47,4 +48,9 @@ fn latest_end(status: &model::ContainerStatus) -> Option<&model::Terminated> {
 fn maybe_lost(end: &model::Terminated) -> bool {
     matches!(end.exit_code, 137 | 255) && end.reason != "OOMKilled"
         || matches!(&*end.reason, "Unknown" | "ContainerStatusUnknown")
+}
+
+/// A program's own `exit 255` reads the same. After a reboot the reason is `Unknown`.
+fn maybe_shimless(end: &model::Terminated) -> bool {
+    end.exit_code == 255 && !matches!(&*end.reason, "Unknown" | "OOMKilled")
 }

@@ -121,6 +121,8 @@ pub(crate) struct Containers {
     pub work_running: bool,
     /// One ended as a container does that the runtime has lost: see `liveness`.
     pub any_maybe_lost: bool,
+    /// Of those, one ended as neither a SIGKILL nor a reboot ends it, but as the death of its shim does.
+    pub any_maybe_shimless: bool,
     pub any_nonzero_exit: bool,
     pub regular: Ending,
     pub never_restart: bool,

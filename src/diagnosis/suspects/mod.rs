@@ -13,6 +13,7 @@ use strum::Display;
 
 use super::cause::{Cause, node_cause};
 use super::facts::{Ending, Evidence, Pod};
+use super::liveness::{Liveness, liveness};
 use clues::{Clues, PodEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
@@ -125,6 +126,8 @@ pub(crate) fn suspects(pod: &Pod, evidence: &Evidence, clues: &Clues) -> Vec<Sus
             _ if cause == Cause::NodeNotReady || is_virtual => suspect.strength >= Strength::State,
             _ => true,
         }));
+    } else if liveness(pod, evidence) == Liveness::ShimMayHaveDied {
+        found.extend(teardown::sandbox_runtime(&case));
     }
     found.sort_by_key(|suspect| Reverse(suspect.strength));
     found

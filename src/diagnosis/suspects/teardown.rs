@@ -130,7 +130,7 @@ pub(super) fn sandbox_runtime(case: &Case) -> Option<Suspect> {
         (Strength::State, format!("lost track of container {}, whose process may live on", container.name))
     } else if is_sandboxed(&pod.runtime_class) || is_sandboxed(&case.clues.runtime_handler) {
         (Strength::Spec, "runs the pod in a VM or a user-space kernel, which can outlive its containers".into())
-    } else if pod.containers.any_maybe_lost && case.is_cleaning_up() {
+    } else if pod.containers.any_maybe_shimless || pod.containers.any_maybe_lost && case.is_cleaning_up() {
         (Strength::Possible, "reports an exit that it also reports when a shim has died and the process has not".into())
     } else {
         return None;

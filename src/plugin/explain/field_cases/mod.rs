@@ -30,6 +30,6 @@ fn the_summary_of_each_state_fits_one_screen() {
         assert!(text.lines().map(|line| line.len().div_ceil(80).max(1)).sum::<usize>() < 24, "{text}");
         assert!(text.lines().next().unwrap().contains(cause), "{text}");
         assert!(text.contains(suspects.split(' ').next().unwrap()) && text.contains("kubectl "), "{text}");
-        assert_eq!(text.contains("NOT safe"), cause != "finalizer_pending", "{text}");
+        assert_eq!(text.contains("NOT safe"), cause != "finalizer_pending" || suspects == "sandbox_runtime", "{text}");
     }
 }

@@ -169,6 +169,8 @@ fn beyond_the_kubelet() -> Vec<Row> {
     let taint = |key: &str| json!({"spec": {"taints": [{"key": key, "value": "azure"}]}});
     let grace = |seconds: i64| json!({"metadata": {"deletionGracePeriodSeconds": seconds}});
     let finalized = || state(|pod| pod.finished().with(grace(0)).finalizers(&[KUEUE]));
+    let failed =
+        |code, reason| state(|pod| pod.state("Failed", terminated(code, reason)).with(grace(0)).finalizers(&[KUEUE]));
     let (finished, cleanup) = (|| state(Pod::finished), "kubelet_cleanup_pending");
     vec![
         (condition("KernelDeadlock", "True"), cause, "node_problem", &["KernelDeadlock"]),
@@ -204,6 +206,9 @@ fn beyond_the_kubelet() -> Vec<Row> {
         ),
         (wedged().and(dead_webhook("UPDATE", "pods/status")), cause, "admission_webhook", &["status update"]),
         (finalized().and(dead_webhook("*", "*")), "finalizer_pending", "admission_webhook", &["finalizer"]),
+        (failed(255, "Error"), "finalizer_pending", "sandbox_runtime", &["shim"]),
+        (failed(255, "Unknown"), "finalizer_pending", "", &[]),
+        (failed(137, "Error"), "finalizer_pending", "", &[]),
         (finalized().and(dead_webhook("DELETE", "pods")), "finalizer_pending", "", &[]),
         (wedged().and(dead_webhook("UPDATE", "*")), cause, "", &[]),
         (finished().and(webhook("DELETE", "pods", "Ignore", Value::Null)), cleanup, "", &[]),
