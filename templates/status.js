@@ -48,8 +48,9 @@ function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fres
   /** @type {Node | null} */
   let next = shown.firstChild;
   for (const node of wanted) {
-    // What is skipped here is moved behind when its turn comes.
-    if (node === next || (node.parentNode === shown && isInUse(node))) next = node.nextSibling;
+    // What is skipped here is moved behind when its turn comes. A moved element would lose the browser's scroll anchor.
+    const isNext = node === next || (next instanceof Text && node === next.nextElementSibling);
+    if (isNext || (node.parentNode === shown && isInUse(node))) next = node.nextSibling;
     else shown.insertBefore(node, next);
   }
 }

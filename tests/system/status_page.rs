@@ -50,10 +50,15 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
         assert_eq!(after[kept], before[kept], "{kept}");
     }
     tab.act(&["phone"]);
+    tab.act(&["click", "h3:has-text('checkpoint-upload')"]);
     let scrolled = tab.act(&["select", "h3:has-text('checkpoint-upload')"]);
+    plane.etcd_delete(&Pod::new("new").namespace("training").etcd_key());
+    plane.plant(Pod::new("above-too").namespace("training").node("gpu-01"), 600);
     plane.plant(Pod::new("above").namespace("training").node("gpu-01").gpus(1), 600);
     let top = |shown: &Value| shown["selectionTop"].as_i64().unwrap();
-    assert!(top(&tab.wait_for("text", "training/above")).abs_diff(top(&scrolled)) <= 1, "the page did not jump");
+    assert!((0..640).contains(&top(&scrolled)), "the reader has scrolled to it");
+    let moved = top(&tab.wait_for("text", "training/above\n")) - top(&scrolled);
+    assert!(moved.abs() <= 1, "the page jumped by {moved} from {}", top(&scrolled));
 
     exporter.process.signal(Signal::STOP);
     let banner = tab.wait_for("banner", "The exporter does not answer")["banner"].to_string();
