@@ -11,6 +11,7 @@ use super::classification::Classification;
 use super::facts::{Evidence, Node, Pod};
 use super::workload::iris;
 use super::{Verdict, diagnose};
+use crate::text::span;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Item {
@@ -147,13 +148,7 @@ impl Item {
 /// Such as `3d 4h`, `12m 5s`, `in 40s` or `invalid`.
 pub(crate) fn overdue_text(seconds: Option<i64>) -> String {
     let Some(seconds) = seconds else { return "invalid".into() };
-    let (sign, s) = (if seconds < 0 { "in " } else { "" }, seconds.unsigned_abs());
-    match s {
-        0..60 => format!("{sign}{s}s"),
-        60..3600 => format!("{sign}{}m {}s", s / 60, s % 60),
-        3600..86400 => format!("{sign}{}h {}m", s / 3600, s % 3600 / 60),
-        _ => format!("{sign}{}d {}h", s / 86400, s % 86400 / 3600),
-    }
+    format!("{}{}", if seconds < 0 { "in " } else { "" }, span(seconds.unsigned_abs()))
 }
 
 impl Serialize for Item {

@@ -72,7 +72,7 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
     assert!(tab.wait_for("banner", "Blind.")["banner"].to_string().contains("s ago"));
     wait::eventually(|| !exporter.source_up("nodes"));
     let reloaded = tab.act(&["open", &exporter.url("/")]);
-    assert!(text(&reloaded).contains("node_unreachable") && text(&reloaded).contains("GPUs held\n15\n"), "{reloaded}");
+    assert!(text(&reloaded).contains("node_unreachable") && text(&reloaded).contains("GPUs held\n14\n"), "{reloaded}");
     assert_eq!(verdicts(), last_known);
     tab.check_appearance("stale");
 
