@@ -78,6 +78,8 @@ groups:
               unless on (cluster) stuck_pod_exporter_synced == 1
               unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
           )
+          or
+          (stuck:ghost_event and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0)
 
       - record: stuck:recovery
         expr: |
@@ -87,6 +89,8 @@ groups:
           )
           or
           (stuck:recovery and on (cluster) stuck:known_cluster unless on (cluster) stuck_pod_exporter_synced == 1)
+          or
+          (stuck:recovery and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="nodes"}) == 0)
 
       # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
       - record: stuck:ghost_process
@@ -200,7 +204,7 @@ groups:
             {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
             {{ .Labels.namespace }}/{{ .Labels.pod }}
             {{- if .Labels.workload_name }} of {{ printf "%s %s" .Labels.workload_kind .Labels.workload_name | printf "%q" }}{{ end }}
-            {{- with .Labels.iris_task_id }} (Iris {{ printf "%q" . }}){{ end }}:
+            {{- with .Labels.iris_task_id }} (Iris {{ reReplaceAll "(/[0-9]+)$" "${1}:0" . | printf "%q" }}){{ end }}:
             {{- with .Labels.cause }} {{ . }},{{ end }} {{ if .Value }}{{ .Value }} GPUs{{ else }}unresolved claims{{ end }}
             {{- range printf "max(stuck_pod_overdue_seconds{cluster=%q, uid=%q})" (or $labels.cluster "") .Labels.uid | query }}, {{ humanizeDuration .Value }} overdue{{ end }}
             kubectl stuck explain {{ .Labels.pod }} -n {{ .Labels.namespace }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
