@@ -14,6 +14,7 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::yield_now;
+use tower::BoxError;
 
 use super::connect::{CONNECT_PATIENCE, Connection, Dialer};
 use super::error::ApiError;
@@ -53,10 +54,12 @@ pub(crate) struct Api {
     /// Set if failed requests are repeated. It is told of each wait.
     announce_retry: Option<fn(&str)>,
     metadata_only: bool,
+    recorded: bool,
 }
 
 struct Shared {
-    dialer: Dialer,
+    /// `None` if there is no network.
+    dialer: Option<Dialer>,
     client: Mutex<(kube::Client, Instant)>,
     protobuf_refused: Mutex<Option<tokio::time::Instant>>,
     contact: Mutex<Contact>,
@@ -66,25 +69,37 @@ impl Api {
     pub async fn new(connection: Connection) -> anyhow::Result<Self> {
         let dialer = Dialer::new(connection).await?;
         dialer.token_file.as_deref().map(bearer).transpose()?;
-        let client =
-            Mutex::new((dialer.client().await.context("cannot set up the Kubernetes client")?, Instant::now()));
+        let client = dialer.client().await.context("cannot set up the Kubernetes client")?;
+        Ok(Self::with(client, Some(dialer)))
+    }
+
+    /// Sends every request to `server`, with no network.
+    pub fn in_process<S, B>(server: S) -> Self
+    where
+        S: tower::Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Send + 'static,
+        B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        Self::with(kube::Client::new(server, "default"), None)
+    }
+
+    /// For a `server` that makes or replays a recording. It has limits on silence of its own.
+    pub fn recorded(self) -> Self {
+        Self { recorded: true, ..self }
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.recorded
+    }
+
+    fn with(client: kube::Client, dialer: Option<Dialer>) -> Self {
+        let client = Mutex::new((client, Instant::now()));
         let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
-        Ok(Self { shared: shared.into(), announce_retry: None, metadata_only: false })
+        Self { shared: shared.into(), announce_retry: None, metadata_only: false, recorded: false }
     }
 
     /// For a command: repeats requests that meet a 429 or 5xx, as [`retry::pause`] allows.
     pub fn retrying(self, announce: fn(&str)) -> Self {
         Self { announce_retry: Some(announce), ..self }
-    }
-
-    /// Sends every request to `server`, with no network.
-    #[cfg(test)]
-    pub async fn in_process(server: axum::Router) -> Self {
-        let dialer = Dialer::new(Connection::default()).await.unwrap();
-        // A client that was built in the future is never due to be built again.
-        let client = Mutex::new((kube::Client::new(server, "default"), Instant::now() + Duration::from_hours(24)));
-        let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
-        Self { shared: shared.into(), announce_retry: None, metadata_only: false }
     }
 
     /// For a request whose failure is a finding.
@@ -97,8 +112,16 @@ impl Api {
         Self { metadata_only: true, ..self }
     }
 
-    pub fn default_namespace(&self) -> &str {
-        self.shared.dialer.namespace()
+    pub fn default_namespace(&self) -> String {
+        self.shared.client.lock().0.default_namespace().into()
+    }
+
+    fn patience(&self, usual: Duration) -> Duration {
+        match &self.shared.dialer {
+            _ if self.recorded => Duration::MAX,
+            Some(dialer) => dialer.patience(usual),
+            None => usual,
+        }
     }
 
     pub fn contact(&self) -> Contact {
@@ -167,7 +190,7 @@ impl Api {
             }
             other => other?,
         };
-        let patience = self.shared.dialer.patience(patience);
+        let patience = self.patience(patience);
         Ok(Stream { decoder: Decoder::new(encoding_of(&response), shape), body: response.into_body(), patience })
     }
 
@@ -183,6 +206,7 @@ impl Api {
 
     /// Drops the pool, whose idle connections may be as dead as the one that failed, and reloads certificates.
     async fn reconnect(&self) {
+        let Some(dialer) = &self.shared.dialer else { return };
         {
             let built = &mut self.shared.client.lock().1;
             if built.elapsed() < RECONNECT_INTERVAL {
@@ -190,7 +214,7 @@ impl Api {
             }
             *built = Instant::now();
         }
-        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, self.shared.dialer.client()).await {
+        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, dialer.client()).await {
             self.shared.client.lock().0 = client;
         }
     }
@@ -201,7 +225,7 @@ impl Api {
         body: Vec<u8>,
         patience: Duration,
     ) -> Result<Response<Body>> {
-        if let Some(path) = &self.shared.dialer.token_file {
+        if let Some(path) = self.shared.dialer.as_ref().and_then(|dialer| dialer.token_file.as_ref()) {
             request = request.header(AUTHORIZATION, bearer(path)?);
         }
         let request = request.header(USER_AGENT, concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")));
@@ -221,7 +245,7 @@ impl Api {
 
     async fn send_once(&self, request: Request<Body>, patience: Duration) -> Result<Response<Body>> {
         let (client, sent) = (self.shared.client.lock().0.clone(), Instant::now());
-        let response = within(self.shared.dialer.patience(patience), client.send(request)).await??;
+        let response = within(self.patience(patience), client.send(request)).await??;
         self.note_contact(&response, sent.elapsed());
         if response.status().is_success() { Ok(response) } else { Err(rejection(response).await) }
     }

@@ -4,6 +4,7 @@ mod child;
 mod completion;
 mod connection;
 mod document;
+mod dump;
 mod explain;
 mod iris_config;
 mod kubectl;
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 
 use crate::{daemon, flags};
+use dump::DumpFlags;
 use explain::ExplainFlags;
 use list::ListFlags;
 use recover::RecoverFlags;
@@ -42,6 +44,8 @@ enum Command {
     List(ListFlags),
     /// Show why pods or other objects are stuck, and what to do about it (read-only)
     Explain(Box<ExplainFlags>),
+    /// Save what list and explain need, without secrets, for a ticket (read-only)
+    Dump(DumpFlags),
     /// Walk through the recovery of one pod or many, asking before each step
     Recover(Box<RecoverFlags>),
     /// List the recoveries that were begun and not finished (read-only)
@@ -64,6 +68,7 @@ pub fn run_plugin() -> ExitCode {
         match command {
             Command::List(flags) => list::run(&session, &flags).await,
             Command::Explain(flags) => explain::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
+            Command::Dump(flags) => dump::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
             Command::Recover(flags) => recover::run(&session, &flags).await,
             Command::Recoveries(flags) => recover::unfinished::run(&session, &flags).await,
             Command::WithContext(flags) => child::run(&session, &flags).await,

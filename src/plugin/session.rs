@@ -59,7 +59,7 @@ pub(crate) struct SessionFlags {
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct FileFlags {
-    /// Read saved JSON or YAML and not a cluster: a file, a directory, or - for standard input; repeatable
+    /// Read saved state and not a cluster: a file, a folder, an archive, or - for standard input; repeatable
     #[arg(short, long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Judge the files as of this time, such as 2026-03-01T04:00:00Z
@@ -93,6 +93,8 @@ pub(crate) struct Session {
     /// The flags that make another run judge pods alike.
     pub as_flags: Vec<String>,
     frozen_time: Option<Timestamp>,
+    /// The one namespace that a dump is of.
+    saved_namespace: Option<String>,
 }
 
 impl SessionFlags {
@@ -143,6 +145,7 @@ impl SessionFlags {
         let mut namespace = self.namespace.clone().or(iris.namespace.clone());
         // The current context's pods must not be paired with another cluster's Iris commands.
         let iris_cluster = iris.cluster.filter(|_| context.is_some() || !files.files.is_empty());
+        let (mut frozen_time, mut saved_namespace) = (None, None);
         let (origin, kubectl, connection) = if files.files.is_empty() {
             let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
             let api = Api::new(connection.clone()).await?.retrying(output::notice);
@@ -154,11 +157,25 @@ impl SessionFlags {
             )
         } else {
             let kubeconfig = kubeconfig.map(std::path::absolute).transpose().context("cannot resolve --kubeconfig")?;
-            let dump = Dump::read(&files.files)?;
-            if files.now.is_none() && files.files.iter().any(|file| file.as_os_str() != "-") {
-                output::notice("Judging the files as of now. For an old dump, pass --now with the time it was saved.");
+            let mut dump = Dump::read(&files.files)?;
+            frozen_time = files.now.or(dump.saved_at);
+            match (files.now, dump.saved_at) {
+                (None, Some(time)) => output::notice(&format!("Judging as of {time:.0}, when this was saved.")),
+                (None, None) if files.files.iter().any(|file| file.as_os_str() != "-") => {
+                    output::notice(
+                        "Judging the files as of now. For an old dump, pass --now with the time it was saved.",
+                    );
+                }
+                _ => {}
             }
-            (Origin::Files(dump), Kubectl::for_files(kubeconfig.as_deref(), context), None)
+            let origin = match dump.recording.take() {
+                Some(recording) => {
+                    saved_namespace = recording.namespace.clone();
+                    Origin::Cluster(recording.into_api())
+                }
+                None => Origin::Files(dump.into()),
+            };
+            (origin, Kubectl::for_files(kubeconfig.as_deref(), context), None)
         };
         let default_threshold = flags::duration(flags::DEFAULT_THRESHOLD).unwrap_or_default();
         Ok(Session {
@@ -186,7 +203,8 @@ impl SessionFlags {
                 ("gpu-drivers", &self.gpu_drivers.1, flags::DEFAULT_GPU_DRIVERS),
                 ("agent-namespace", self.agent_namespace.as_deref().unwrap_or_default(), ""),
             ]),
-            frozen_time: files.now,
+            frozen_time,
+            saved_namespace,
         })
     }
 }
@@ -223,6 +241,11 @@ impl Session {
         let of_jobs = Vec::from_iter(world.jobs.iter().map(|job| &job.namespace));
         let only = of_jobs.first().copied().filter(|first| of_jobs.iter().all(|other| other == first));
         self.iris_namespace.as_ref().or(only).cloned()
+    }
+
+    /// The namespace to look in, or `None` for all.
+    pub fn scope(&self, all_namespaces: bool) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| !all_namespaces).or(self.saved_namespace.as_deref())
     }
 
     pub fn now(&self) -> Timestamp {

@@ -55,7 +55,7 @@ pub fn run_releaser() -> ExitCode {
         scope.watch_pods_and_nodes(&api, &view, tasks);
         let (leadership, report) = (Leadership::default(), Arc::new(Mutex::new(Report::default())));
         if apply {
-            let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace().into());
+            let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace());
             tasks.spawn(leadership.clone().contend(api.clone(), namespace, lease_name));
         }
         tasks.spawn(

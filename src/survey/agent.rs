@@ -19,7 +19,7 @@ use crate::diagnosis::node_report::{NoReport, NodeReport};
 const DAEMON_SETS: Resource = Resource::namespaced("/apis/apps/v1", "daemonsets", "DaemonSet");
 const BINDINGS: Resource =
     Resource::cluster_wide("/apis/rbac.authorization.k8s.io/v1", "clusterrolebindings", "ClusterRoleBinding");
-const LABEL: &str = "app.kubernetes.io/name=stuck-pod-agent";
+pub(super) const LABEL: &str = "app.kubernetes.io/name=stuck-pod-agent";
 const DEFAULT_NAMESPACE: &str = "stuck-pod-exporter";
 const PORT: u16 = 8080;
 /// An agent gives up on a look well before this.

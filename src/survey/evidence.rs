@@ -32,7 +32,8 @@ pub(crate) async fn terminating(
         let pod: model::Pod = object.decode()?;
         Ok(extractor.pod(&pod).filter(|_| selector.matches(&pod.metadata.labels)))
     };
-    reader.scan(&Collection { label_selector: selector.to_string(), ..pods }, Encoding::Protobuf, pick).await
+    let pods = reader.narrowed_to_terminating(Collection { label_selector: selector.to_string(), ..pods });
+    reader.scan(&pods, Encoding::Protobuf, pick).await
 }
 
 /// What one read found around some pods.

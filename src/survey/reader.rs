@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::io::IsTerminal;
 
 use super::dump::{Coverage, Dump};
+use super::recording::TERMINATING;
 use crate::api::client::Api;
 use crate::api::list::{Freshness, list};
 use crate::api::resource::{Collection, Resource};
@@ -14,7 +15,7 @@ const PAGE_SIZE: u32 = 2000;
 
 pub(crate) enum Origin {
     Cluster(Api),
-    Files(Dump),
+    Files(Box<Dump>),
 }
 
 pub(crate) struct Reader {
@@ -35,6 +36,12 @@ impl Reader {
 
     pub fn api(&self) -> Option<&Api> {
         if let Origin::Cluster(api) = &self.origin { Some(api) } else { None }
+    }
+
+    /// For a caller that keeps only what is being deleted. Only a recording can leave out the rest.
+    pub fn narrowed_to_terminating(&self, collection: Collection) -> Collection {
+        let can_narrow = collection.field_selector.is_empty() && self.api().is_some_and(Api::is_recorded);
+        if can_narrow { Collection { field_selector: TERMINATING.into(), ..collection } } else { collection }
     }
 
     pub fn note_unseen(&self, what: String) {
@@ -62,12 +69,15 @@ impl Reader {
             Err(error) => listing.skipped.push(format!("{}: {error}", place())),
         };
         match &self.origin {
-            Origin::Files(dump) if !dump.can_list(collection.resource, collection.namespace.as_deref()) => {
-                return Err(format!("{collection}: none are in the files"));
+            Origin::Files(dump) => {
+                let (resource, namespace) = (collection.resource, collection.namespace.as_deref());
+                let mut gaps = dump.gaps(resource, namespace);
+                if !dump.can_list(resource, namespace) {
+                    return Err(format!("{collection}: {}", gaps.next().unwrap_or("none are in the files".into())));
+                }
+                dump.objects(resource, namespace).for_each(|(object, place)| take(object, &place));
+                listing.skipped.extend(gaps);
             }
-            Origin::Files(dump) => dump
-                .objects(collection.resource, collection.namespace.as_deref())
-                .for_each(|(object, place)| take(Raw::Parsed(object), &place)),
             Origin::Cluster(api) => {
                 let mut progress = Progress { what: collection.resource.plural, count: 0 };
                 let each = |object: Raw| {
@@ -101,18 +111,16 @@ impl Reader {
         let answer = match &self.origin {
             Origin::Cluster(api) => api.get(resource, namespace, name).await.map_err(|error| error.to_string()),
             Origin::Files(dump) => match dump.object(resource, namespace, name) {
-                Some(object) => {
-                    Raw::Parsed(object).decode().map(Lookup::Found).map_err(|error| format!("{name}: {error}"))
-                }
+                Some(object) => object.decode().map(Lookup::Found).map_err(|error| format!("{name}: {error}")),
                 None => match dump.coverage(resource, namespace) {
-                    Some(Coverage::Whole) => Ok(Lookup::Missing),
+                    Some(Coverage::Whole | Coverage::Collected) => Ok(Lookup::Missing),
                     Some(Coverage::Presumed) => {
                         let plural = resource.plural;
                         self.note_unseen(format!("{plural}: {name} is not in the saved list, and is taken to be gone"));
                         Ok(Lookup::Missing)
                     }
                     None if dump.can_list(resource, None) => Err(format!("{name} is not in the files")),
-                    None => Err("none are in the files".into()),
+                    None => Err(dump.gaps(resource, Some(namespace)).next().unwrap_or("none are in the files".into())),
                 },
             },
         };

@@ -56,10 +56,6 @@ impl Dialer {
         Ok(Self { connection, identity, plugin, token_file })
     }
 
-    pub fn namespace(&self) -> &str {
-        &self.connection.namespace
-    }
-
     /// `--request-timeout` can allow the server more time than `usual`.
     pub fn patience(&self, usual: Duration) -> Duration {
         // The second lets the timeout's own message come first.

@@ -17,6 +17,10 @@ pub(crate) trait Field: Default {
     fn merge(&mut self, value: Value) -> Result<()>;
     /// Takes in the field's JSON value, which is not null.
     fn read(&mut self, value: &Json) -> Result<()>;
+    /// The parts of the value that [`Self::read`] looks at.
+    fn project(value: &Json) -> Json {
+        value.clone()
+    }
 }
 
 fn read_unless_null(field: &mut impl Field, value: Option<&Json>) -> Result<()> {
@@ -29,6 +33,18 @@ pub(super) fn read_member(field: &mut impl Field, parent: &Json, names: &[&str])
     }
     let members = object(parent)?;
     names.iter().try_for_each(|name| read_unless_null(field, members.get(*name)).map_err(|error| error.within(name)))
+}
+
+pub(super) fn project_member<T: Field>(kept: &mut serde_json::Map<String, Json>, parent: &Json, names: &[&str]) {
+    if names != [""] {
+        kept.extend(
+            names.iter().filter_map(|&name| {
+                Some((name.into(), T::project(parent.get(name).filter(|value| !value.is_null())?)))
+            }),
+        );
+    } else if let Json::Object(inline) = T::project(parent) {
+        kept.extend(inline);
+    }
 }
 
 fn object(value: &Json) -> Result<&serde_json::Map<String, Json>> {
@@ -59,6 +75,12 @@ macro_rules! messages {
             fn read(&mut self, value: &Json) -> Result<()> {
                 $(read_member(&mut self.$field, value, &[$json $(, $alias)*])?;)*
                 Ok(())
+            }
+
+            fn project(value: &Json) -> Json {
+                let mut kept = serde_json::Map::new();
+                $($crate::api::wire::field::project_member::<$type>(&mut kept, value, &[$json $(, $alias)*]);)*
+                kept.into()
             }
         }
     )*};
@@ -113,6 +135,10 @@ impl Field for () {
     fn read(&mut self, _: &Json) -> Result<()> {
         Ok(())
     }
+
+    fn project(_: &Json) -> Json {
+        serde_json::Map::new().into()
+    }
 }
 
 /// A subtree that is taken as it is.
@@ -151,6 +177,10 @@ impl<T: Field> Field for Option<T> {
     fn read(&mut self, value: &Json) -> Result<()> {
         self.get_or_insert_default().read(value)
     }
+
+    fn project(value: &Json) -> Json {
+        T::project(value)
+    }
 }
 
 impl<T: Field> Field for Vec<T> {
@@ -161,6 +191,10 @@ impl<T: Field> Field for Vec<T> {
     fn read(&mut self, value: &Json) -> Result<()> {
         let items = value.as_array().ok_or(DecodeError::new("expected a list"))?;
         items.iter().try_for_each(|item| read_unless_null(self.push_mut(T::default()), Some(item)))
+    }
+
+    fn project(value: &Json) -> Json {
+        value.as_array().into_iter().flatten().map(T::project).collect()
     }
 }
 

@@ -10,6 +10,7 @@ pub(super) const KIND: &str = "IrisJob";
 pub(crate) const JOB_LABEL: &str = "iris.job_id";
 const CONTAINER: &str = "task";
 pub(crate) const VARIABLE: &str = "IRIS_TASK_ID";
+const ATTEMPT_UID: &str = "IRIS_ATTEMPT_UID";
 
 /// An ID is never shortened, since operators paste it into commands: a longer one is left out.
 const MAX_LABEL_BYTES: usize = 1024;
@@ -17,6 +18,10 @@ const MAX_LABEL_BYTES: usize = 1024;
 pub(super) struct Iris;
 
 impl Scheduler for Iris {
+    fn variables(&self) -> &'static [&'static str] {
+        &[VARIABLE, ATTEMPT_UID]
+    }
+
     fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
         Some((KIND, job(task_label(pod))?))
     }
@@ -33,7 +38,7 @@ pub(crate) fn task_label<'a>(pod: &Marks<'a>) -> &'a str {
 }
 
 pub(super) fn attempt_uid<'a>(pod: &Marks<'a>) -> &'a str {
-    pod.environment.value(Some(CONTAINER), "IRIS_ATTEMPT_UID").unwrap_or_default()
+    pod.environment.value(Some(CONTAINER), ATTEMPT_UID).unwrap_or_default()
 }
 
 /// The ID without its last component, or `None` if it lacks the form.

@@ -13,6 +13,7 @@ pub(crate) const NAME: &str = "Kueue";
 pub(crate) const APIS: [&str; 2] = ["/apis/kueue.x-k8s.io/v1beta2", "/apis/kueue.x-k8s.io/v1beta1"];
 /// A label of a Workload: the UID of the job or pod for which it was made.
 pub(crate) const JOB_UID: &str = "kueue.x-k8s.io/job-uid";
+pub(crate) const GROUP: &str = "kueue.x-k8s.io";
 pub(crate) const FINALIZER: &str = "kueue.x-k8s.io/managed";
 pub(crate) const CONTROLLER: &str = "Kueue's controller manager";
 /// Kueue adds this condition when it marks a pod as failed in the kubelet's place.
@@ -25,10 +26,16 @@ const WORKLOAD: &str = "kueue.x-k8s.io/workload";
 /// The user writes the first on a plain pod, and Kueue the second on the pods of a job.
 const QUEUES: [&str; 2] = ["kueue.x-k8s.io/queue-name", "kueue.x-k8s.io/local-queue-name"];
 const POD_SET: &str = "kueue.x-k8s.io/podset";
+const MAY_DELETE: &str = "kueue.x-k8s.io/safe-to-forcefully-delete";
+const MAY_TERMINATE: &str = "kueue.x-k8s.io/safe-to-forcefully-terminate";
 
 pub(super) struct Kueue;
 
 impl Scheduler for Kueue {
+    fn annotations(&self) -> &'static [&'static str] {
+        &[POD_GROUP, WORKLOAD, MAY_DELETE, MAY_TERMINATE]
+    }
+
     fn queue<'a>(&self, pod: &Marks<'a>) -> Option<&'a str> {
         QUEUES.iter().find_map(|key| pod.label(key))
     }
@@ -103,9 +110,9 @@ impl QuotaStatus {
 
 pub(crate) fn opt_in(pod: &Marks) -> Option<OptIn> {
     let grants = |key: &str| pod.annotation(key) == Some("true");
-    if grants("kueue.x-k8s.io/safe-to-forcefully-delete") {
+    if grants(MAY_DELETE) {
         Some(OptIn::MarkFailedAndDelete)
     } else {
-        grants("kueue.x-k8s.io/safe-to-forcefully-terminate").then_some(OptIn::MarkFailed)
+        grants(MAY_TERMINATE).then_some(OptIn::MarkFailed)
     }
 }

@@ -50,6 +50,24 @@ trait Scheduler {
     fn shared_labels(&self) -> &'static [&'static str] {
         &[]
     }
+
+    /// The keys of the annotations that it reads. A dump leaves out all others.
+    fn annotations(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// Likewise for environment variables.
+    fn variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+}
+
+pub(crate) fn reads_annotation(key: &str) -> bool {
+    SCHEDULERS.iter().any(|scheduler| scheduler.annotations().contains(&key))
+}
+
+pub(crate) fn reads_variable(name: &str) -> bool {
+    SCHEDULERS.iter().any(|scheduler| scheduler.variables().contains(&name))
 }
 
 /// What schedulers leave on a pod, terminating or not.
@@ -75,6 +93,7 @@ impl<'a> Marks<'a> {
     }
 
     fn annotation(&self, key: &str) -> Option<&'a str> {
+        debug_assert!(reads_annotation(key), "a dump would lack {key}");
         self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 

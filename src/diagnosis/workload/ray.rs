@@ -15,6 +15,10 @@ const RANDOM: &str = "bcdfghjklmnpqrstvwxz2456789";
 pub(super) struct Ray;
 
 impl Scheduler for Ray {
+    fn variables(&self) -> &'static [&'static str] {
+        &[USAGE_TAGS]
+    }
+
     fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
         if let Some(origin) = pod.label(ORIGIN_KIND).zip(pod.label(ORIGIN_NAME)) {
             return Some(origin);

@@ -12,6 +12,10 @@ const IMPLICIT_GROUP: &str = "podgroup-";
 pub(super) struct Volcano;
 
 impl Scheduler for Volcano {
+    fn annotations(&self) -> &'static [&'static str] {
+        &[QUEUES[0], QUEUES[1], POD_GROUPS[0], POD_GROUPS[1]]
+    }
+
     fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
         // Its own kind is `Job`, which `kubectl get` takes for Kubernetes' Job.
         Some(("VolcanoJob", pod.label(JOB_NAME)?))

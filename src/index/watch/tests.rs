@@ -65,7 +65,7 @@ impl Rig {
     /// Returns once the pods are synced.
     async fn start(cache_follows_etcd: bool, change_every: Option<u64>) -> Self {
         let cluster = Arc::new(Mutex::new(Cluster { revision: 1, cache_follows_etcd, ..Cluster::default() }));
-        let (api, view) = (Api::in_process(fake::router(&cluster)).await, View::shared(Duration::ZERO, 0));
+        let (api, view) = (Api::in_process(fake::router(&cluster)), View::shared(Duration::ZERO, 0));
         let mut rig = Self { cluster, api, view, served: Arc::default(), change_every, clock: 0, tasks: Tasks::new() };
         rig.served = rig.watch(Resource::PODS);
         assert!(rig.second().await);

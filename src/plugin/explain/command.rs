@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use serde_json::json;
 
 use super::several::Several;
-use super::{Subject, explain_one};
+use super::{Explanation, Subject, explain_one};
 use crate::api::resource::Resource;
 use crate::api::wire::{Encoding, Raw, model};
 use crate::diagnosis::facts::Lookup;
@@ -78,8 +78,7 @@ async fn several(session_flags: &SessionFlags, flags: &ExplainFlags) -> anyhow::
 
 async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> anyhow::Result<()> {
     let session = session.open_for(&flags.files, target).await?;
-    let everywhere = flags.selection.all_namespaces && target.namespace.is_none();
-    let namespace = session.namespace.as_deref().filter(|_| !everywhere);
+    let namespace = session.scope(flags.selection.all_namespaces && target.namespace.is_none());
     if let Some(kind) = target.kind {
         let explanation = super::object::explain(&session, kind, namespace, &target.name).await?;
         return output::print(&match flags.output {
@@ -90,7 +89,7 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
     }
     let object = find(&session, namespace, &target.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
-    let Some(mut subject) = Subject::of(&session, object).await else {
+    let Some(explanation) = pod(&session, object, &flags.outside, flags.probe).await else {
         return output::print(&match flags.output {
             Format::Json => output::json(
                 &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
@@ -98,14 +97,19 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
             Format::Text | Format::Markdown => format!("Pod {name} is not being deleted, so it is not stuck.\n"),
         });
     };
-    subject.ask_agent(&session).await;
-    let explanation = explain_one(&session, subject, &flags.outside.within(&session), flags.probe).await;
     output::print(&match flags.output {
         Format::Text if flags.is_brief() => explanation.summary(),
         Format::Text => explanation.document().text(),
         Format::Markdown => explanation.document().markdown(),
         Format::Json => output::json(&explanation)?,
     })
+}
+
+/// `None` unless the pod is terminating.
+pub(crate) async fn pod(session: &Session, object: model::Pod, outside: &Outside, probe: bool) -> Option<Explanation> {
+    let mut subject = Subject::of(session, object).await?;
+    subject.ask_agent(session).await;
+    Some(explain_one(session, subject, &outside.within(session), probe).await)
 }
 
 async fn find(session: &Session, namespace: Option<&str>, name: &str) -> anyhow::Result<model::Pod> {

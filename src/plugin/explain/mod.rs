@@ -5,7 +5,7 @@ mod command;
 #[cfg(test)]
 mod field_cases;
 mod node_report;
-mod object;
+pub(super) mod object;
 mod render;
 mod several;
 mod steps;
@@ -23,7 +23,7 @@ use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
 use crate::survey::recovery::selection::{Selected, Selection};
 use crate::survey::{self, clues, events, fellows, finalizers, impact, webhooks};
-pub(crate) use command::{ExplainFlags, run};
+pub(crate) use command::{ExplainFlags, pod, run};
 use node_report::OnTheNode;
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.

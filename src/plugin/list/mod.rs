@@ -211,7 +211,7 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
         filter.is_empty() || filter.contains(value)
     }
-    let namespace = session.namespace.clone().filter(|_| !flags.all_namespaces);
+    let namespace = session.scope(flags.all_namespaces).map(String::from);
     if let Some(name) = &namespace {
         kinds::hint_if_stuck(session, name).await;
     }

@@ -1,19 +1,29 @@
-//! Objects from files that people saved with kubectl.
+//! Objects from the files that people hand over: kubectl's output, pastes, bundles, and archives of them.
 
-mod files;
+mod add;
+mod bundle;
+mod compact;
+mod document;
+mod folder;
+mod parse;
+mod sources;
+mod text;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use anyhow::{Context, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
 
+use super::kinds::{Kind, group_of};
+use super::recording::Recording;
 use crate::api::resource::Resource;
 use crate::api::wire::Raw;
-pub(crate) use files::documents;
-
-/// Kind, namespace and name.
-type Key = (String, String, String);
+pub(crate) use document::SavedObject;
+pub(crate) use parse::documents;
+use sources::{Allowance, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Coverage {
@@ -21,113 +31,137 @@ pub(crate) enum Coverage {
     Presumed,
     /// The API server's own list.
     Whole,
+    /// The same, in a bundle that says which namespace it is of.
+    Collected,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    group: String,
+    kind: String,
+    namespace: String,
+}
+
+impl Place {
+    fn new(group: &str, kind: &str, namespace: &str) -> Self {
+        Self { group: group.into(), kind: kind.into(), namespace: namespace.into() }
+    }
+}
+
+struct Stored {
+    object: SavedObject,
+    file: Rc<str>,
+}
+
+/// A kind in one namespace, or with `None` in all.
+type Extent = (&'static str, Option<String>);
+
+#[derive(Default)]
 pub(crate) struct Dump {
-    /// With the file that each came from.
-    objects: BTreeMap<Key, (Value, String)>,
-    /// Kinds that were listed, and so can show that an object is missing: in one namespace, or with `None` in all.
-    listed: HashMap<(String, Option<String>), Coverage>,
-}
-
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    objects: BTreeMap<Place, BTreeMap<Box<str>, Stored>>,
+    /// What was listed, and so can show that an object is missing.
+    listed: HashMap<Extent, Coverage>,
+    /// Why a bundle lacks objects that it should have.
+    gaps: Vec<(Extent, String)>,
+    /// Where the files say.
+    pub saved_at: Option<Timestamp>,
+    /// The output of `kubectl stuck dump`, which stands in place of all the rest.
+    pub recording: Option<Recording>,
 }
 
 impl Dump {
-    /// Each path is a file, a directory of JSON and YAML files, or `-` for standard input.
+    /// Each path is a file, a folder, an archive, or `-` for standard input.
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
-        let (mut dump, mut budget) = (Self::default(), files::MAX_MIB << 20);
+        let (mut all, allowance) = (Self::default(), &Allowance::new());
         for path in paths {
-            let found = if path.is_dir() { files::within(path)? } else { vec![path.clone()] };
-            for file in found {
-                let name = if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
-                let read = files::bytes(&file, &mut budget)
-                    .and_then(|bytes| documents(&bytes))
-                    .and_then(|all| dump.add(all, &name));
-                read.with_context(|| format!("cannot read {name}"))?;
-            }
+            let piped = path == Path::new("-");
+            let name = if piped { "standard input".into() } else { path.display().to_string() };
+            let source = Source { name: &name, allowance, nesting: 0 };
+            let read = if piped { source.stream(&mut std::io::stdin(), 0) } else { source.path(path) };
+            read.and_then(|dump| all.merge(dump)).with_context(|| format!("cannot read {name}"))?;
         }
-        Ok(dump)
+        Ok(all)
     }
 
-    fn add(&mut self, documents: Vec<Value>, file: &str) -> anyhow::Result<()> {
-        let documents: Vec<Value> = documents.into_iter().filter(|document| !document.is_null()).collect();
-        ensure!(!documents.is_empty(), "it is empty");
-        (1..).zip(documents).try_for_each(|(number, document)| {
-            self.add_document(document, file).with_context(|| format!("document {number}"))
-        })
-    }
-
-    fn add_document(&mut self, mut document: Value, file: &str) -> anyhow::Result<()> {
+    fn merge(&mut self, other: Self) -> anyhow::Result<()> {
+        if self.objects.is_empty() && self.listed.is_empty() && self.gaps.is_empty() && self.recording.is_none() {
+            *self = other;
+            return Ok(());
+        }
         ensure!(
-            text(&document, "/metadata/continue").is_empty(),
-            "it is one page of a longer list; save the list without a limit"
+            self.recording.is_none() && other.recording.is_none(),
+            "the output of kubectl stuck dump is read alone"
         );
-        // `Some("")` for the `List` of `kubectl get`, which does not say what was asked for.
-        let list_of = text(&document, "/kind").strip_suffix("List").map(String::from);
-        let items = match (document.get_mut("items").map(Value::take), document) {
-            // kubectl writes `apiVersion` before the items and `kind` after them.
-            (Some(_), document) if document["kind"].is_null() && document["apiVersion"].is_string() => {
-                bail!("it has items and no kind, so it was cut short")
-            }
-            (Some(Value::Array(items)), _) | (_, Value::Array(items)) => items,
-            (Some(Value::Null), _) if list_of.is_some() => Vec::new(),
-            (_, object) => vec![object],
-        };
-
-        let (mut counts, mut namespaces) = (HashMap::<String, usize>::new(), HashSet::from([String::new()]));
-        for (index, item) in (1..).zip(items) {
-            let kind = Some(text(&item, "/kind")).filter(|kind| !kind.is_empty()).or(list_of.as_deref());
-            let (namespace, name) = (text(&item, "/metadata/namespace"), text(&item, "/metadata/name"));
-            let key: Key = (kind.unwrap_or_default().into(), namespace.into(), name.into());
-            ensure!(
-                !key.0.is_empty() && !name.is_empty(),
-                "object {index} has no kind or no metadata.name; {}",
-                files::HOW_TO_SAVE
-            );
-            ensure!(
-                text(&item, "/apiVersion").contains('.') || is_well_spelled(&key.0),
-                "object {index} has the kind {:?}, which Kubernetes does not spell that way",
-                key.0
-            );
-            // Other projects have kinds named Job and Node too.
-            if !matches!((&*key.0, text(&item, "/apiVersion")), ("Job" | "Node" | "Pod", api) if api.contains('.')) {
-                *counts.entry(key.0.clone()).or_default() += 1;
-                namespaces.insert(key.1.clone());
-                self.keep_newer(key, item, file)?;
-            }
+        for (place, objects) in other.objects {
+            objects.into_iter().try_for_each(|(name, stored)| self.keep(place.clone(), name, stored, false))?;
         }
-
-        let Some(list_of) = list_of else { return Ok(()) };
-        let coverage = if list_of.is_empty() { Coverage::Presumed } else { Coverage::Whole };
-        // One of a kind among other kinds was probably fetched by name, and says nothing about its fellows.
-        let kinds = counts.iter().filter(|(_, count)| **count > 1 || counts.len() == 1).map(|(kind, _)| kind);
-        let scopes = kinds.flat_map(|kind| namespaces.iter().map(|name| (kind.clone(), Some(name.clone()))));
-        for scope in scopes.chain(counts.is_empty().then_some((list_of, None))) {
-            let known = self.listed.entry(scope).or_insert(coverage);
-            *known = coverage.max(*known);
-        }
+        other.listed.into_iter().for_each(|((kind, name), coverage)| self.cover(kind, name.as_deref(), coverage));
+        self.gaps.extend(other.gaps);
+        // Files of an unknown time may be later, and an earlier time would hide their stuck pods.
+        self.saved_at = self.saved_at.zip(other.saved_at).map(|(ours, theirs)| ours.max(theirs));
         Ok(())
     }
 
-    fn keep_newer(&mut self, key: Key, object: Value, file: &str) -> anyhow::Result<()> {
-        let version = |object: &Value| text(object, "/metadata/resourceVersion").parse::<u128>().ok();
-        if let Some((known, other_file)) = self.objects.get(&key) {
-            // A healthy namesake would hide a stuck pod.
-            ensure!(
-                text(known, "/metadata/uid") == text(&object, "/metadata/uid") || !["Pod", "Node"].contains(&&*key.0),
-                "{} {} has another UID in {other_file}; read the dumps of different clusters or times one by one",
-                key.0,
-                key.2
-            );
-            if version(known) > version(&object) {
+    /// Of two copies, the newer stays. Within one bundle a pod can have been replaced between two reads.
+    fn keep(&mut self, place: Place, name: Box<str>, new: Stored, same_bundle: bool) -> anyhow::Result<()> {
+        let unique =
+            Kind::named(&format!("{}/", place.group), &place.kind).filter(|kind| ["Pod", "Node"].contains(&kind.name));
+        let mut known = match self.objects.entry(place).or_default().entry(name) {
+            Entry::Occupied(known) => known,
+            Entry::Vacant(free) => {
+                free.insert(new);
                 return Ok(());
             }
+        };
+        let [ours, theirs] = [known.get(), &new].map(|stored| stored.object.label().metadata);
+        let namesakes = ours.uid != theirs.uid;
+        if let Some(kind) = unique.filter(|_| namesakes && !same_bundle) {
+            // A healthy namesake would hide a stuck pod.
+            let (kind, name, file) = (kind.name, known.key(), &known.get().file);
+            anyhow::bail!(
+                "{kind} {name} has another UID in {file}; read the dumps of different clusters or times one by one"
+            );
         }
-        self.objects.insert(key, (object, file.into()));
+        let [ours, theirs] = [ours, theirs].map(|it| {
+            (
+                namesakes && unique.is_some() && !it.deletion_timestamp.is_null(),
+                it.resource_version.parse::<u128>().ok(),
+            )
+        });
+        if theirs >= ours {
+            known.insert(new);
+        }
         Ok(())
+    }
+
+    fn cover(&mut self, kind: &'static str, namespace: Option<&str>, coverage: Coverage) {
+        let known = self.listed.entry((kind, namespace.map(Into::into))).or_insert(coverage);
+        *known = coverage.max(*known);
+    }
+
+    fn note_gap(&mut self, kind: &Kind, namespace: Option<&str>, reason: String) {
+        self.gaps.push(((kind.name, namespace.map(Into::into)), reason));
+    }
+
+    /// Why objects of this collection may be missing.
+    pub fn gaps(&self, resource: Resource, namespace: Option<&str>) -> impl Iterator<Item = String> {
+        let overlaps = move |(kind, place): &Extent| {
+            *kind == resource.kind && place.as_deref().zip(namespace).is_none_or(|(a, b)| a == b)
+        };
+        self.gaps.iter().filter(move |(extent, _)| overlaps(extent)).map(|(_, reason)| reason.clone())
+    }
+
+    fn places(
+        &self,
+        resource: Resource,
+        namespace: Option<&str>,
+    ) -> impl Iterator<Item = (&Place, &BTreeMap<Box<str>, Stored>)> {
+        let first = Place::new(group_of(resource.api), resource.kind, namespace.unwrap_or_default());
+        self.objects.range(first.clone()..).take_while(move |(place, _)| {
+            place.group == first.group
+                && place.kind == first.kind
+                && namespace.is_none_or(|name| name == place.namespace)
+        })
     }
 
     /// The objects in one namespace or in all, each with its place for error messages.
@@ -135,46 +169,45 @@ impl Dump {
         &self,
         resource: Resource,
         namespace: Option<&str>,
-    ) -> impl Iterator<Item = (&Value, impl Fn() -> String)> {
-        let from = (resource.kind.to_owned(), namespace.unwrap_or_default().to_owned(), String::new());
-        let wanted = move |(kind, place, _): &Key| kind == resource.kind && namespace.is_none_or(|name| name == place);
-        let objects = self.objects.range(from..).take_while(move |(key, _)| wanted(key));
-        objects.map(|((kind, _, name), (object, file))| (object, move || format!("{kind} {name} in {file}")))
+    ) -> impl Iterator<Item = (Raw<'_>, impl Fn() -> String)> {
+        let objects = self.places(resource, namespace).flat_map(|(_, objects)| objects);
+        objects.map(move |(name, Stored { object, file })| {
+            (Raw::Json(&object.0), move || format!("{} {name} in {file}", resource.kind))
+        })
     }
 
-    /// The API version, the kind and the body of each object in one namespace, or in any.
+    pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Option<Raw<'_>> {
+        Some(Raw::Json(&self.places(resource, Some(namespace)).next()?.1.get(name)?.object.0))
+    }
+
+    /// The group, kind and at least the metadata of every object in one namespace, or in any.
     pub fn content(&self, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str, Raw<'_>)> {
-        let wanted = move |place: &String| namespace.map_or(!place.is_empty(), |name| name == place);
-        let objects = self.objects.iter().filter(move |((_, place, _), _)| wanted(place));
-        objects.map(|((kind, ..), (object, _))| (text(object, "/apiVersion"), &**kind, Raw::Parsed(object)))
-    }
-
-    pub fn object(&self, resource: Resource, namespace: &str, name: &str) -> Option<&Value> {
-        self.objects.get(&(resource.kind.into(), namespace.into(), name.into())).map(|(object, _)| object)
+        let wanted =
+            move |place: &Place| !place.namespace.is_empty() && namespace.is_none_or(|name| name == place.namespace);
+        let places = self.objects.iter().filter(move |(place, _)| wanted(place));
+        places.flat_map(|(place, objects)| {
+            objects.values().map(|stored| (&*place.group, &*place.kind, Raw::Json(&stored.object.0)))
+        })
     }
 
     /// `None` unless the files hold a list in which an object of this kind and namespace would be.
     pub fn coverage(&self, resource: Resource, namespace: &str) -> Option<Coverage> {
-        let scopes = [None, Some(namespace.into())].into_iter();
-        scopes.filter_map(|scope| self.listed.get(&(resource.kind.into(), scope))).max().copied()
+        let extents = [None, Some(namespace.into())].into_iter();
+        extents.filter_map(|extent| self.listed.get(&(resource.kind, extent))).max().copied()
     }
 
-    /// Whether the files can answer for this collection. For pods an empty list cannot: it may be of another namespace,
-    /// and kubectl also writes one when its request fails.
+    /// Whether the files can answer for this collection. For pods an empty list cannot, outside a bundle: it may be of
+    /// another namespace, and kubectl also writes one when its request fails.
     pub fn can_list(&self, resource: Resource, namespace: Option<&str>) -> bool {
+        let needed = if resource == Resource::PODS { Coverage::Collected } else { Coverage::Presumed };
+        let somewhere =
+            || self.listed.iter().any(|((kind, _), coverage)| *kind == resource.kind && *coverage >= needed);
         self.objects(resource, namespace).next().is_some()
-            || resource != Resource::PODS && self.coverage(resource, namespace.unwrap_or_default()).is_some()
+            || namespace.map_or_else(somewhere, |name| self.coverage(resource, name) >= Some(needed))
     }
 
     /// The namespaces that have a pod in the files.
     pub fn pod_namespaces(&self) -> BTreeSet<&str> {
-        self.objects(Resource::PODS, None).map(|(pod, _)| text(pod, "/metadata/namespace")).collect()
+        self.places(Resource::PODS, None).map(|(place, _)| &*place.namespace).collect()
     }
-}
-
-/// Passing over a mistyped built-in kind would hide a pod, or make its node look missing.
-fn is_well_spelled(kind: &str) -> bool {
-    kind.starts_with(|c: char| c.is_ascii_uppercase())
-        && kind.contains(|c: char| c.is_ascii_lowercase())
-        && kind.chars().all(|c| c.is_ascii_alphanumeric())
 }

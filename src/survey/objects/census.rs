@@ -108,8 +108,7 @@ async fn any_version<T: Default>(
 
 fn of_files<T: Default>(dump: &Dump, namespace: Option<&str>, count: Count<'_, T>) -> Census<T> {
     let (mut census, mut resources) = (Census::default(), BTreeMap::new());
-    for (api_version, kind, object) in dump.content(namespace) {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+    for (group, kind, object) in dump.content(namespace) {
         let Counted { served, tally, .. } = resources.entry((group, kind)).or_insert_with(|| {
             let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", kind)).plural;
             let served = Served { group: group.into(), kind: kind.into(), plural, versions: Vec::new() };

@@ -51,7 +51,7 @@ pub(crate) async fn terminating(
         wanted.then(|| objects::facts(kind, object)).transpose()
     };
     let collection = Collection { label_selector: selector.to_string(), ..resource.within(namespace) };
-    reader.scan(&collection, Encoding::Protobuf, pick).await
+    reader.scan(&reader.narrowed_to_terminating(collection), Encoding::Protobuf, pick).await
 }
 
 /// Gives each object its cause, with one list of pods for each namespace or Node. In no order.

@@ -4,7 +4,7 @@ use harness::plane::Plane;
 use harness::process::{Output, command, repository, run, run_with_input};
 use serde_json::{Value, json};
 
-use super::{PLUGIN, assert_has, parse, stuck};
+use super::{PLUGIN, assert_has, parse, stuck, with_plugin};
 
 fn list(input: impl AsRef<[u8]> + Send) -> Output {
     run_with_input(command(PLUGIN).args(["list", "-o", "json", "-f", "-", "--now", "2030-01-01T01:00:00Z"]), input)
@@ -60,6 +60,29 @@ fn what_kubectl_saves_gives_the_verdicts_of_the_live_cluster() {
         assert!(!text.contains(SECRET));
     }
     assert_eq!(stuck(&plane, "list --now 2030-01-01T00:00:00Z").code, Some(2), "--now is for files");
+}
+
+#[test]
+fn the_documented_save_commands_find_a_missing_job_among_one_job_or_none() {
+    let plane = crate::cluster();
+    plane.namespace("ml");
+    let pod = Pod::new("p").namespace("ml").grace(0).finalizers(&[JOB_TRACKING]).owner("Job", "deleted", "job-uid");
+    plane.plant(pod.state("Failed", terminated(1, "Error")), 600);
+    let manual = std::fs::read_to_string(repository("docs/plugin.md")).unwrap();
+    let scripts = manual.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let scripts: Vec<&str> = scripts.filter(|script| script.contains(">dump.json")).collect();
+    assert_eq!(scripts.len(), 2);
+    let cause = |script: &str| {
+        let mut shell = with_plugin(&plane, "sh");
+        run(shell.current_dir(plane.path("")).env("KUBECONFIG", &plane.kubeconfig).args(["-ec", script])).ok();
+        let listed = run(command(PLUGIN).args(["list", "-o", "json", "-f"]).arg(plane.path("dump.json")));
+        parse(listed.ok())["items"][0]["cause"].clone()
+    };
+    scripts.iter().for_each(|script| assert_eq!(cause(script), "job_missing", "{script}"));
+    plane.job("only", &Pod::new("template"));
+    for script in scripts.iter().chain(&["kubectl get pods,nodes,namespaces,events,jobs -A -o json >dump.json"]) {
+        assert_eq!(cause(script), "job_missing", "{script}");
+    }
 }
 
 #[test]
@@ -125,12 +148,12 @@ fn an_unreadable_file_gives_its_name_the_place_and_the_reason() {
     for (input, parts) in [
         (cut.as_bytes()[..cut.len() - 9].to_vec(), ["invalid JSON", "line"]),
         (format!("kind: Pod\nspec:\n  value: \"{SECRET}\n other: [").into(), ["invalid YAML", "line"]),
-        (b"NAME   READY   STATUS\np      1/1     Terminating\n".to_vec(), ["no kind", "-o json"]),
+        (b"NAME   READY   STATUS\np      1/1     Terminating\n".to_vec(), ["a table", "-o json"]),
         (b"kind: Pod\nname: caf\xe9\n".to_vec(), ["line 2", "not UTF-8"]),
         (b"kind: Pod\nkind: Pod\n".to_vec(), ["line 2", "---"]),
         (cut.replace("\"Pod\"", "\"pod\"").into(), ["object 1", "does not spell"]),
         (cut.replace("\"Pod\"", "\"Pod.\"").into(), ["object 1", "does not spell"]),
-        (b"\x1f\x8b\x08".to_vec(), ["compressed", "zcat"]),
+        (b"\xfd7zXZ\0".to_vec(), ["xz", "unpack"]),
         (Vec::new(), ["it is empty", "error"]),
     ] {
         let message = list(input).failed();

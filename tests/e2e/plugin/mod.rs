@@ -1,8 +1,10 @@
 //! `kubectl stuck`.
 
 mod connect;
+pub mod dump;
 mod explain;
 mod files;
+mod handed_over;
 mod list;
 mod objects;
 mod recover;

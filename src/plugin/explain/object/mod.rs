@@ -21,7 +21,7 @@ use crate::survey::objects::chain::Tracer;
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Debug, Serialize)]
-pub(super) struct ObjectExplanation {
+pub(crate) struct ObjectExplanation {
     #[serde(flatten)]
     item: ObjectItem,
     context: Option<String>,
@@ -33,7 +33,7 @@ pub(super) struct ObjectExplanation {
 }
 
 /// Without a `namespace`, a claim is looked for in all.
-pub(super) async fn explain(
+pub(crate) async fn explain(
     session: &Session,
     kind: ObjectKind,
     namespace: Option<&str>,

@@ -1,0 +1,111 @@
+//! Chooses among the files of a folder or an archive. In a bundle only its lists count; elsewhere every JSON and YAML
+//! file must be understood. A tar file can show that it is a bundle late, so that is settled at the end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+
+use anyhow::{Context, bail};
+use jiff::Timestamp;
+
+use super::Dump;
+use super::bundle::{self, Member};
+use super::sources::{Source, TooLarge};
+
+const TEXTS: [&str; 3] = [".json", ".yaml", ".yml"];
+const ARCHIVES: [&str; 4] = [".tar", ".tar.gz", ".tgz", ".zip"];
+const MAX_TIMESTAMP_BYTES: u64 = 1024;
+
+pub(super) struct Folder<'a> {
+    source: Source<'a>,
+    /// The folders that are bundles.
+    roots: BTreeSet<String>,
+    bundles: BTreeMap<String, Dump>,
+    /// The files that have no place in a bundle's layout.
+    loose: Vec<(String, anyhow::Result<Dump>)>,
+    /// The first file, if its name does not say what it is. It counts if it stays the only one.
+    unnamed: Option<(String, anyhow::Result<Dump>)>,
+    files: usize,
+    gathered_at: Option<Timestamp>,
+}
+
+impl<'a> Folder<'a> {
+    /// `paths` are those of the files to come, where they are known.
+    pub fn new(source: Source<'a>, paths: impl IntoIterator<Item = String>) -> Self {
+        let root = |path: String| Member::at(&path).filter(Member::proves_a_bundle).map(|member| member.root.into());
+        let (roots, bundles) = (paths.into_iter().filter_map(root).collect(), BTreeMap::new());
+        Self { source, roots, bundles, loose: Vec::new(), unnamed: None, files: 0, gathered_at: None }
+    }
+
+    /// The rest of `path`, below the nearest bundle that holds it.
+    fn within_bundle<'p>(&self, path: &'p str) -> Option<&'p str> {
+        self.roots.iter().rev().find_map(|root| path.strip_prefix(root))
+    }
+
+    /// Fails only if the input is too large.
+    pub fn offer<R: Read>(
+        &mut self,
+        path: &str,
+        size: u64,
+        open: impl FnOnce() -> anyhow::Result<R>,
+    ) -> anyhow::Result<()> {
+        let (parent, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        if name.starts_with('.') {
+            return Ok(());
+        }
+        self.files += 1;
+        let source = Source { name: path, nesting: self.source.nesting + 1, ..self.source };
+        let lower = name.to_lowercase();
+        let is_text = TEXTS.iter().any(|end| lower.trim_end_matches(".gz").ends_with(end));
+        let is_archive = ARCHIVES.iter().any(|end| lower.ends_with(end));
+        let inside = self.within_bundle(path);
+
+        if let Some(member) = Member::at(path) {
+            self.roots.extend(member.proves_a_bundle().then(|| member.root.into()));
+            let dump = self.bundles.entry(member.root.into()).or_default();
+            let read = open().and_then(|mut file| dump.add_member(source.text(&mut file, size)?, path, &member));
+            read.unwrap_or_else(|error| dump.note_gap(member.kind, member.namespace, format!("{path}: {error:#}")));
+        } else if name == "timestamp" {
+            let text = open().and_then(|file| Ok(std::io::read_to_string(file.take(MAX_TIMESTAMP_BYTES))?));
+            let time = bundle::gathered_at(&text.unwrap_or_default());
+            self.roots.extend(time.map(|_| parent.into()));
+            self.gathered_at = self.gathered_at.max(time);
+        } else if is_text && inside.is_none_or(|rest| rest == name) || is_archive && inside.is_none() {
+            self.loose.push((path.into(), open().and_then(|mut file| source.stream(&mut file, size))));
+        } else if self.files == 1 && inside.is_none() {
+            let left = source.allowance.0.get();
+            self.unnamed = Some((path.into(), open().and_then(|mut file| source.stream(&mut file, size))));
+            source.allowance.0.set(left);
+        }
+        if self.files > 1 {
+            self.unnamed = None;
+        }
+        if source.allowance.covers(0) { Ok(()) } else { Err(TooLarge).context(path.to_owned()) }
+    }
+
+    pub fn note_failure(&mut self, path: String, error: anyhow::Error) {
+        match Member::at(&path) {
+            Some(member) => {
+                let dump = self.bundles.entry(member.root.into()).or_default();
+                dump.note_gap(member.kind, member.namespace, format!("{path}: {error:#}"));
+            }
+            None => self.loose.push((path, Err(error))),
+        }
+    }
+
+    pub fn finish(mut self) -> anyhow::Result<Dump> {
+        self.roots.retain(|root| self.bundles.keys().any(|bundle| bundle.starts_with(root)));
+        let mut loose = std::mem::take(&mut self.loose);
+        // Someone may have put a dump of their own beside a bundle's top files.
+        loose.retain(|(path, read)| self.within_bundle(path).is_none_or(|rest| read.is_ok() && !rest.contains('/')));
+        loose.extend(self.unnamed);
+        if loose.is_empty() && self.bundles.is_empty() {
+            bail!("it holds no .json or .yaml file");
+        }
+        let mut all = Dump::default();
+        for (path, read) in self.bundles.into_iter().map(|(root, dump)| (root, Ok(dump))).chain(loose) {
+            read.and_then(|dump| all.merge(dump)).with_context(|| path)?;
+        }
+        all.saved_at = self.gathered_at.filter(|_| !self.roots.is_empty()).or(all.saved_at);
+        Ok(all)
+    }
+}
