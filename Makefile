@@ -1,4 +1,4 @@
-.PHONY: demo test-pure test test-system lint bench soak generate
+.PHONY: dist demo test-pure test test-system lint bench soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -40,6 +40,11 @@ bench:
 
 soak: export SOAK_MINUTES ?= 30
 soak: bench
+
+# DIST_URL=https://... says where you will host the archive.
+dist:
+	cargo build --locked --release --bin kubectl-stuck
+	scripts/dist.sh "$${CARGO_TARGET_DIR:-target}/release/kubectl-stuck" target/dist
 
 generate:
 	scripts/install-tools.sh test

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use crate::api::extract::is_kill_error_word;
 use crate::api::wire::model;
 use crate::diagnosis::workload::iris;
 
@@ -18,7 +19,8 @@ pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
     let variables = containers.iter().chain(init_containers).chain(ephemeral).flat_map(|one| &one.env);
     let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
     let parts = values.chain(pod.metadata.annotations.values()).flat_map(|value| value.lines().map(str::trim));
-    let spellings = parts.filter(|part| part.len() >= SHORTEST).flat_map(|part| {
+    // A value such as `network` is no secret, and without that word a dump's events would give another verdict.
+    let spellings = parts.filter(|part| part.len() >= SHORTEST && !is_kill_error_word(part)).flat_map(|part| {
         let quoted = serde_json::Value::from(part).to_string();
         [part.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
     });
@@ -53,6 +55,7 @@ mod tests {
             (r#"pa"ss\word"#, r#"got "pa\"ss\\word""#, r#"got "[redacted]""#),
             ("hunter2", "login hunter2: failed", "login [redacted]: failed"),
             ("task", "multitasking", "multitasking"),
+            ("network", "failed to destroy network", "failed to destroy network"),
             ("1", "exit code 1", "exit code 1"),
         ] {
             for list in ["containers", "initContainers", "ephemeralContainers"] {

@@ -8,7 +8,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
 use globset::GlobSet;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -119,8 +118,7 @@ impl<Watched: clap::Args> DaemonFlags<Watched> {
         self.start_logging();
         let outcome = runtime().and_then(|runtime| {
             let outcome = runtime.block_on(async {
-                let (mut terminate, mut interrupt) =
-                    (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+                let (mut terminate, mut interrupt) = stop_signals()?;
                 tokio::select! {
                     _ = terminate.recv() => Ok(()),
                     _ = interrupt.recv() => Ok(()),
@@ -137,6 +135,17 @@ impl<Watched: clap::Args> DaemonFlags<Watched> {
         log::drain();
         if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
+}
+
+#[cfg(unix)]
+fn stop_signals() -> std::io::Result<(tokio::signal::unix::Signal, tokio::signal::unix::Signal)> {
+    use tokio::signal::unix::{SignalKind, signal};
+    Ok((signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
+}
+
+#[cfg(windows)]
+fn stop_signals() -> std::io::Result<(tokio::signal::windows::CtrlShutdown, tokio::signal::windows::CtrlC)> {
+    Ok((tokio::signal::windows::ctrl_shutdown()?, tokio::signal::windows::ctrl_c()?))
 }
 
 pub(crate) fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {

@@ -12,6 +12,7 @@ pub(crate) mod removals;
 pub(crate) mod snapshot;
 pub(crate) mod sources;
 pub(crate) mod stores;
+pub(crate) mod terminating;
 pub(crate) mod view;
 mod watch;
 

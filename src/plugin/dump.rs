@@ -1,6 +1,7 @@
 //! `kubectl stuck dump`: runs `list` and `explain` for all that is being deleted, and saves what they read.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
@@ -10,11 +11,13 @@ use super::outside::Outside;
 use super::session::{FileFlags, Session, SessionFlags};
 use super::{explain, output};
 use crate::api::resource::Resource;
-use crate::api::wire::{Encoding, Raw};
+use crate::api::wire::{Encoding, Raw, model};
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::survey;
 use crate::survey::reader::{Origin, Reader};
 use crate::survey::recording::Recorder;
+use crate::survey::recovery::scope;
+use crate::survey::recovery::selection::Selection;
 
 const CONCURRENCY: usize = 8;
 
@@ -29,6 +32,8 @@ pub(crate) async fn run(session: &SessionFlags, flags: &DumpFlags) -> anyhow::Re
     let mut session = session.open_one(&FileFlags::default()).await?;
     let recorder = Recorder::new(session.reader.api().context("dump needs a cluster")?.clone());
     session.reader = Reader::new(Origin::Cluster(recorder.api()));
+    // Whoever reads the dump may have a lower threshold.
+    session.threshold = Duration::ZERO;
     let namespace = session.scope(flags.all_namespaces);
 
     let pods = pods(&session, namespace).await?;
@@ -48,10 +53,12 @@ async fn pods(session: &Session, namespace: Option<&str>) -> anyhow::Result<usiz
     let pods = session.reader.narrowed_to_terminating(Resource::PODS.within(namespace));
     let listing = session.reader.scan(&pods, Encoding::Json, |object: Raw| object.decode().map(Some)).await;
     let pods = listing.map_err(|reason| anyhow!("cannot list {reason}"))?.items;
-    if let Some(name) = namespace.filter(|_| pods.is_empty()) {
+    if let Some(name) = namespace {
         let found = session.reader.get::<()>(Resource::NAMESPACES, "", name).await;
-        anyhow::ensure!(!found.is_missing(), "there is no namespace {name}");
+        anyhow::ensure!(!found.is_missing() || !pods.is_empty(), "there is no namespace {name}");
     }
+    let nodes = pods.iter().map(|pod: &model::Pod| pod.spec.node.clone()).filter(|node| !node.is_empty()).collect();
+    let by_node = Selection { namespace: namespace.map(Into::into), nodes, ..Selection::default() };
     let (total, outside) = (pods.len(), defaults::<Outside>()?);
     let mut done = stream::iter(pods)
         .map(|pod| explain::pod(session, pod, &outside, false))
@@ -61,6 +68,10 @@ async fn pods(session: &Session, namespace: Option<&str>) -> anyhow::Result<usiz
         if std::io::stderr().is_terminal() {
             eprint!("Read around {} of {total} pods...\r", count + 1);
         }
+    }
+    // What `explain --node` reads besides: the notes of recoveries, and the signs of pods that have left the API.
+    if let Ok(selected) = by_node.read(session.vantage()).await {
+        let _ = scope::find(session.vantage(), &by_node, &selected, &Default::default()).await;
     }
     Ok(total)
 }

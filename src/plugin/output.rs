@@ -9,9 +9,14 @@ use crate::text::{is_unsafe, printable};
 
 /// Colours are dropped unless the output is a terminal. A reader that leaves early, such as `head`, is no error.
 pub(crate) fn print(text: &str) -> anyhow::Result<()> {
+    try_print(text).map(drop)
+}
+
+/// Returns false if the reader has left.
+pub(crate) fn try_print(text: &str) -> anyhow::Result<bool> {
     match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 

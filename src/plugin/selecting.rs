@@ -69,7 +69,7 @@ impl SelectionFlags {
             ensure!(named == flag, "the argument names the {named} namespace, but -n is {flag}");
         }
         Ok(Selection {
-            namespace: session.namespace.clone().filter(|_| !self.all_namespaces),
+            namespace: session.scope(self.all_namespaces).map(Into::into),
             names: pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())).collect(),
             uids: Vec::new(),
             nodes: self.node.iter().cloned().collect(),

@@ -97,7 +97,17 @@ pub(crate) struct Session {
     saved_namespace: Option<String>,
 }
 
+impl FileFlags {
+    pub fn reads_standard_input(&self) -> bool {
+        self.files.iter().any(|file| file.as_os_str() == "-")
+    }
+}
+
 impl SessionFlags {
+    pub fn kubeconfig(&self) -> Option<&std::path::Path> {
+        self.kubeconfig.as_deref()
+    }
+
     /// For a command that changes things: the current context may not be the one that is meant.
     pub fn require_a_named_cluster(&self) -> anyhow::Result<()> {
         if self.contexts.iter().any(|name| !name.is_empty()) || self.connection.names_a_cluster() {

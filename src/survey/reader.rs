@@ -1,6 +1,7 @@
 //! One-off reads, from a cluster or from files, that keep a list of what could not be seen.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
 use super::dump::{Coverage, Dump};
@@ -20,7 +21,7 @@ pub(crate) enum Origin {
 
 pub(crate) struct Reader {
     pub origin: Origin,
-    unseen: RefCell<Vec<String>>,
+    unseen: RefCell<BTreeSet<String>>,
 }
 
 /// What a list gave, and why each object that did not decode was left out.
@@ -45,15 +46,13 @@ impl Reader {
     }
 
     pub fn note_unseen(&self, what: String) {
-        let mut unseen = self.unseen.borrow_mut();
-        if !unseen.contains(&what) {
-            unseen.push(what);
-        }
+        self.unseen.borrow_mut().insert(what);
     }
 
     /// What could not be read since the last call, and why.
     pub fn take_unseen(&self) -> Vec<String> {
-        self.unseen.take()
+        // The reads run side by side, so the order in which they failed means nothing.
+        self.unseen.take().into_iter().collect()
     }
 
     /// Keeps what `pick` returns for each object. Selectors narrow only what a cluster sends, so `pick` must apply them too.

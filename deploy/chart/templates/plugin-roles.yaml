@@ -8,7 +8,9 @@
   (list "apps" "statefulsets" "get")
   (list "policy" "poddisruptionbudgets" "list")
   (list "discovery.k8s.io" "endpointslices" "list")
-  (list "resource.k8s.io" "resourceclaims" "get list")
+  (list "resource.k8s.io" "resourceclaims resourceslices" "get list")
+  (list "node.k8s.io" "runtimeclasses" "get")
+  (list "kueue.x-k8s.io" "workloads" "get list")
   (list "storage.k8s.io" "csinodes volumeattachments" "get list")
   (list "admissionregistration.k8s.io" "mutatingwebhookconfigurations validatingwebhookconfigurations" "list")
   (list "apiregistration.k8s.io" "apiservices" "list")
@@ -24,7 +26,7 @@
 {{- $this := dict "root" $ "program" $role "unbound" true "subjects" (get $roles (printf "%ss" $role)) }}
 {{- $name := include "stuck.name" $this }}
 {{- include "stuck.grant" (merge (dict "name" $name "rules" $rules) $this) }}
-{{- $leases := list (list "coordination.k8s.io" "leases" "get") }}
+{{- $leases := list (list "coordination.k8s.io" "leases" "get list") }}
 {{- include "stuck.grant" (merge (dict "name" $name "namespace" "kube-node-lease" "rules" $leases) $this) }}
 {{- if $.Values.agent.enabled }}
 {{- $reports := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}

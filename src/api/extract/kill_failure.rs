@@ -2,6 +2,7 @@
 
 use crate::api::wire::model;
 use crate::diagnosis::facts::KillFailure;
+use crate::diagnosis::suspects::kill_error_words;
 
 pub(crate) const FAILED_KILL_POD: &str = KillFailure::REASON;
 
@@ -17,11 +18,18 @@ const ABOUT_A_CONTAINER: [&str; 8] = [
     "could not be stopped",
     "to be killed",
 ];
+const ABOUT_THE_SANDBOX: &str = "killpodsandboxerror";
+
+/// Whether `text` is part of the runtimes' own words, by which a kill error is judged.
+pub(crate) fn is_kill_error_word(text: &str) -> bool {
+    let text = text.to_lowercase();
+    kill_error_words().chain(ABOUT_A_CONTAINER).chain([ABOUT_THE_SANDBOX]).any(|words| words.contains(&text))
+}
 
 pub(crate) fn kill_failure(event: &model::Event) -> Option<KillFailure> {
     (event.reason == FAILED_KILL_POD).then(|| {
         let text = event.text().to_lowercase();
-        let sandbox = text.contains("killpodsandboxerror");
+        let sandbox = text.contains(ABOUT_THE_SANDBOX);
         KillFailure {
             second: event.latest().map_or(0, |time| time.as_second()),
             revision: event.metadata.resource_version.parse().unwrap_or(0),

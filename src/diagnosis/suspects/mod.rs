@@ -15,6 +15,7 @@ use super::cause::{Cause, node_cause};
 use super::facts::{Ending, Evidence, Pod};
 use super::liveness::{Liveness, liveness};
 use clues::{Clues, PodEvent};
+pub(crate) use teardown::kill_error_words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
 #[strum(serialize_all = "snake_case")]

@@ -37,6 +37,12 @@ const NETWORK_PLUGINS: [(&str, &str); 10] = [
 const SANDBOXED: [&str; 10] =
     ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "vm", "hyperv", "sandbox", "coco"];
 const LOST: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
+const DENIALS: [&str; 4] = ["permission denied", "operation not permitted", "apparmor", "selinux"];
+
+/// What the rules here look for in a kill error, in lower case.
+pub(crate) fn kill_error_words() -> impl Iterator<Item = &'static str> {
+    ABOUT_THE_NETWORK.into_iter().chain(NETWORK_PLUGINS.map(|(word, _)| word)).chain(DENIALS).chain(["signal"])
+}
 
 /// The latest `FailedKillPod` event.
 struct KillError<'a> {
@@ -60,8 +66,7 @@ impl<'a> KillError<'a> {
     }
 
     fn is_a_denied_signal(&self) -> bool {
-        self.says(&["permission denied", "operation not permitted", "apparmor", "selinux"])
-            && (self.says(&["signal"]) || self.says(&["kill", "stop"]) && !self.is_about_the_network())
+        self.says(&DENIALS) && (self.says(&["signal"]) || self.says(&["kill", "stop"]) && !self.is_about_the_network())
     }
 
     fn suspect(&self, id: Component, finding: &str, advice: impl Into<String>) -> Suspect {

@@ -31,7 +31,7 @@ impl Listed for StuckObject {
 
     async fn search(_: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
         let (reader, kinds, now) = (&session.reader, flags.objects.kinds(), session.now());
-        let namespace = session.namespace.as_deref().filter(|_| !flags.all_namespaces);
+        let namespace = session.scope(flags.all_namespaces);
         let selector = flags.selector.clone().unwrap_or_default();
         let listings =
             join_all(kinds.iter().map(|&kind| survey::objects::terminating(reader, kind, namespace, &selector)));

@@ -6,6 +6,7 @@ mod objects;
 mod order;
 mod orphans;
 mod table;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ use kube::core::Selector;
 use serde::Serialize;
 
 use super::output;
+use crate::api::extract::Extractor;
 use crate::api::resource::Resource;
 use crate::api::selector;
 use crate::diagnosis::cause::Cause;
@@ -24,7 +26,7 @@ use crate::diagnosis::item::Item;
 use crate::flags;
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::survey;
-use crate::survey::reader::Origin;
+use crate::survey::reader::{Listing, Origin};
 use crate::text::printable;
 use groups::{Group, GroupBy, Total};
 use order::SortBy;
@@ -63,6 +65,12 @@ pub(crate) struct ListFlags {
     label_columns: Vec<String>,
     #[command(flatten)]
     objects: objects::ObjectFlags,
+    /// Leave out the table's header and total
+    #[arg(long)]
+    no_headers: bool,
+    /// After the list, print a row whenever a pod enters it, changes or leaves it
+    #[arg(short, long, conflicts_with_all = ["files", "group_by", "exit_code"])]
+    watch: bool,
     /// Exit with 3 if a listed pod is stuck
     #[arg(long)]
     exit_code: bool,
@@ -83,6 +91,24 @@ impl ListFlags {
         filters || self.group_by.is_some() || !self.label_columns.is_empty()
     }
 
+    /// The session's, which also keeps the labels of `-L`.
+    fn extractor(&self, session: &Session) -> Extractor {
+        let mut extractor = session.extractor.clone();
+        extractor.labels.extend(self.label_keys());
+        extractor
+    }
+
+    /// Always with its header.
+    fn table(&self, rows: &[Row], groups: Option<&[Group]>, with_namespace: bool) -> String {
+        let (workload, wide) = (std::io::stdout().is_terminal(), self.output == Format::Wide);
+        let columns = Columns { namespace: with_namespace, wide, workload, labels: &self.label_keys() };
+        groups.map_or_else(|| columns.pods(rows), |groups| columns.groups(groups))
+    }
+
+    fn headed(&self, table: String) -> String {
+        table.split_inclusive('\n').skip(self.no_headers.into()).collect()
+    }
+
     fn filters(&self) -> bool {
         self.selector.is_some() || !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
     }
@@ -97,8 +123,11 @@ enum Format {
     Name,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 struct Row<'a> {
+    /// Only with `--watch`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<watch::Change>,
     /// Only with several contexts.
     #[serde(skip_serializing_if = "Option::is_none")]
     context: Option<&'a str>,
@@ -112,6 +141,12 @@ struct Row<'a> {
     labels: Vec<String>,
 }
 
+impl Row<'_> {
+    fn name_line(&self) -> String {
+        format!("pod/{}\n", printable(&self.item.pod.name))
+    }
+}
+
 #[derive(Default, Serialize)]
 struct Answer<'a> {
     items: Vec<Row<'a>>,
@@ -121,6 +156,7 @@ struct Answer<'a> {
 }
 
 /// What one cluster gave.
+#[derive(Default)]
 struct Found<'a> {
     answer: Answer<'a>,
     unseen: Vec<String>,
@@ -135,7 +171,11 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
     ensure!(flags.group_by.is_none() || flags.output != Format::Name, "-o name lists pods: leave out --group-by");
     if flags.objects.are_given() {
+        ensure!(!flags.watch, "--watch is for pods: leave out --kind and --orphans");
         return objects::run(session, flags).await;
+    }
+    if flags.watch {
+        return watch::run(session, flags, &contexts).await.map(|()| ExitCode::SUCCESS);
     }
     let searches = contexts.iter().map(async |&context| {
         search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
@@ -197,29 +237,23 @@ fn render(answer: &Answer, flags: &ListFlags, with_namespace: bool) -> anyhow::R
     match flags.output {
         Format::Json => output::json(&Grouped { answer, groups }),
         Format::Yaml => output::yaml(&Grouped { answer, groups }),
-        Format::Name => Ok(rows.iter().map(|row| format!("pod/{}\n", printable(&row.item.pod.name))).collect()),
+        Format::Name => Ok(rows.iter().map(Row::name_line).collect()),
         Format::Table | Format::Wide => {
-            let (terminal, wide) = (std::io::stdout().is_terminal(), flags.output == Format::Wide);
-            let columns = Columns { namespace: with_namespace, wide, workload: terminal, labels: &flags.label_keys() };
-            let table = groups.map_or_else(|| columns.pods(rows), |groups| columns.groups(&groups));
-            Ok(if terminal && !rows.is_empty() { format!("{table}\n{}\n", Total::of(rows.iter())) } else { table })
+            let table = flags.headed(flags.table(rows, groups.as_deref(), with_namespace));
+            let with_total = std::io::stdout().is_terminal() && !rows.is_empty() && !flags.no_headers;
+            Ok(if with_total { format!("{table}\n{}\n", Total::of(rows.iter())) } else { table })
         }
     }
 }
 
 async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a str>) -> anyhow::Result<Found<'a>> {
-    fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
-        filter.is_empty() || filter.contains(value)
-    }
     let namespace = session.scope(flags.all_namespaces).map(String::from);
     if let Some(name) = &namespace {
         kinds::hint_if_stuck(session, name).await;
     }
     let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
-    let mut extractor = session.extractor.clone();
-    extractor.labels.extend(flags.label_keys());
-    let listing = survey::evidence::terminating(&session.reader, &extractor, pods, &selector).await;
-    let mut listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
+    let listing = survey::evidence::terminating(&session.reader, &flags.extractor(session), pods, &selector).await;
+    let listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
     let place = match (&session.reader.origin, &namespace) {
         (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
         (Origin::Files(_), Some(name)) => format!("the files' pods of the {name} namespace"),
@@ -234,6 +268,19 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
             format!("the {name} namespace; -A looks in all")
         }
     };
+    Ok(Found { namespace, place, ..judge(session, flags, context, listing).await })
+}
+
+/// Gathers the evidence about terminating pods, and keeps those that the flags ask for.
+async fn judge<'a>(
+    session: &Session,
+    flags: &ListFlags,
+    context: Option<&'a str>,
+    mut listing: Listing<Pod>,
+) -> Found<'a> {
+    fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
+        filter.is_empty() || filter.contains(value)
+    }
     let nodes: Vec<Option<&str>> =
         flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
     listing.items.retain(|pod| (flags.all || session.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref()));
@@ -241,6 +288,7 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     let (evidence, now) =
         (survey::evidence::gather(&session.reader, &session.extractor, &listing.items).await, session.now());
     let row = |(pod, evidence): (Pod, _)| Row {
+        event: None,
         context,
         stuck: flags.all.then(|| session.is_stuck(&pod)),
         labels: pod.labels[session.extractor.labels.len()..].to_vec(),
@@ -254,5 +302,5 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
         .then(|| "--cause may miss pods whose evidence could not be seen".into());
     let errors = listing.skipped.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
-    Ok(Found { answer: Answer { items, errors }, unseen, namespace, place })
+    Found { answer: Answer { items, errors }, unseen, ..Found::default() }
 }

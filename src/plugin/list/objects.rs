@@ -117,7 +117,7 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         Format::Json => output::json(&answer)?,
         Format::Yaml => output::yaml(&answer)?,
         Format::Name => answer.items.iter().map(|row| format!("{}\n", printable(&row.object.name()))).collect(),
-        Format::Table | Format::Wide => render(answer.items.iter().map(line).collect()),
+        Format::Table | Format::Wide => flags.headed(render(answer.items.iter().map(line).collect())),
     })?;
     if answer.items.is_empty() {
         let place = if answer.errors.is_empty() { "" } else { " in what could be read" };

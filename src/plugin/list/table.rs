@@ -32,6 +32,7 @@ impl Columns<'_> {
             let (pod, wide) = (row.item.fields(), self.wide);
             let owner = row.item.pod.owner.as_ref().map(|owner| format!("{}/{}", owner.kind, owner.name));
             let columns = [
+                ("EVENT", row.event.is_some(), row.event.map(|change| format!("{change:8}")).unwrap_or_default()),
                 ("CONTEXT", row.context.is_some(), row.context.unwrap_or_default().into()),
                 ("NAMESPACE", self.namespace, pod.namespace.into()),
                 ("NAME", true, pod.pod.into()),

@@ -78,8 +78,7 @@ impl Recorder {
         };
         if address.name.is_some() {
             let object = self.cluster.read(resource, &query.path).await?;
-            let place = self.tape.lock().keep(query, address, object)?;
-            return Ok(Answer::Object(place.ok_or(DecodeError::new("it is not safe to save"))?));
+            return Ok(Answer::Object(self.tape.lock().keep(query, address, object)?));
         }
         let only_terminating = query.field_selector == TERMINATING;
         let field_selector = if only_terminating { String::new() } else { query.field_selector.clone() };
@@ -88,7 +87,7 @@ impl Recorder {
         let (mut places, mut decoded) = (Vec::new(), Ok(()));
         let mut take = |object: Raw| -> Result<(), DecodeError> {
             if !only_terminating || object.header()?.terminating {
-                places.extend(self.tape.lock().keep(query, address, object.decode()?)?);
+                places.push(self.tape.lock().keep(query, address, object.decode()?)?);
             }
             Ok(())
         };
@@ -111,14 +110,13 @@ impl Recorder {
 }
 
 impl Tape {
-    /// The object's place, or `None` if it is left out.
-    fn keep(&mut self, query: &Query, address: Address, object: Value) -> Result<Option<usize>, DecodeError> {
-        let Some(object) = self.reducer.reduce(query, address, object)? else { return Ok(None) };
-        let text = to_raw_value(&object)?;
-        Ok(Some(*self.places.entry(text.get().into()).or_insert_with(|| {
+    /// Returns the object's place.
+    fn keep(&mut self, query: &Query, address: Address, object: Value) -> Result<usize, DecodeError> {
+        let text = to_raw_value(&self.reducer.reduce(query, address, object)?)?;
+        Ok(*self.places.entry(text.get().into()).or_insert_with(|| {
             self.items.push(text);
             self.items.len() - 1
-        })))
+        }))
     }
 }
 

@@ -12,12 +12,14 @@ use crate::procedure::note;
 use crate::survey::agent;
 use crate::survey::kinds::Kind;
 
-/// In the kinds that are saved whole, the fields that hold free text or a provider's settings. None is read.
-const UNSAFE: [&str; 14] = [
+/// In the kinds that are saved whole, the fields that hold free text, addresses or a provider's settings. None is read.
+const UNSAFE: [&str; 16] = [
+    "addresses",
     "annotations",
     "attachmentMetadata",
     "caBundle",
     "config",
+    "images",
     "managedFields",
     "mountOptions",
     "options",
@@ -37,19 +39,18 @@ pub(super) struct Reducer {
 }
 
 impl Reducer {
-    /// `None` for an object that must be left out.
-    pub fn reduce(&mut self, query: &Query, address: Address, object: Value) -> Result<Option<Value>, DecodeError> {
+    pub fn reduce(&mut self, query: &Query, address: Address, object: Value) -> Result<Value, DecodeError> {
         let kind = Kind::with_plural(address.plural).filter(|kind| kind.group == address.group && !query.metadata_only);
         let mut kept = match kind.map(|kind| kind.name) {
             None => json!({}),
             Some("Pod" | "DaemonSet") if query.label_selector == agent::LABEL => of_agent(object.clone()),
             Some("Pod") => self.pod(&object)?,
-            Some("Node") => model::Node::project(&object),
             Some("Event") => {
                 let event: model::Event = Raw::Parsed(&object).decode()?;
-                let Some(pod) = self.pods.get(event.pod_uid()) else { return Ok(None) };
                 let mut kept = model::Event::project(&object);
-                kept["message"] = without_secrets(pod, event.text()).into();
+                // Without its pod there is no telling what in the message is secret.
+                let message = self.pods.get(event.pod_uid()).map(|pod| without_secrets(pod, event.text()));
+                kept["message"] = message.unwrap_or("[left out]".into()).into();
                 kept
             }
             Some(_) => without(&UNSAFE, object.clone()),
@@ -62,7 +63,7 @@ impl Reducer {
             kept["kind"] = kind.name.into();
             kept["apiVersion"] = format!("{}/{}", address.group, address.version).trim_start_matches('/').into();
         }
-        Ok(Some(kept))
+        Ok(kept)
     }
 
     fn pod(&mut self, object: &Value) -> Result<Value, DecodeError> {

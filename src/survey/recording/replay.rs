@@ -40,7 +40,7 @@ impl Recording {
 
 /// The answer to a read that was not made, if that of a wider one has it. Callers apply label selectors again.
 pub(super) fn derive(query: &Query, reads: &[Read], items: &[Box<RawValue>]) -> Option<Answer> {
-    let wanted = query.address()?;
+    let wanted = query.address().filter(|_| !query.metadata_only)?;
     let name = wanted.name.or(query.field_selector.strip_prefix("metadata.name="));
     let is_wanted = |place: &usize| {
         let Named { metadata } = serde_json::from_str(items[*place].get()).unwrap_or_default();
@@ -53,9 +53,8 @@ pub(super) fn derive(query: &Query, reads: &[Read], items: &[Box<RawValue>]) -> 
     if wanted.name.is_some() {
         return wider.flat_map(|read| read.answer.places()).copied().find(is_wanted).map(Answer::Object);
     }
-    let is_terminating_list =
-        |read: &&Read| read.query.field_selector == TERMINATING && read.query.label_selector.is_empty();
-    match &wider.find(is_terminating_list).filter(|_| name.is_some() || query.field_selector == TERMINATING)?.answer {
+    let fields = if name.is_some() { TERMINATING } else { &query.field_selector };
+    match &wider.find(|read| read.query.field_selector == fields && read.query.label_selector.is_empty())?.answer {
         Answer::List(places) => {
             let found: Vec<usize> = places.iter().copied().filter(is_wanted).collect();
             // An object that was not being deleted may still exist.

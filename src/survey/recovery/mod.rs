@@ -105,7 +105,7 @@ impl Vantage<'_> {
             let pod: Option<model::Pod> = object.header()?.terminating.then(|| object.decode()).transpose()?;
             Ok(pod.filter(|pod| keep(pod) && self.stuck(pod).is_some()))
         };
-        self.list(collection, Encoding::Protobuf, pick).await
+        self.list(&self.reader.narrowed_to_terminating(collection.clone()), Encoding::Protobuf, pick).await
     }
 }
 

@@ -84,12 +84,21 @@ fn strand_careless_pod(plane: &Plane) {
 #[test]
 fn a_dump_gives_the_answers_of_its_cluster_and_holds_no_secret() {
     let plane = Plane::start();
-    let pods = cases::strand_all(&plane);
+    cases::strand_all(&plane);
     strand_careless_pod(&plane);
-    let targets =
-        pods.iter().map(|(name, _)| &**name).chain(["careless", "of-job", "pv/data", "pvc/data", "ns/doomed"]);
-    let lists =
-        ["list -A", "list -A --all", "list -n finalized", "list -A -l a=b", "explain default/wedged"].map(String::from);
+    let varied = ["wedged-in-gang", "on-deleted-node", "network-plugin", "storage-driver", "job-deleted", "orphaned"];
+    let targets = varied.into_iter().chain(["careless", "of-job", "pv/data", "pvc/data", "ns/doomed"]);
+    let lists = [
+        "list -A",
+        "list -A --all",
+        "list -n finalized",
+        "list -A -l a=b",
+        "explain --node powered-off",
+        "explain -A --cause node_unreachable",
+        "list -A --kind all",
+        "explain default/wedged",
+    ]
+    .map(String::from);
     let questions: Vec<String> = targets.map(|name| format!("explain -A {name}")).chain(lists).collect();
     let saved = assert_same_answers(&plane, &plane.kubeconfig, "-A", &questions);
     for absent in [SECRET, "another-s3cret", "unrelated", "\"data\":", "managedFields"] {
@@ -97,6 +106,31 @@ fn a_dump_gives_the_answers_of_its_cluster_and_holds_no_secret() {
     }
     let healthy = run_with_input(command(PLUGIN).args(["explain", "quiet/unrelated", "-f", "-"]), saved);
     assert_has(&healthy.failed(), &["not in the dump"]);
+}
+
+#[test]
+fn the_chart_s_reader_sees_all_that_explain_reads_and_can_change_nothing() {
+    let plane = crate::cluster();
+    strand_careless_pod(&plane);
+    let reader = json!({"kind": "User", "name": "support", "apiGroup": "rbac.authorization.k8s.io"});
+    crate::deployment::helm_install(
+        &plane,
+        "ops",
+        json!({"pluginRoles": {"readers": [reader]}, "agent": {"enabled": true}}),
+    );
+    for target in ["careless", "of-job", "pv/data"] {
+        let explain =
+            |identity: &str| comparable(parse(stuck(&plane, &format!("explain {target} -o json{identity}")).ok()));
+        let [as_reader, as_admin] =
+            [" --as support", ""].map(|identity| explain(identity).to_string().replace(" --as support", ""));
+        assert_eq!(as_reader, as_admin);
+    }
+    for denied in
+        ["patch pods", "delete pods", "patch nodes", "list secrets", "get pods --subresource proxy", "get leases"]
+    {
+        let answer = run(plane.tool("kubectl").args(["auth", "can-i", "--as=support"]).args(denied.split(' ')));
+        assert_eq!(answer.stdout, "no\n", "{denied}");
+    }
 }
 
 #[test]

@@ -141,18 +141,3 @@ fn a_listing_of_many_pages_is_whole_and_shows_progress() {
     wait::equal(|| (list("containers_running"), list("node_missing")), (100, 4000));
     assert_has(&on_terminal(&plane, "list --node none", "").ok(), &["Read 4000 pods"]);
 }
-
-#[test]
-fn completion_works_for_the_program_and_through_kubectl() {
-    let script = run(command(PLUGIN).args(["completion", "bash"])).ok();
-    let complete = "COMP_WORDS=(kubectl-stuck ex); COMP_CWORD=1; $(complete -p kubectl-stuck | grep -o '_kubectl[^ ]*') kubectl-stuck ex kubectl-stuck; echo $COMPREPLY";
-    assert_eq!(run(command("bash").args(["-c", &format!("{script}\n{complete}")])).ok(), "explain\n");
-
-    let plane = Plane::start();
-    std::os::unix::fs::symlink(PLUGIN, plane.path("kubectl_complete-stuck")).unwrap();
-    let mut kubectl = super::with_plugin(&plane, "kubectl");
-    let answer =
-        run(kubectl.env("KUBECONFIG", &plane.kubeconfig).args(["__complete", "stuck", "list", "--cause", "node_n"]))
-            .ok();
-    assert_eq!(answer, "node_not_ready\n:4\n");
-}

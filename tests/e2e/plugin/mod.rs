@@ -1,6 +1,7 @@
 //! `kubectl stuck`.
 
 mod connect;
+mod conventions;
 pub mod dump;
 mod explain;
 mod files;
