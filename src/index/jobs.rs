@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::sources::SourceId;
 use super::view::{SharedView, View};
-use super::watch::PROBE_NAME;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::extract::by_uid;
+use crate::api::list::PROBE_NAME;
 use crate::api::resource::{Resource, is_object_name};
 use crate::diagnosis::cause::depends_on_job;
 use crate::diagnosis::facts::{Lookup, Owner, Pod};

@@ -7,7 +7,7 @@ use std::io::IsTerminal;
 use super::dump::{Coverage, Dump};
 use super::recording::TERMINATING;
 use crate::api::client::Api;
-use crate::api::list::{Freshness, list};
+use crate::api::list::list_current;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Field, Raw};
 use crate::diagnosis::facts::Lookup;
@@ -85,7 +85,7 @@ impl Reader {
                         format!("{} {}", collection.resource.kind, object.header().unwrap_or_default().name)
                     });
                 };
-                let listed = list(api, collection, Freshness::Latest(PAGE_SIZE), encoding, each).await;
+                let listed = list_current(api, collection, PAGE_SIZE, encoding, each).await;
                 listed.map_err(|error| format!("{collection}: {error}"))?;
             }
         }

@@ -1,5 +1,6 @@
 //! Finds the cluster to talk to, and reaches it as kubectl would.
 
+mod buffered;
 mod dialer;
 mod exec;
 mod proxy;

@@ -15,8 +15,15 @@ use tokio_rustls::rustls::ClientConfig;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
+use super::buffered::Buffered;
+
 /// Opens a byte stream to the server.
-pub(super) type Route = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
+pub(super) type Route = BoxCloneSyncService<Uri, Buffered<Socket>, BoxError>;
+type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
+
+fn unencrypted(socket: TokioIo<TcpStream>) -> Buffered<Socket> {
+    Buffered::new(MaybeHttpsStream::Http(socket))
+}
 
 fn host(server: &Uri) -> String {
     server.host().unwrap_or_default().trim_matches(['[', ']']).to_lowercase()
@@ -55,7 +62,7 @@ pub(super) fn route(proxy: Option<&str>, server: &Uri, tls: &ClientConfig) -> an
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     let Some(proxy) = proxy else {
-        return Ok(Route::new(tcp.map_response(MaybeHttpsStream::Http).map_err(Into::into)));
+        return Ok(Route::new(tcp.map_response(unencrypted).map_err(Into::into)));
     };
     let url = if proxy.contains("://") { proxy.into() } else { format!("http://{proxy}") };
     let proxy = Matcher::builder().all(url).build().intercept(server).context(UNSUPPORTED)?;
@@ -63,14 +70,15 @@ pub(super) fn route(proxy: Option<&str>, server: &Uri, tls: &ClientConfig) -> an
         Some("http" | "https") => {
             let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
             let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.wrap_connector(tcp));
-            Route::new(proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth).map_err(Into::into))
+            let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+            Route::new(tunnel.map_response(Buffered::new).map_err(Into::into))
         }
         Some("socks5" | "socks5h") => {
             let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.into(), password.into());
             }
-            Route::new(socks.map_response(MaybeHttpsStream::Http).map_err(Into::into))
+            Route::new(socks.map_response(unencrypted).map_err(Into::into))
         }
         _ => bail!(UNSUPPORTED),
     })

@@ -86,7 +86,7 @@ impl Renderer {
         let mut being_read = self.being_read.clone().lock_owned().await;
         self.next.lock().remove(&query);
         let work = move || {
-            let mut out = BufWriter::with_capacity(32 << 10, GzEncoder::new(Vec::new(), Compression::new(2)));
+            let mut out = BufWriter::with_capacity(32 << 10, GzEncoder::new(Vec::new(), Compression::fast()));
             let status = (self.render)(&query, &mut out).ok()?;
             let rendering =
                 Arc::new(Rendering { status, gzip: Mutex::new(Some(out.into_inner().ok()?.finish().ok()?)) });

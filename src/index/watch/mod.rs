@@ -14,18 +14,13 @@ use super::sources::SourceId;
 use super::view::SharedView;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
-use crate::api::list::{Freshness, list};
+use crate::api::list::{ANY_VERSION, Freshness, has_reached, is_older, list, version};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Header, Raw};
 use pace::Pace;
-use progress::{Progress, has_reached, is_older};
+use progress::Progress;
 
 const PAGE_SIZE: u32 = 500;
-/// To the API server, this version means whatever its watch cache holds.
-const ANY_VERSION: &str = "0";
-
-/// No object has this name, so asking for it costs the server one key.
-pub(super) const PROBE_NAME: &str = "stuck-pod-exporter-probe";
 
 /// Where one watch puts what it reads.
 pub(super) trait Store: Send + 'static {
@@ -186,10 +181,8 @@ impl<S: Store> Watcher<S> {
 
     /// Also returns when it was asked for.
     async fn server_version(&mut self, freshness: Freshness<'_>) -> Result<(String, Instant), Failure> {
-        let namespace = self.collection.namespace.as_deref().unwrap_or("default");
-        let nothing = self.collection.resource.within(Some(namespace)).with_field("metadata.name", PROBE_NAME);
         let asked = Instant::now();
-        let version = list(&self.api, &nothing, freshness, Encoding::Protobuf, |_| {}).await;
+        let version = version(&self.api, &self.collection, freshness).await;
         version.map(|version| (version, asked)).map_err(|error| (error, State::Probe))
     }
 

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use tokio::time::Instant;
 
+use crate::api::list::has_reached;
 use crate::index::sources::MAX_LAG;
 
 #[derive(Debug)]
@@ -62,13 +63,4 @@ impl Progress {
         self.misses = 0;
         self.goals.drain(..goals).next_back().map(|(_, asked)| asked)
     }
-}
-
-pub(super) fn has_reached(version: &str, goal: &str) -> bool {
-    version == goal || is_older(goal, version)
-}
-
-/// Versions that are not numbers cannot be ordered.
-pub(super) fn is_older(version: &str, than: &str) -> bool {
-    matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
 }
