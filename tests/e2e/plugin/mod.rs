@@ -20,6 +20,7 @@ mod recovering;
 mod retries;
 mod stand_ins;
 mod surroundings;
+mod with_exporter;
 
 use std::path::Path;
 use std::process::Command;
