@@ -5,7 +5,7 @@ use harness::plane::Plane;
 use serde_json::{Value, json};
 
 use super::super::assert_has;
-use super::{HOLD, define, device_claim, explain, explain_text, mounting, save, volume_claim};
+use super::{HOLD, define, device_claim, explain, explain_text, mounting, record, save, volume_claim};
 use crate::cluster;
 
 /// Each as `kind/name`.
@@ -68,6 +68,7 @@ fn a_pod_blocks_only_what_really_waits_for_it() {
     plane.plant(Pod::new("last").node("leaving"), 600);
 
     let file = save(&plane, "pods,nodes,ns,jobs,statefulsets,pvc,resourceclaims,workloads");
+    let recorded = record(&plane);
     for (pod, expected) in [
         ("db-0", &["StatefulSet/db", "PersistentVolumeClaim/disk"][..]),
         ("reader", &[]),
@@ -78,8 +79,9 @@ fn a_pod_blocks_only_what_really_waits_for_it() {
         ("member", &[]),
         ("last", &["Node/leaving"]),
     ] {
-        assert_eq!(blocks(&explain(&plane, pod)), expected, "{pod}");
-        assert_eq!(blocks(&explain(&plane, &format!("{pod} -f {file}"))), expected, "{pod}, from a file");
+        for source in [String::new(), format!(" -f {file}"), format!(" -f {recorded}")] {
+            assert_eq!(blocks(&explain(&plane, &format!("{pod}{source}"))), expected, "{pod}{source}");
+        }
     }
     assert_eq!(explain(&plane, "db-0")["blocks"][1]["waiting_pods"], json!(["waiter"]));
     assert_has(&explain_text(&plane, "patient-a"), &["Job patient starts no replacement", "ClusterQueue h100"]);

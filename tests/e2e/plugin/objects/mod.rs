@@ -27,6 +27,11 @@ fn save(plane: &Plane, resources: &str) -> String {
     plane.write_file("saved.json", run(plane.tool("kubectl").args(["get", resources, "-A", "-o", "json"])).ok())
 }
 
+/// Saves what `kubectl stuck dump -A` prints.
+fn record(plane: &Plane) -> String {
+    plane.write_file("recorded.json", stuck(plane, "dump -A").ok())
+}
+
 /// The links of one type, at any depth.
 fn links<'a>(tree: &'a Value, kind: &str) -> Vec<&'a Value> {
     let below = tree["children"].as_array().unwrap().iter().flat_map(|child| links(child, kind));

@@ -7,7 +7,7 @@ use harness::wait;
 use serde_json::{Value, json};
 
 use super::super::{assert_has, plugin_as};
-use super::{DEFINITIONS, HOLD, commands, define, explain, explain_text, links, paste, save, step_ids};
+use super::{DEFINITIONS, HOLD, commands, define, explain, explain_text, links, paste, record, save, step_ids};
 use crate::cluster;
 
 const NAMESPACE: &str = "/api/v1/namespaces/ml";
@@ -125,6 +125,10 @@ fn a_namespace_is_followed_to_each_root_and_goes_once_they_are_repaired() {
         };
         assert_eq!(names(&saved["tree"]), names(&live["tree"]), "{kind}");
     }
+
+    let recorded = record(&plane);
+    assert_eq!(explain(&plane, &format!("ns/ml -f {recorded}"))["tree"], live["tree"]);
+    assert!(!std::fs::read_to_string(recorded).unwrap().contains(SECRET));
 
     let token = plane.user("tenant");
     plane.grant("tenant", None, read_only(&["namespaces", "pods", "secrets"]));

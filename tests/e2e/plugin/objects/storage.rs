@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::super::{assert_has, stuck};
 use super::{
-    HOLD, commands, device_claim, explain, explain_text, links, mounting, paste, save, step_ids, volume_claim,
+    HOLD, commands, device_claim, explain, explain_text, links, mounting, paste, record, save, step_ids, volume_claim,
 };
 use crate::cluster;
 
@@ -61,6 +61,7 @@ fn each_kind_is_followed_to_its_pods_and_loses_no_finalizer_while_they_remain() 
     }
 
     let file = save(&plane, "pods,nodes,ns,pvc,pv,volumeattachments,resourceclaims");
+    let recorded = record(&plane);
     for (target, cause, holders) in [
         ("pvc/data", "pods_remaining", &["user"][..]),
         ("pv/data", "finalizer_pending", &["user"]),
@@ -68,7 +69,8 @@ fn each_kind_is_followed_to_its_pods_and_loses_no_finalizer_while_they_remain() 
         ("resourceclaim/gpus", "pods_remaining", &["wedged"]),
         ("node/node-1", "pods_remaining", &["user", "wedged"]),
     ] {
-        for explanation in [explain(&plane, target), explain(&plane, &format!("{target} -f {file}"))] {
+        for source in [String::new(), format!(" -f {file}"), format!(" -f {recorded}")] {
+            let explanation = explain(&plane, &format!("{target}{source}"));
             assert_eq!((explanation["cause"].as_str().unwrap(), &pods(&explanation)[..]), (cause, holders), "{target}");
             assert!(!step_ids(&explanation).contains(&"remove-finalizer"), "{explanation:#}");
         }
