@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::cgroups::{self, PodCgroups};
 use super::mounts::{self, MAX_MOUNTS};
 use super::processes::{self, MAX_PROCESSES};
-use super::roster::Subject;
+use super::roster::KernelSubject;
 use super::watchdog::Watchdog;
 use crate::diagnosis::node_report::{NodeReport, Process};
 use crate::flags;
@@ -81,10 +81,10 @@ impl Kernel {
     }
 
     /// One report for each of `subjects`, each made when it is asked for.
-    pub fn look(&self, survey: &Survey, node: &str, subjects: &[Subject]) -> impl Iterator<Item = NodeReport> {
+    pub fn look(&self, survey: &Survey, node: &str, subjects: &[KernelSubject]) -> impl Iterator<Item = NodeReport> {
         let end = Instant::now() + LOOK_PATIENCE;
         let (flags, ids) =
-            (self.flags.clone(), subjects.iter().flat_map(Subject::ids).cloned().collect::<HashSet<_>>());
+            (self.flags.clone(), subjects.iter().flat_map(KernelSubject::ids).cloned().collect::<HashSet<_>>());
         let read_mounts = move || mounts::of(&flags.proc_root, &ids).ok();
         let table = (!subjects.is_empty()).then(|| self.watchdog.run("/mounts", READ_PATIENCE, read_mounts));
         let table = table.flatten().flatten();
@@ -109,7 +109,7 @@ impl Kernel {
         })
     }
 
-    fn processes(&self, survey: &Survey, subject: &Subject, patience: Duration) -> (Vec<Process>, Gaps) {
+    fn processes(&self, survey: &Survey, subject: &KernelSubject, patience: Duration) -> (Vec<Process>, Gaps) {
         let cgroups = || subject.ids().filter_map(|id| survey.cgroups.get(id)).flatten();
         let mut gaps = Gaps::default();
         let tasks = Arc::new(cgroups::tasks(cgroups(), &mut gaps));

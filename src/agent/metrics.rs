@@ -7,7 +7,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use strum::VariantArray;
 
-use super::roster::{Standing, Subject};
+use super::roster::{ApiStanding, KernelSubject};
 use super::sight::Sight;
 use crate::api::client::Contact;
 use crate::daemon::server::metrics::Families;
@@ -38,7 +38,7 @@ impl Scrape {
         scrape
     }
 
-    fn add(&mut self, subject: &Subject, report: &NodeReport) {
+    fn add(&mut self, subject: &KernelSubject, report: &NodeReport) {
         let identity = vec![("uid", report.uid.clone()), ("node", report.node.clone())];
         // A zero claims absence, which takes a whole look.
         let is_whole = self.synced && !report.partial;
@@ -46,7 +46,7 @@ impl Scrape {
             |series: &mut Series, labels, count| series.extend((count > 0 || is_whole).then_some((labels, count)));
         self.partial.extend(report.partial.then(|| (identity.clone(), 1)));
         match &subject.standing {
-            Standing::InApi { namespace, name } => {
+            ApiStanding::InApi { namespace, name } => {
                 let pod = [vec![("namespace", namespace.clone()), ("pod", name.clone())], identity.clone()].concat();
                 for &state in ProcessState::VARIANTS {
                     let labels = [pod.clone(), vec![("state", <&str>::from(state).into())]].concat();
@@ -54,8 +54,8 @@ impl Scrape {
                 }
                 count(&mut self.mounts, pod, report.mounts.len());
             }
-            Standing::Departed { .. } if !report.sees_a_process() => return,
-            Standing::Departed { in_grace_period } => {
+            ApiStanding::Departed { .. } if !report.sees_a_process() => return,
+            ApiStanding::Departed { in_grace_period } => {
                 self.ghosts.push((identity.clone(), report.processes.len()));
                 self.ghosts_in_grace.extend(in_grace_period.then(|| (identity.clone(), 1)));
             }

@@ -46,19 +46,19 @@ impl Resident {
 
 /// A pod to look for in the kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Subject {
+pub(super) struct KernelSubject {
     pub uid: String,
     pub static_id: Option<String>,
-    pub standing: Standing,
+    pub standing: ApiStanding,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum ApiStanding {
     InApi { namespace: String, name: String },
     Departed { in_grace_period: bool },
 }
 
-impl Subject {
+impl KernelSubject {
     /// Both, since a tenant can write the annotation that gives the second.
     pub fn ids(&self) -> impl Iterator<Item = &String> {
         [&self.uid].into_iter().chain(&self.static_id)
@@ -126,26 +126,26 @@ impl Roster {
         pod.deadline.as_ref().is_some_and(|deadline| deadline.is_stuck(now, self.threshold))
     }
 
-    pub fn subject(&self, uid: &str) -> Subject {
+    pub fn subject(&self, uid: &str) -> KernelSubject {
         let pod = self.residents.get(uid);
-        let in_api = |pod: &Resident| Standing::InApi { namespace: pod.namespace.clone(), name: pod.name.clone() };
-        Subject {
+        let in_api = |pod: &Resident| ApiStanding::InApi { namespace: pod.namespace.clone(), name: pod.name.clone() };
+        KernelSubject {
             uid: uid.into(),
             static_id: pod.and_then(|pod| pod.static_id.clone()),
-            standing: pod.map_or(Standing::Departed { in_grace_period: false }, in_api),
+            standing: pod.map_or(ApiStanding::Departed { in_grace_period: false }, in_api),
         }
     }
 
     /// The stuck pods and, while the roster is current, those that have been out of the API for the threshold.
-    pub fn subjects(&self, now: Timestamp) -> Vec<Subject> {
+    pub fn subjects(&self, now: Timestamp) -> Vec<KernelSubject> {
         let stuck = self.residents.iter().filter(|(_, pod)| self.is_stuck(pod, now)).map(|(uid, _)| self.subject(uid));
         let long_gone = |departure: &Departure| Deadline::At(departure.at).is_stuck(now, self.threshold);
         let ghosts = self.departed.iter().filter(|(_, departure)| self.is_current && long_gone(departure));
-        let ghosts = ghosts.map(|(uid, departure)| Subject {
-            standing: Standing::Departed { in_grace_period: now < departure.grace_end },
+        let ghosts = ghosts.map(|(uid, departure)| KernelSubject {
+            standing: ApiStanding::Departed { in_grace_period: now < departure.grace_end },
             ..self.subject(uid)
         });
-        let mut subjects: Vec<Subject> = stuck.chain(ghosts).collect();
+        let mut subjects: Vec<KernelSubject> = stuck.chain(ghosts).collect();
         subjects.sort_by(|a, b| a.uid.cmp(&b.uid));
         subjects
     }
@@ -169,7 +169,7 @@ mod tests {
         roster
     }
 
-    fn standings(roster: &Roster, second: i64) -> Vec<Standing> {
+    fn standings(roster: &Roster, second: i64) -> Vec<ApiStanding> {
         roster.subjects(at(second)).into_iter().map(|subject| subject.standing).collect()
     }
 
@@ -177,7 +177,7 @@ mod tests {
     fn a_cgroup_with_no_pod_is_a_ghost_from_the_threshold_on_and_only_while_the_pods_are_current() {
         let mut roster = roster_with_cgroup(UID, None);
         assert_eq!(standings(&roster, 119), []);
-        assert_eq!(standings(&roster, 120), [Standing::Departed { in_grace_period: false }]);
+        assert_eq!(standings(&roster, 120), [ApiStanding::Departed { in_grace_period: false }]);
         roster.is_current = false;
         assert_eq!(standings(&roster, 120), []);
     }
@@ -202,8 +202,8 @@ mod tests {
         let mut roster = roster_with_cgroup(UID, Some((UID, pod)));
         roster.remove(UID, at(100));
         assert_eq!(standings(&roster, 219), []);
-        assert_eq!(standings(&roster, 699), [Standing::Departed { in_grace_period: true }]);
-        assert_eq!(standings(&roster, 700), [Standing::Departed { in_grace_period: false }]);
+        assert_eq!(standings(&roster, 699), [ApiStanding::Departed { in_grace_period: true }]);
+        assert_eq!(standings(&roster, 700), [ApiStanding::Departed { in_grace_period: false }]);
     }
 
     #[test]

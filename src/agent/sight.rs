@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::kernel::{Kernel, Survey};
-use super::roster::{Roster, Subject};
+use super::roster::{KernelSubject, Roster};
 use crate::diagnosis::node_report::NodeReport;
 
 pub(super) struct Sight {
@@ -50,7 +50,7 @@ impl Sight {
 
     pub fn report(&self, uid: &str) -> anyhow::Result<NodeReport> {
         let survey = self.survey()?;
-        let (subject, is_current): (Subject, bool) = {
+        let (subject, is_current): (KernelSubject, bool) = {
             let roster = self.roster.lock();
             (roster.subject(uid), roster.is_current)
         };
@@ -62,7 +62,7 @@ impl Sight {
     }
 
     /// The stuck pods and the possible ghosts, and whether the pods are current.
-    pub fn subjects(&self) -> (Vec<Subject>, bool) {
+    pub fn subjects(&self) -> (Vec<KernelSubject>, bool) {
         let roster = self.roster.lock();
         (roster.subjects(Timestamp::now()), roster.is_current)
     }

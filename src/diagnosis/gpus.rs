@@ -14,12 +14,12 @@ pub(crate) enum Demand {
 /// Sums the pod's demand over resources. Each resource's init containers must be in spec order.
 pub(crate) fn count<'a>(demands: impl IntoIterator<Item = (&'a str, Demand)>) -> u32 {
     #[derive(Default)]
-    struct Total {
+    struct ResourceDemand {
         regular: u32,
         sidecars: u32,
         init_peak: u32,
     }
-    let mut totals: BTreeMap<&str, Total> = BTreeMap::new();
+    let mut totals: BTreeMap<&str, ResourceDemand> = BTreeMap::new();
     for (resource, demand) in demands {
         let total = totals.entry(resource).or_default();
         match demand {

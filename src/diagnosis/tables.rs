@@ -6,6 +6,7 @@ use super::cause::{Cause, cause, depends_on_job};
 use super::deadline::Deadline;
 use super::facts::*;
 use super::liveness::{Liveness, liveness};
+use super::route::{Route, route};
 
 /// A bound pod under the node lock, on a Ready node, with no container state and no event. Each word changes that.
 fn state(words: &str) -> (Pod, Evidence) {
@@ -125,6 +126,29 @@ fn the_first_row_that_applies_decides_the_cause() {
     ] {
         let (pod, evidence) = state(words);
         assert_eq!(cause(&pod, &evidence), expected, "{words}");
+    }
+}
+
+#[test]
+fn the_first_row_that_applies_decides_the_route() {
+    for (words, expected) in [
+        ("unbound", Route::Object),
+        ("ended unlocked held", Route::Object),
+        ("ended Succeeded unlocked node-unread events-unread", Route::Object),
+        ("running node-unread", Route::Unread("its Node")),
+        ("running node-gone events-unread", Route::Node),
+        ("running unlocked node-gone held", Route::Node),
+        ("Pending unreachable events-unread", Route::Node),
+        ("running not-ready sandbox-error", Route::Node),
+        ("running events-unread", Route::Unread("its events")),
+        ("Pending sidecar-running", Route::Elsewhere(Cause::StartupPending)),
+        ("running sandbox-error", Route::Elsewhere(Cause::SandboxTeardownFailed)),
+        ("running container-error", Route::Node),
+        ("running unlocked held", Route::Node),
+        ("ended Succeeded held", Route::Node),
+    ] {
+        let (pod, evidence) = state(words);
+        assert_eq!(route(&pod, &evidence), expected, "{words}");
     }
 }
 

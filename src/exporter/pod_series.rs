@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use super::metrics::PodLabel;
 use crate::diagnosis::item::Item;
 
-type Value = fn(&Item) -> Option<i64>;
+type Gauge = fn(&Item) -> Option<i64>;
 
-const GAUGES: [(&str, &str, Value); 5] = [
+const GAUGES: [(&str, &str, Gauge); 5] = [
     ("stuck_pod_overdue_seconds", "Time since the pod's deletion deadline.", |item| item.overdue_seconds),
     ("stuck_pod_gpus", "GPUs allocated to the pod.", |item| Some(item.gpus.into())),
     ("stuck_pod_unresolved_claims", "The pod's ResourceClaims that cannot be read, and so may hold GPUs.", |item| {

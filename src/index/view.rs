@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
-use super::ghosts::{Ghost, Ghosts, Subject};
+use super::ghosts::{EventSubject, Ghost, Ghosts};
 use super::gpu_time::GpuTime;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
@@ -105,7 +105,7 @@ impl View {
         namespace: &str,
         uid: &str,
         failure: KillFailure,
-        subject: Option<Subject>,
+        subject: Option<EventSubject>,
     ) {
         self.kill_failures.record(namespace, uid, failure);
         self.kill_failures.prune(self.pods.all().map(Arc::as_ref));

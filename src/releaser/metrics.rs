@@ -13,7 +13,7 @@ use crate::index::sources::{Coverage, Sources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub(super) enum Write {
+pub(super) enum ReleaseWrite {
     MarkFailed,
     Event,
     Delete,
@@ -22,7 +22,7 @@ pub(super) enum Write {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Report {
     /// By outcome.
-    pub writes: HashMap<(Write, &'static str), u64>,
+    pub writes: HashMap<(ReleaseWrite, &'static str), u64>,
     /// One for each pod.
     pub declined: Vec<Decline>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Scrape {
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> std::fmt::Result {
         let (mut out, Report { writes, declined }) = (Families(encoder), &self.report);
-        let actions = Write::VARIANTS.iter().flat_map(|&action| {
+        let actions = ReleaseWrite::VARIANTS.iter().flat_map(|&action| {
             let count = move |outcome| writes.get(&(action, outcome)).copied().unwrap_or(0);
             ["success", "conflict", "error"]
                 .map(|outcome| ([("action", action.into()), ("outcome", outcome)], count(outcome)))

@@ -46,7 +46,7 @@ enum Decision {
     Forbidden,
 }
 
-struct Filter {
+struct AuthFilter {
     api: Api,
     /// By token, with the time at which each expires.
     decisions: Mutex<HashMap<String, (Decision, Instant)>>,
@@ -58,12 +58,12 @@ struct Filter {
 
 pub(super) fn protect(routes: Router, api: Api) -> Router {
     let (decisions, turns, warned) = Default::default();
-    let filter = Filter { api, decisions, turns, slots: Semaphore::new(SLOTS).into(), warned };
+    let filter = AuthFilter { api, decisions, turns, slots: Semaphore::new(SLOTS).into(), warned };
     routes.route_layer(from_fn_with_state(Arc::new(filter), guard))
 }
 
 async fn guard(
-    State(filter): State<Arc<Filter>>,
+    State(filter): State<Arc<AuthFilter>>,
     Extension(peer): Extension<Peer>,
     request: Request,
     next: Next,
@@ -91,7 +91,7 @@ async fn guard(
     }
 }
 
-impl Filter {
+impl AuthFilter {
     fn remembered(&self, token: &str) -> Option<Decision> {
         self.decisions.lock().get(token).filter(|(_, expiry)| *expiry > Instant::now()).map(|(decision, _)| *decision)
     }

@@ -25,14 +25,14 @@ const BUFFER_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer(IpAddr);
 
-struct Connection {
+struct OpenConnection {
     peer: Peer,
     task: JoinHandle<()>,
 }
 
 /// Never returns.
 pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
-    let mut open: Vec<Connection> = Vec::new();
+    let mut open: Vec<OpenConnection> = Vec::new();
     loop {
         let accepted = listener.accept().await;
         open.retain(|connection| !connection.task.is_finished());
@@ -44,7 +44,7 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
             Ok((socket, address)) => {
                 let peer = Peer(address.ip());
                 let task = tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer))));
-                open.push(Connection { peer, task });
+                open.push(OpenConnection { peer, task });
                 tokio::task::yield_now().await;
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -53,7 +53,7 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
 }
 
 /// Closes the oldest connection of the address that has the most.
-fn make_room(open: &mut Vec<Connection>) {
+fn make_room(open: &mut Vec<OpenConnection>) {
     let mut counts: HashMap<Peer, usize> = HashMap::new();
     open.iter().for_each(|connection| *counts.entry(connection.peer).or_default() += 1);
     if let Some(victim) = (0..open.len()).min_by_key(|&index| std::cmp::Reverse(counts[&open[index].peer])) {

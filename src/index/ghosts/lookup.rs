@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Subject;
+use super::EventSubject;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::list::{Freshness, list};
@@ -21,11 +21,11 @@ const RETRY: Duration = Duration::from_secs(8);
 const MIRROR: &str = "kubernetes.io/config.mirror";
 
 /// `None` for an event that no kubelet would write about a pod of the API. The names end up in commands.
-pub(in crate::index) fn subject(event: &model::Event) -> Option<Subject> {
+pub(in crate::index) fn subject(event: &model::Event) -> Option<EventSubject> {
     let model::Reference { kind, name, uid, .. } = &event.involved;
     let node = if event.source.host.is_empty() { &event.reporting_instance } else { &event.source.host };
     let is_static_pod = uid.len() == 32 && uid.bytes().all(|byte| byte.is_ascii_hexdigit());
-    (kind == "Pod" && is_object_name(name) && is_object_name(uid) && !is_static_pod).then(|| Subject {
+    (kind == "Pod" && is_object_name(name) && is_object_name(uid) && !is_static_pod).then(|| EventSubject {
         namespace: event.metadata.namespace.clone(),
         name: name.clone(),
         uid: uid.clone(),
@@ -34,7 +34,7 @@ pub(in crate::index) fn subject(event: &model::Event) -> Option<Subject> {
 }
 
 /// A list of one name, since the role has no `get` on pods.
-async fn look_up(api: &Api, pod: &Subject) -> Result<Lookup<()>, ApiError> {
+async fn look_up(api: &Api, pod: &EventSubject) -> Result<Lookup<()>, ApiError> {
     let namesakes = Resource::PODS.within(Some(&pod.namespace)).with_field("metadata.name", &pod.name);
     let mut found = None;
     let each = |object: Raw| {
@@ -51,10 +51,10 @@ async fn look_up(api: &Api, pod: &Subject) -> Result<Lookup<()>, ApiError> {
 /// Never returns.
 pub(in crate::index) async fn follow(api: Api, view: SharedView) {
     loop {
-        let batch: Vec<Subject> = {
+        let batch: Vec<EventSubject> = {
             let view = &mut *view.lock();
             view.ghosts.prune(|namespace, uid| view.pods.has(namespace, uid), Timestamp::now());
-            let is_current = |pod: &Subject| view.sources.has_current_pods(&pod.namespace);
+            let is_current = |pod: &EventSubject| view.sources.has_current_pods(&pod.namespace);
             view.ghosts.open_questions().filter(is_current).take(BATCH).collect()
         };
         let mut pause = ROUND;

@@ -36,7 +36,7 @@ pub(crate) struct Ghost {
 
 /// The pod that an event is about.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Subject {
+pub(super) struct EventSubject {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -44,7 +44,7 @@ pub(super) struct Subject {
 }
 
 #[derive(Debug, Default)]
-struct Entry {
+struct GhostEntry {
     name: String,
     node: String,
     failure: Option<KillFailure>,
@@ -65,10 +65,10 @@ struct Departure {
 
 /// By namespace, then UID.
 #[derive(Debug, Default)]
-pub(super) struct Ghosts(BTreeMap<String, BTreeMap<String, Entry>>);
+pub(super) struct Ghosts(BTreeMap<String, BTreeMap<String, GhostEntry>>);
 
 impl Ghosts {
-    fn entry(&mut self, namespace: &str, uid: &str) -> Option<&mut Entry> {
+    fn entry(&mut self, namespace: &str, uid: &str) -> Option<&mut GhostEntry> {
         let has_room = self.0.values().map(BTreeMap::len).sum::<usize>() < MAX_ENTRIES;
         if !has_room && !self.0.contains_key(namespace) {
             return None;
@@ -79,7 +79,7 @@ impl Ghosts {
     }
 
     /// For a pod that is not known to be terminating.
-    pub fn kill_failed(&mut self, pod: Subject, failure: KillFailure, node: &Lookup<Arc<Node>>, now: Timestamp) {
+    pub fn kill_failed(&mut self, pod: EventSubject, failure: KillFailure, node: &Lookup<Arc<Node>>, now: Timestamp) {
         if !is_recent(failure, now) {
             return;
         }
@@ -103,7 +103,7 @@ impl Ghosts {
         }
         let Some(entry) = self.entry(&item.pod.namespace, &item.pod.uid) else { return };
         let gpus = if may_be_running { item.gpus } else { 0 };
-        *entry = Entry {
+        *entry = GhostEntry {
             name: item.pod.name.clone(),
             node: item.node_name().into(),
             failure,
@@ -113,13 +113,13 @@ impl Ghosts {
         };
     }
 
-    fn all(&self) -> impl Iterator<Item = (&String, &String, &Entry)> {
+    fn all(&self) -> impl Iterator<Item = (&String, &String, &GhostEntry)> {
         self.0.iter().flat_map(|(namespace, entries)| entries.iter().map(move |(uid, entry)| (namespace, uid, entry)))
     }
 
     /// The pods of which it is not known whether they are in the API.
-    fn open_questions(&self) -> impl Iterator<Item = Subject> {
-        self.all().filter(|(_, _, entry)| entry.in_api == Lookup::Unknown).map(|(namespace, uid, entry)| Subject {
+    fn open_questions(&self) -> impl Iterator<Item = EventSubject> {
+        self.all().filter(|(_, _, entry)| entry.in_api == Lookup::Unknown).map(|(namespace, uid, entry)| EventSubject {
             namespace: namespace.clone(),
             name: entry.name.clone(),
             uid: uid.clone(),
@@ -127,7 +127,7 @@ impl Ghosts {
         })
     }
 
-    fn answer(&mut self, pod: &Subject, in_api: Lookup<()>) {
+    fn answer(&mut self, pod: &EventSubject, in_api: Lookup<()>) {
         if let Some(entry) = self.entry(&pod.namespace, &pod.uid).filter(|entry| entry.in_api == Lookup::Unknown) {
             entry.in_api = in_api;
         }
@@ -151,7 +151,7 @@ impl Ghosts {
         had_proof: impl Fn(&str, &str) -> bool,
         now: Timestamp,
     ) -> Vec<Ghost> {
-        let ghost = |(namespace, uid, entry): (&String, &String, &Entry)| {
+        let ghost = |(namespace, uid, entry): (&String, &String, &GhostEntry)| {
             let failure = entry.failure.filter(|failure| is_recent(*failure, now) && entry.in_api.is_missing())?;
             let ended_since = entry.departure.as_ref().is_some_and(|left| {
                 let failed_before = failure.second < left.second || Some(failure) <= left.last_failure;

@@ -9,8 +9,8 @@ fn failure(second: i64) -> KillFailure {
     KillFailure { second, ..KillFailure::default() }
 }
 
-fn subject(namespace: &str, uid: &str) -> Subject {
-    Subject { namespace: namespace.into(), name: "p".into(), uid: uid.into(), node: "n".into() }
+fn subject(namespace: &str, uid: &str) -> EventSubject {
+    EventSubject { namespace: namespace.into(), name: "p".into(), uid: uid.into(), node: "n".into() }
 }
 
 fn booted(id: &str) -> Lookup<Arc<Node>> {

@@ -26,13 +26,13 @@ const FIRST_LOOK: Duration = Duration::from_secs(2);
 pub(crate) struct Objects {
     kinds: Vec<ObjectKind>,
     threshold: Duration,
-    by_uid: HashMap<String, Tracked>,
+    by_uid: HashMap<String, TrackedObject>,
     /// An object has begun to terminate.
     added: Arc<Notify>,
 }
 
 #[derive(Debug)]
-struct Tracked {
+struct TrackedObject {
     object: Arc<ObjectFacts>,
     added: Instant,
     /// `None` until its pods have been looked for.
@@ -61,7 +61,7 @@ impl Objects {
             Some(tracked) => tracked.object = object,
             None => {
                 let pods = object.possible_holders().is_none().then_some(holders::PodCount::NONE);
-                self.by_uid.insert(object.uid.clone(), Tracked { object, added: Instant::now(), pods });
+                self.by_uid.insert(object.uid.clone(), TrackedObject { object, added: Instant::now(), pods });
                 self.added.notify_one();
             }
         }
@@ -77,11 +77,11 @@ impl ObjectSnapshot {
     /// With at most `--max-pods` items.
     pub fn take(view: &View, now: Timestamp) -> Self {
         let Objects { kinds, threshold, by_uid, .. } = &view.objects;
-        let is_served = |tracked: &&Tracked| {
+        let is_served = |tracked: &&TrackedObject| {
             tracked.object.is_stuck(now, *threshold)
                 && (tracked.pods.is_some() || tracked.added.elapsed() >= FIRST_LOOK)
         };
-        let item = |tracked: &Tracked| {
+        let item = |tracked: &TrackedObject| {
             let pods = tracked.pods.unwrap_or_default();
             (ObjectItem::new(tracked.object.clone(), pods.holding, now), pods.stuck)
         };

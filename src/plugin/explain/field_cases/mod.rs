@@ -21,6 +21,24 @@ fn each_state_gets_its_cause_and_its_suspects() {
 }
 
 #[test]
+fn the_steps_follow_the_first_suspect_and_remove_nothing_from_a_node_without_proof() {
+    for (state, cause, suspects, _) in table::all() {
+        let explanation = state.explain();
+        let steps = &explanation.advice.next_steps;
+        let ids: Vec<&str> = steps.iter().map(|step| step.id).collect();
+        let before_proof = ids.split(|id| *id == "proof").next().unwrap();
+        let removes_unproven = before_proof.iter().any(|id| ["force-delete", "remove-finalizer"].contains(id));
+        let is_torn_down = cause == "finalizer_pending" && suspects != "sandbox_runtime";
+        assert_eq!(removes_unproven, is_torn_down, "{ids:?} for {}", state.dump());
+        let has_no_use_for_a_reboot = is_torn_down
+            || suspects == "virtual_node"
+            || ["startup_pending", "sandbox_teardown_failed"].contains(&cause);
+        assert!(!(has_no_use_for_a_reboot && ids.contains(&"reboot")), "{ids:?} for {}", state.dump());
+        assert!(explanation.suspects.first().is_none_or(|suspect| steps[0].text == suspect.advice));
+    }
+}
+
+#[test]
 fn the_summary_of_each_state_fits_one_screen() {
     let wordy = state::state(|pod| pod.gpus(8)).kill_error("PodSandbox", &"long\n".repeat(200));
     for (state, cause, suspects, _) in

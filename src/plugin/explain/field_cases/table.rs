@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::state::*;
 
 /// A state, its cause, its suspects in order, and words of the first one's evidence.
-pub type Row = (Scene, &'static str, &'static str, &'static [&'static str]);
+pub type FieldCase = (Scene, &'static str, &'static str, &'static [&'static str]);
 
-fn left_on_the_node() -> Vec<Row> {
+fn left_on_the_node() -> Vec<FieldCase> {
     let csi_node =
         |drivers: Value| json!({"kind": "CSINode", "metadata": {"name": "node-1"}, "spec": {"drivers": drivers}});
     let bound = [
@@ -74,7 +74,7 @@ fn left_on_the_node() -> Vec<Row> {
     ]
 }
 
-fn failed_to_stop() -> Vec<Row> {
+fn failed_to_stop() -> Vec<FieldCase> {
     let (wedged, sandbox, container) = (|| state(|pod| pod), "sandbox_teardown_failed", "container_kill_failed");
     let daemon = |name: &str| Pod::new(name).namespace("kube-system").owner("DaemonSet", "net", "d").0;
     let network =
@@ -123,7 +123,7 @@ fn failed_to_stop() -> Vec<Row> {
     ]
 }
 
-fn deleted_while_starting() -> Vec<Row> {
+fn deleted_while_starting() -> Vec<FieldCase> {
     let cause = "startup_pending";
     let pulling = || state(starting).event("Pulling", "Pulling image \"big:1\"");
     let sidecar = json!({
@@ -157,7 +157,7 @@ fn deleted_while_starting() -> Vec<Row> {
     ]
 }
 
-fn beyond_the_kubelet() -> Vec<Row> {
+fn beyond_the_kubelet() -> Vec<FieldCase> {
     let (wedged, cause) = (|| state(|pod| pod), "containers_running");
     let condition = |kind: &str, status: &str| {
         wedged().node(json!({"status": {"conditions": [ready("True"), {"type": kind, "status": status}]}}))
@@ -217,6 +217,6 @@ fn beyond_the_kubelet() -> Vec<Row> {
     ]
 }
 
-pub fn all() -> impl Iterator<Item = Row> {
+pub fn all() -> impl Iterator<Item = FieldCase> {
     [left_on_the_node(), failed_to_stop(), deleted_while_starting(), beyond_the_kubelet()].into_iter().flatten()
 }
