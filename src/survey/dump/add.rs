@@ -11,7 +11,7 @@ use super::bundle::{Content, Member};
 use super::document::{Document, Label, SavedObject};
 use super::parse::each_document;
 use super::text::HOW_TO_SAVE;
-use super::{Coverage, Dump, Place, Stored};
+use super::{Coverage, Dump, MAX_OBJECTS, Place, Stored, TOO_MANY};
 use crate::survey::kinds::{Kind, group_of};
 use crate::survey::recording::{self, Recording};
 
@@ -64,6 +64,8 @@ impl Dump {
         // kubectl writes `apiVersion` before the items and `kind` after them.
         let unfinished = items.is_some() && label.kind.is_empty() && !label.api_version.is_empty();
         ensure!(!unfinished, "it has items and no kind, so it was cut short");
+
+        ensure!(items.as_ref().is_none_or(|items| items.len() <= MAX_OBJECTS), TOO_MANY);
 
         let is_list = items.is_some();
         // `Some("")` for the `List` of `kubectl get`, which does not say what was asked for.

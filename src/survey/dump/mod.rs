@@ -25,6 +25,10 @@ pub(crate) use document::SavedObject;
 pub(crate) use parse::documents;
 use sources::{Allowance, Source};
 
+/// Each costs memory beyond its text.
+const MAX_OBJECTS: usize = 1_000_000;
+const TOO_MANY: &str = "there are over a million objects; save one namespace, or use kubectl stuck dump";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Coverage {
     /// The output of `kubectl get`, which looks the same if the objects were named or filtered.
@@ -63,6 +67,7 @@ pub(crate) struct Dump {
     listed: HashMap<Extent, Coverage>,
     /// Why a bundle lacks objects that it should have.
     gaps: Vec<(Extent, String)>,
+    count: usize,
     /// Where the files say.
     pub saved_at: Option<Timestamp>,
     /// The output of `kubectl stuck dump`, which stands in place of all the rest.
@@ -110,6 +115,8 @@ impl Dump {
             Entry::Occupied(known) => known,
             Entry::Vacant(free) => {
                 free.insert(new);
+                self.count += 1;
+                ensure!(self.count <= MAX_OBJECTS, TOO_MANY);
                 return Ok(());
             }
         };

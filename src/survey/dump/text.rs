@@ -110,7 +110,10 @@ impl<'a> Text<'a> {
         }
         let keep = match self.keeping {
             Some(keep) => keep,
-            None => self.begin_line(&piece)?,
+            None => {
+                plain_indentation(&mut piece);
+                self.begin_line(&piece)?
+            }
         };
         self.keeping = (!piece.ends_with(b"\n")).then_some(keep);
         if keep {
@@ -188,6 +191,15 @@ impl<'a> Text<'a> {
         }
         Ok(())
     }
+}
+
+/// Chats and ticket systems indent with no-break spaces.
+fn plain_indentation(line: &mut Vec<u8>) {
+    let (mut rest, mut width) = (&line[..], 0);
+    while let Some(next) = rest.strip_prefix(b" ").or(rest.strip_prefix("\u{a0}".as_bytes())) {
+        (rest, width) = (next, width + 1);
+    }
+    line.splice(..line.len() - rest.len(), std::iter::repeat_n(b' ', width));
 }
 
 fn not_data(line: usize) -> anyhow::Error {

@@ -70,8 +70,8 @@ fn watch_prints_each_change_once_and_says_when_it_is_blind() {
     };
     expect(["ADDED", "first", "containers_running"]);
     // It turns stuck with no word from the server.
-    plane.strand(Pod::new("second").grace(1).finished().finalizers(&[KUEUE]));
-    expect(["ADDED", "second", "finalizer_pending"]);
+    plane.strand(Pod::new("second").grace(1).finished());
+    expect(["ADDED", "second", "kubelet_cleanup_pending"]);
     plane.event(&first, "FailedKillPod", KILL_CONTAINER);
     expect(["MODIFIED", "first", "container_kill_failed"]);
 

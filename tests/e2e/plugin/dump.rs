@@ -93,8 +93,8 @@ fn a_dump_gives_the_answers_of_its_cluster_and_holds_no_secret() {
         "list -A --all",
         "list -n finalized",
         "list -A -l a=b",
-        "explain --node powered-off",
-        "explain -A --cause node_unreachable",
+        "explain -n default --node powered-off",
+        "explain -n default --cause node_unreachable",
         "list -A --kind all",
         "explain default/wedged",
     ]
@@ -131,6 +131,17 @@ fn the_chart_s_reader_sees_all_that_explain_reads_and_can_change_nothing() {
         let answer = run(plane.tool("kubectl").args(["auth", "can-i", "--as=support"]).args(denied.split(' ')));
         assert_eq!(answer.stdout, "no\n", "{denied}");
     }
+}
+
+#[test]
+fn the_chart_s_recoverer_can_take_a_pod_through_a_reboot() {
+    let (plane, pod) = super::recovering::wedged();
+    let group = json!({"kind": "Group", "name": "on-call", "apiGroup": "rbac.authorization.k8s.io"});
+    crate::deployment::helm_install(&plane, "ops", json!({"pluginRoles": {"recoverers": [group]}}));
+    let recover = |proof: &str| super::recovering::recover(&plane, &format!("--as me --as-group on-call {proof}"));
+    assert_has(&recover("").failed(), &["proof also needs the provider's word"]);
+    assert!(!recover("--rebooted OP-1").ok().contains("forbidden"));
+    assert!(!plane.exists(&pod.path()) && super::recovering::marked(&plane).is_empty());
 }
 
 #[test]

@@ -64,12 +64,10 @@ fn what_surrounds_a_paste_is_passed_over() {
         ] {
             let text = frame.replace("<1>", &write(&parts[0])).replace("<2>", &write(&parts[1]));
             assert_eq!(causes(piped(&text).ok()), WEDGED, "{text}");
-            let indented: String = format!("```\n{}```\n", write(&list_of("", &objects())))
-                .lines()
-                .map(|line| format!("   {line}\n"))
-                .collect();
-            assert_eq!(causes(piped(indented).ok()), WEDGED);
         }
+        let fenced = format!("```\n{}```\n", write(&list_of("", &objects())));
+        let indented: String = fenced.lines().map(|line| format!("\u{a0} \u{a0}{line}\n")).collect();
+        assert_eq!(causes(piped(indented).ok()), WEDGED);
     }
 }
 
