@@ -52,7 +52,8 @@ fn pod(large: bool) -> Pod {
     let volumes: Vec<Value> = mounts.iter().map(|mount| json!({"name": mount["name"], "emptyDir": {}})).collect();
     let pod = Pod::new(&format!("train-{SERIAL}"))
         .gpus(1)
-        .iris(&format!("/user/job/{SERIAL}:0"))
+        .iris(&format!("/user/job-{SERIAL}/0:0"))
+        .label("iris.job_id", &format!("user.job-{SERIAL}"))
         .owner("Job", "train", "job-uid");
     let mut pod =
         (0..variables).fold(pod, |pod, n| pod.env(&format!("SETTING_{n}"), "s3://bucket/path/to/some/setting"));
