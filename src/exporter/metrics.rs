@@ -84,6 +84,11 @@ impl Collector for Scrape {
             removals.iter().map(|removal| (identity(&removal.item), removal.item.gpus)),
         )?;
         out.gauges(
+            "stuck_pod_unconfirmed_removal_unresolved_claims",
+            "Such a pod's ResourceClaims that could not be read, and so may hold GPUs.",
+            removals.iter().map(|removal| (identity(&removal.item), removal.item.unresolved_claims)),
+        )?;
+        out.gauges(
             "stuck_pod_ghost_timestamp_seconds",
             "The kubelet's latest failure to kill a pod that has left the API.",
             ghosts.iter().map(|ghost| (ghost_identity(ghost), ghost.kill_failed_at.as_second())),
@@ -92,6 +97,14 @@ impl Collector for Scrape {
             "stuck_pod_ghost_gpus",
             "GPUs that such a pod may still hold, if it was seen to leave.",
             ghosts.iter().filter_map(|ghost| Some((ghost_identity(ghost), ghost.gpus?))),
+        )?;
+        out.gauges(
+            "stuck_pod_ghost_unresolved_claims",
+            "Such a pod's ResourceClaims that were not read, if it was seen to leave.",
+            ghosts
+                .iter()
+                .filter(|ghost| ghost.gpus.is_some())
+                .map(|ghost| (ghost_identity(ghost), ghost.unresolved_claims)),
         )?;
         out.gauges(
             "stuck_pod_recovery_started_timestamp_seconds",

@@ -104,7 +104,7 @@ impl<'a> Page<'a> {
     /// Those with the most GPUs first, then the latest.
     fn removals(&self) -> Vec<&Removal> {
         let mut found = Vec::from_iter(self.snapshot.removals.iter().filter(|gone| self.filter.matches(&gone.item)));
-        found.sort_by_key(|removal| Reverse((removal.item.gpus, removal.at)));
+        found.sort_by_key(|removal| Reverse((removal.item.gpus, removal.item.unresolved_claims, removal.at)));
         found
     }
 
@@ -150,9 +150,25 @@ impl<'a> Page<'a> {
         self.command(&["recoveries"])
     }
 
-    fn recovery_steps(&self, node: &str) -> String {
-        self.command(&["recover", "--node", node, "--dry-run"])
+    /// Not `recover --dry-run`, which refuses to run without a context.
+    fn explain_node(&self, node: &str) -> String {
+        self.command(&["explain", "--node", node, "-A"])
     }
+}
+
+fn devices(gpus: u32, unresolved_claims: u32) -> String {
+    match unresolved_claims {
+        0 => counted(gpus, "GPU"),
+        claims => format!("{} and {}", counted(gpus, "GPU"), counted(claims, "unresolved claim")),
+    }
+}
+
+fn ghost_devices(ghost: &Ghost) -> Option<String> {
+    Some(devices(ghost.gpus?, ghost.unresolved_claims))
+}
+
+fn removal_devices(removal: &Removal) -> String {
+    devices(removal.item.gpus, removal.item.unresolved_claims)
 }
 
 /// An attribute would lose a carriage return or a NUL, so the exact text travels as JSON.

@@ -22,6 +22,13 @@ fn render(prometheus: &Prometheus, variables: &[&str]) -> Value {
         .unwrap()
 }
 
+/// Writes the shipped rules, evaluated each second, and returns a configuration that loads them.
+fn quick_rules(path: &std::path::Path) -> Value {
+    let rules = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
+    std::fs::write(path, rules.replace("interval: 30s", "interval: 1s")).unwrap();
+    json!({"rule_files": [path]})
+}
+
 fn column(shown: &Value, name: &str) -> Value {
     shown[TABLE]["rows"].as_array().unwrap().iter().map(|row| row[name].clone()).collect()
 }
@@ -97,16 +104,40 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
 }
 
 #[test]
+fn a_pod_with_only_unresolved_claims_is_shown_and_alerts_while_stuck_and_after_a_force_delete() {
+    let plane = cluster();
+    let claims = json!({"spec": {"resourceClaims": [{"name": "a", "resourceClaimName": "unreadable"}]}});
+    let pod = plane.plant(Pod::new("claimed").iris("/u/two\nlines/0:0").with(claims), 600);
+    let exporter = exporter(&plane, &[]);
+    let prometheus = Prometheus::start_with("prometheus", &[&exporter], quick_rules(&plane.path("rules.yaml")));
+    let check = |panel: &str, alert: &str, severity: &str| {
+        let alerts = format!(r#"ALERTS{{alertname="{alert}", severity="{severity}"}}"#);
+        wait::equal(|| prometheus.query(&alerts).len(), 1);
+        let row = &render(&prometheus, &[])[panel]["rows"][0];
+        assert_eq!([&row["Pod"], &row["GPUs"], &row["Unresolved claims"]], ["claimed", "0", "1"], "{panel}");
+    };
+    check(TABLE, "StuckGpuPod", "critical");
+    plane.force_delete(&pod.path());
+    check("Unconfirmed removals", "StuckPodUnconfirmedGpuRemoval", "warning");
+    plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
+    check("Ghosts", "StuckPodGhost", "critical");
+
+    let page = exporter.get("/").text();
+    assert_eq!(page.matches("with 0 GPUs and 1 unresolved claim,").count(), 2, "{page}");
+    let offered = page.split("<code>kubectl stuck ").nth(1).and_then(|rest| rest.split('<').next()).unwrap();
+    let steps =
+        run(command(env!("CARGO_BIN_EXE_kubectl-stuck")).env("KUBECONFIG", &plane.kubeconfig).args(offered.split(' ')))
+            .ok();
+    assert!(steps.contains("cordon") && steps.contains("node-1"), "{offered}: {steps}");
+}
+
+#[test]
 fn a_scrape_without_honor_labels_is_noticed_while_nothing_is_stuck() {
     let directory = tempfile::tempdir().unwrap();
     let exporter = start_exporter(crate::startup::dead_kubeconfig(&directory, "{}").as_ref(), &[]);
-    let rules = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
-    std::fs::write(directory.path().join("rules.yaml"), rules.replace("interval: 30s", "interval: 1s")).unwrap();
     let target = json!({"targets": [exporter.address], "labels": {"namespace": "monitoring"}});
-    let config = json!({
-        "rule_files": [directory.path().join("rules.yaml")],
-        "scrape_configs": [{"job_name": "stuck-pod-exporter", "static_configs": [target]}],
-    });
+    let mut config = quick_rules(&directory.path().join("rules.yaml"));
+    config["scrape_configs"] = json!([{"job_name": "stuck-pod-exporter", "static_configs": [target]}]);
     let prometheus = Prometheus::start_with("prometheus", &[], config);
     wait::equal(|| prometheus.query(r#"ALERTS{alertname="StuckPodExporterLabelsOverwritten"}"#).len(), 1);
 }
@@ -149,10 +180,8 @@ fn other_stuck_objects_have_one_row_each_and_alert_unless_a_stuck_pod_holds_them
     plane.plant(Pod::new("p").namespace("held"), 600);
     ["empty", "held"].iter().for_each(|name| drop(plane.delete(&format!("/api/v1/namespaces/{name}"))));
     let replicas = [(); 2].map(|()| exporter(&plane, &["--object-threshold", "0"]));
-    let rules = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
-    let rules = plane.write_file("rules.yaml", rules.replace("interval: 30s", "interval: 1s"));
     let prometheus =
-        Prometheus::start_with("prometheus", &[&replicas[0], &replicas[1]], json!({"rule_files": [rules]}));
+        Prometheus::start_with("prometheus", &[&replicas[0], &replicas[1]], quick_rules(&plane.path("rules.yaml")));
     wait::equal(|| prometheus.query("stuck_object_stuck_pods").len(), 2);
 
     let rows = |variables: &[&str]| {

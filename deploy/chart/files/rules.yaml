@@ -23,6 +23,10 @@ groups:
       - record: stuck:blind
         expr: stuck:known_cluster unless on (cluster) stuck:sighted
 
+      # For your own queries; no rule here reads it.
+      - record: stuck:namespace_sighted
+        expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_synced == 1)
+
       # The next four read replicas whose view is current. While there is none, they repeat their own last result, so
       # that a restart or a crash loop resolves nothing. They ask the exporter's own series for that: one late answer
       # would lose the result for good.
@@ -105,11 +109,16 @@ groups:
               unless on (cluster, instance) stuck_pod_agent_synced == 1
           )
 
-      # The ghost's GPUs or open devices. It keeps them once they are known, since a restart of the exporter forgets them.
+      # The ghost's GPUs, unresolved claims or open devices. It keeps them once known, since an exporter that restarts does not.
       - record: stuck:ghost
         expr: |
           max by (cluster, node, uid) (
-            stuck_pod_open_devices > 0 or stuck_pod_ghost_gpus > 0 or stuck_pod_unconfirmed_removal_gpus > 0 or stuck:ghost
+            stuck_pod_open_devices > 0
+              or stuck_pod_ghost_gpus > 0
+              or stuck_pod_ghost_unresolved_claims > 0
+              or stuck_pod_unconfirmed_removal_gpus > 0
+              or stuck_pod_unconfirmed_removal_unresolved_claims > 0
+              or stuck:ghost
           ) and on (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
           or
           0 * group by (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
@@ -289,35 +298,44 @@ groups:
           description: Check terminationGracePeriodSeconds and the API servers' clocks.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#invalid_timestamp
 
+      # As in stuck:gpu, a claim that could not be read counts as 0.
+      - record: stuck:gpu_removal
+        expr: |
+          max by (cluster, node, namespace, pod, uid) (
+               last_over_time(stuck_pod_unconfirmed_removal_gpus[5m]) > 0
+            or 0 * (last_over_time(stuck_pod_unconfirmed_removal_unresolved_claims[5m]) > 0)
+          )
+
       - alert: StuckPodUnconfirmedGpuRemoval
-        expr: sum by (cluster, node) (max by (cluster, node, uid) (last_over_time(stuck_pod_unconfirmed_removal_gpus[5m]) > 0))
+        expr: sum by (cluster, node) (stuck:gpu_removal)
         labels:
           severity: warning
         annotations:
-          summary: A removed pod may still hold {{ $value }} GPUs on {{ $labels.node }}.
+          summary: A removed pod may still hold {{ if $value }}{{ $value }} GPUs{{ else }}device claims that may be GPUs{{ end }} on {{ $labels.node }}.
           description: |-
-            {{ $pods := printf "max by (namespace, pod, uid) (last_over_time(stuck_pod_unconfirmed_removal_gpus{cluster=%q, node=%q}[5m]) > 0)" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "pod" -}}
+            {{ $pods := printf "stuck:gpu_removal{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "pod" -}}
             These left the API while they may have been running:
             {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
-            {{ .Labels.namespace }}/{{ .Labels.pod }}, {{ .Value }} GPUs
+            {{ .Labels.namespace }}/{{ .Labels.pod }}, {{ if .Value }}{{ .Value }} GPUs{{ else }}unresolved claims{{ end }}
             {{ end }}{{ end -}}
             {{ if gt (len $pods) 4 -}}
             and {{ len (slice $pods 4) }} more
             {{ end -}}
-            Look for their processes on the node. This shows the steps, and changes nothing:
-            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            Look for their processes on the node. This shows the steps if its kubelet still fails to kill one:
+            kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
-      # The exporter serves one failed kill for 10 minutes, so only a failure that repeats fires.
+      # The exporter serves one failed kill for 10 minutes, and replicas are scraped up to a minute apart. So only a
+      # failure that repeats fires.
       - alert: StuckPodGhost
         expr: sum by (cluster, node) (stuck:ghost) > 0
-        for: 10m
+        for: 11m
         labels:
           severity: critical
         annotations:
           summary: >-
-            A pod that has left the API is still on {{ $labels.node }}, with {{ $value }} GPUs or open devices.
-          description: |-
+            A pod that has left the API is still on {{ or $labels.node "its node" }}, with {{ $value }} GPUs, unresolved claims or open devices.
+          description: &ghosts |-
             {{ $ghosts := printf "stuck:ghost{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "uid" -}}
             {{ range $i, $_ := $ghosts }}{{ if lt $i 4 -}}
             {{ range printf "stuck:ghost_event{cluster=%q, node=%q, uid=%q}" (or $labels.cluster "") (or $labels.node "") .Labels.uid | query }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
@@ -325,28 +343,28 @@ groups:
             {{ if gt (len $ghosts) 4 -}}
             and {{ len (slice $ghosts 4) }} more
             {{ end -}}
-            The scheduler takes what it holds for free. This shows the steps, and changes nothing:
-            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            The scheduler takes what it holds for free.
+            {{- if $labels.node }} The runbook has the steps. So has this, if its kubelet still fails to kill it:
+            kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            {{- end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
 
+      # When GPUs become known, a warning that is firing lasts until the page does.
       - alert: StuckPodGhost
-        expr: sum by (cluster, node) (stuck:ghost) == 0
-        for: 10m
+        expr: |
+          sum by (cluster, node) (stuck:ghost) == 0
+          or
+          (
+            sum by (cluster, node) (stuck:ghost)
+              and on (cluster, node) ALERTS{alertname="StuckPodGhost", alertstate="firing", severity="warning"}
+              unless on (cluster, node) ALERTS{alertname="StuckPodGhost", alertstate="firing", severity="critical"}
+          )
+        for: 11m
         labels:
           severity: warning
         annotations:
-          summary: >-
-            A pod that has left the API is still on {{ $labels.node }}.
-          description: |-
-            {{ $ghosts := printf "stuck:ghost{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "uid" -}}
-            {{ range $i, $_ := $ghosts }}{{ if lt $i 4 -}}
-            {{ range printf "stuck:ghost_event{cluster=%q, node=%q, uid=%q}" (or $labels.cluster "") (or $labels.node "") .Labels.uid | query }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
-            {{ end }}{{ end -}}
-            {{ if gt (len $ghosts) 4 -}}
-            and {{ len (slice $ghosts 4) }} more
-            {{ end -}}
-            The scheduler takes what it holds for free. This shows the steps, and changes nothing:
-            kubectl stuck recover --node {{ $labels.node }} --dry-run{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          summary: A pod that has left the API is still on {{ or $labels.node "its node" }}.
+          description: *ghosts
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
 
       # An object that stuck pods hold is left to their alerts. It is held while no replica is current, and has no cause,
@@ -385,7 +403,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The recovery of {{ $labels.node }} began {{ humanizeDuration $value }} ago and has not finished.
+          # A note that cannot be read is served as the epoch.
+          summary: >-
+            The recovery of {{ $labels.node }}
+            {{ if gt $value 1e9 }}has a note that cannot be read,{{ else }}began {{ humanizeDuration $value }} ago{{ end }} and has not finished.
           description: |-
             The node may still be cordoned. This shows who began it, and the command that resumes it:
             kubectl stuck recoveries{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}

@@ -31,6 +31,8 @@ pub(crate) struct Ghost {
     pub node: String,
     /// `None` if the pod was not seen to leave.
     pub gpus: Option<u32>,
+    /// Claims are read only while a pod is terminating, so a force delete leaves them all unresolved.
+    pub unresolved_claims: u32,
     pub kill_failed_at: Timestamp,
 }
 
@@ -61,6 +63,7 @@ struct Departure {
     last_failure: Option<KillFailure>,
     may_be_running: bool,
     gpus: u32,
+    unresolved_claims: u32,
 }
 
 /// By namespace, then UID.
@@ -98,18 +101,24 @@ impl Ghosts {
     /// A watch saw the pod leave. `boot_id` is from while it was terminating.
     pub fn pod_left(&mut self, item: &Item, failure: Option<KillFailure>, boot_id: Option<String>, now: Timestamp) {
         let may_be_running = item.verdict.may_be_running;
-        if failure.is_none() && !(may_be_running && item.gpus > 0) {
+        if failure.is_none() && !(may_be_running && item.may_hold_gpus()) {
             return;
         }
         let Some(entry) = self.entry(&item.pod.namespace, &item.pod.uid) else { return };
-        let gpus = if may_be_running { item.gpus } else { 0 };
+        let (gpus, unresolved_claims) = if may_be_running { (item.gpus, item.unresolved_claims) } else { (0, 0) };
         *entry = GhostEntry {
             name: item.pod.name.clone(),
             node: item.node_name().into(),
             failure,
             boot_id,
             in_api: Lookup::Missing,
-            departure: Some(Departure { second: now.as_second(), last_failure: failure, may_be_running, gpus }),
+            departure: Some(Departure {
+                second: now.as_second(),
+                last_failure: failure,
+                may_be_running,
+                gpus,
+                unresolved_claims,
+            }),
         };
     }
 
@@ -163,11 +172,12 @@ impl Ghosts {
                 uid: uid.clone(),
                 node: entry.node.clone(),
                 gpus: entry.departure.as_ref().map(|left| left.gpus),
+                unresolved_claims: entry.departure.as_ref().map_or(0, |left| left.unresolved_claims),
                 kill_failed_at: Timestamp::from_second(failure.second).unwrap_or(now),
             })
         };
         let mut ghosts: Vec<Ghost> = self.all().filter_map(ghost).collect();
-        ghosts.sort_by_key(|ghost| std::cmp::Reverse(ghost.gpus));
+        ghosts.sort_by_key(|ghost| std::cmp::Reverse((ghost.gpus, ghost.unresolved_claims)));
         ghosts
     }
 }
