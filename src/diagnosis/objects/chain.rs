@@ -43,7 +43,7 @@ pub(crate) enum Finding {
     },
     ApiService {
         name: String,
-        /// `None` if only its discovery was seen to fail.
+        /// `None` if it could not be read, or must not be deleted.
         uid: Option<String>,
         message: String,
     },
@@ -73,6 +73,8 @@ pub(crate) enum Finding {
     /// More may hold the parent.
     Unseen {
         what: String,
+        #[serde(skip)]
+        may_hide_pods: bool,
     },
 }
 
@@ -99,7 +101,12 @@ impl From<Finding> for Link {
 
 impl Link {
     pub fn unseen(what: &str) -> Self {
-        Finding::Unseen { what: what.into() }.into()
+        Finding::Unseen { what: what.into(), may_hide_pods: false }.into()
+    }
+
+    /// Pods, or something that leads to them.
+    pub fn unseen_pods(what: &str) -> Self {
+        Finding::Unseen { what: what.into(), may_hide_pods: true }.into()
     }
 
     /// Counts the siblings beyond those that are `shown`, if there are any.
@@ -125,9 +132,11 @@ impl Link {
         objects.filter(|object| object.terminating && !object.finalizers.is_empty()).collect()
     }
 
-    /// The objects that may lose a finalizer by hand. None while a pod remains: any controller may be waiting for it.
+    /// The objects that may lose a finalizer by hand. None while a pod may remain: any controller may be waiting for it.
     pub fn last_resorts(&self) -> Vec<&Remnant> {
-        let has_pods = self.walk().iter().any(|(_, link)| matches!(link.finding, Finding::Pod { .. }));
+        let may_be_pod =
+            |link: &Self| matches!(link.finding, Finding::Pod { .. } | Finding::Unseen { may_hide_pods: true, .. });
+        let has_pods = self.walk().iter().any(|(_, link)| may_be_pod(link));
         self.roots().into_iter().filter(|object| !has_pods && !object.uid.is_empty()).collect()
     }
 }
@@ -152,7 +161,9 @@ mod tests {
             (vec![], vec!["top"]),
             (vec![leaf()], vec!["leaf"]),
             (vec![object("live", false, vec![])], vec![]),
-            (vec![Link::unseen("pods")], vec![]),
+            (vec![Link::unseen("attachments")], vec![]),
+            (vec![leaf(), Link::unseen("some kinds")], vec!["leaf"]),
+            (vec![leaf(), Link::unseen_pods("pods")], vec![]),
             (vec![leaf(), object("claim", true, vec![pod()])], vec![]),
         ] {
             let tree = object("top", true, children);

@@ -104,8 +104,11 @@ async fn count(
             (*holding, *stuck) = (*holding + 1, *stuck + usize::from(is_stuck));
         }
     };
-    for part in parts {
-        list(api, &part, Freshness::NotOlderThan("0"), Encoding::Protobuf, &mut each).await?;
+    for (index, part) in parts.iter().enumerate() {
+        if index > 0 {
+            sleep(PAUSE).await;
+        }
+        list(api, part, Freshness::NotOlderThan("0"), Encoding::Protobuf, &mut each).await?;
     }
     let count = |(holding, stuck)| PodCount { holding: (complete || holding > 0).then_some(holding), stuck };
     Ok((counts.into_iter().map(count).collect(), read))

@@ -2,8 +2,8 @@
 
 use anyhow::bail;
 use futures::future::join_all;
+use kube::core::Selector;
 use serde::Serialize;
-use strum::VariantArray;
 
 use super::ListFlags;
 use super::objects::{Answer, Listed};
@@ -11,11 +11,13 @@ use super::table::{Cell, shown};
 use crate::api::objects;
 use crate::api::resource::Resource;
 use crate::api::wire::Raw;
+use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
 use crate::survey;
+use crate::text::counted;
 
 #[derive(Serialize)]
 pub(super) struct StuckObject {
@@ -29,9 +31,12 @@ pub(super) struct StuckObject {
 impl Listed for StuckObject {
     const NONE_FOUND: &str = "stuck objects of these kinds";
 
-    async fn search(_: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
+    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
         let (reader, kinds, now) = (&session.reader, flags.objects.kinds(), session.now());
         let namespace = session.scope(flags.all_namespaces);
+        if let Some(name) = namespace.filter(|_| !kinds.contains(&ObjectKind::Namespace)) {
+            hint_if_stuck(session, name).await;
+        }
         let selector = flags.selector.clone().unwrap_or_default();
         let listings =
             join_all(kinds.iter().map(|&kind| survey::objects::terminating(reader, kind, namespace, &selector)));
@@ -49,10 +54,24 @@ impl Listed for StuckObject {
             bail!("cannot list {}", unread.join("; "));
         }
         // kubectl saves no trace of a kind of which there are no objects.
-        if reader.api().is_none() && kinds == ObjectKind::VARIANTS {
+        if reader.api().is_none() && flags.objects.are_all() {
             unread.drain(..).for_each(|reason| reader.note_unseen(reason));
         }
         errors.extend(unread.iter().map(|reason| format!("cannot list {reason}")));
+
+        let mut notes = Vec::new();
+        if let Some(name) = namespace.filter(|_| kinds.iter().any(|&kind| objects::versions(kind)[0].namespaced)) {
+            if objects.iter().all(|object| object.namespace != name) && is_missing_namespace(session, name).await {
+                errors.push(format!("there is no namespace {name}"));
+            } else if common.namespace.is_none() {
+                notes.push(format!("Claims were looked for only in the {name} namespace; -A looks in all."));
+            }
+        }
+        let stuck_pods =
+            if flags.objects.are_all() { count_stuck_pods(session, namespace, &selector).await } else { None };
+        if let Some(count) = stuck_pods.filter(|count| *count > 0) {
+            notes.push(format!("Also found {}, which list shows without --kind.", counted(count, "stuck pod")));
+        }
 
         objects.retain(|object| flags.all || object.is_stuck(now, session.object_threshold));
         let mut items = survey::objects::judge(reader, objects, now).await;
@@ -61,7 +80,7 @@ impl Listed for StuckObject {
             stuck: flags.all.then(|| item.object.is_stuck(now, session.object_threshold)),
             item,
         };
-        Ok(Answer { items: items.into_iter().map(line).collect(), errors })
+        Ok(Answer { items: items.into_iter().map(line).collect(), errors, stuck_pods, notes })
     }
 
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {
@@ -88,6 +107,21 @@ impl Listed for StuckObject {
     fn is_stuck(&self) -> bool {
         self.stuck != Some(false)
     }
+}
+
+/// `None`, with a note, if the pods cannot be read.
+async fn count_stuck_pods(session: &Session, namespace: Option<&str>, selector: &Selector) -> Option<usize> {
+    let (reader, pods) = (&session.reader, Resource::PODS.within(namespace));
+    let listing = survey::evidence::terminating(reader, &session.extractor, pods, selector).await;
+    let listing = listing.map_err(|reason| reader.note_unseen(reason)).ok()?;
+    listing.skipped.into_iter().for_each(|reason| reader.note_unseen(reason));
+    Some(listing.items.iter().filter(|pod| session.is_stuck(pod)).count())
+}
+
+/// A typo would read as nothing stuck. Objects can outlive their namespace, so ask only when none was found.
+pub(super) async fn is_missing_namespace(session: &Session, name: &str) -> bool {
+    let Some(api) = session.reader.api() else { return false };
+    matches!(api.get::<()>(Resource::NAMESPACES, "", name).await, Ok(Lookup::Missing))
 }
 
 /// Says so on standard error if the namespace is itself stuck.

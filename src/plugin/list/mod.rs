@@ -21,7 +21,7 @@ use crate::api::resource::Resource;
 use crate::api::selector;
 use crate::diagnosis::cause::Cause;
 use crate::diagnosis::classification::Classification;
-use crate::diagnosis::facts::{Lookup, Pod};
+use crate::diagnosis::facts::Pod;
 use crate::diagnosis::item::Item;
 use crate::flags;
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
@@ -258,11 +258,8 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
         (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
         (Origin::Files(_), Some(name)) => format!("the files' pods of the {name} namespace"),
         (Origin::Cluster(_), None) => "any namespace".into(),
-        (Origin::Cluster(api), Some(name)) => {
-            // A typo would read as nothing stuck. Pods can outlive their namespace, so it is asked only without any.
-            if listing.items.is_empty()
-                && matches!(api.get::<()>(Resource::NAMESPACES, "", name).await, Ok(Lookup::Missing))
-            {
+        (Origin::Cluster(_), Some(name)) => {
+            if listing.items.is_empty() && kinds::is_missing_namespace(session, name).await {
                 bail!("there is no namespace {name}");
             }
             format!("the {name} namespace; -A looks in all")

@@ -40,6 +40,10 @@ impl ObjectFlags {
         ObjectKind::VARIANTS.iter().copied().filter(|kind| self.kind.iter().any(|kinds| kinds.contains(kind))).collect()
     }
 
+    pub fn are_all(&self) -> bool {
+        self.kinds() == ObjectKind::VARIANTS
+    }
+
     pub fn has_pods(&self) -> bool {
         self.kind.iter().any(Vec::is_empty)
     }
@@ -63,6 +67,18 @@ pub(super) struct Answer<T> {
     /// Why objects may be missing from `items`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,
+    /// Only with `--kind all`, which counts them without listing them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck_pods: Option<usize>,
+    /// For standard error.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+impl<T> Answer<T> {
+    pub fn new(items: Vec<T>, errors: Vec<String>) -> Self {
+        Self { items, errors, stuck_pods: None, notes: Vec::new() }
+    }
 }
 
 #[derive(Serialize)]
@@ -90,7 +106,7 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         let session = common.open(&flags.files, context).await?;
         anyhow::Ok((T::search(common, &session, flags).await?, session.reader.take_unseen()))
     });
-    let (mut answer, mut read) = (Answer { items: Vec::new(), errors: Vec::new() }, false);
+    let (mut answer, mut read) = (Answer::new(Vec::new(), Vec::new()), false);
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
         let context = context.filter(|_| several);
         let prefix = context.map(|name| format!("context {name}: ")).unwrap_or_default();
@@ -98,6 +114,8 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
             Ok((found, unseen)) => {
                 read = true;
                 unseen.iter().for_each(|what| output::notice(&format!("warning: {prefix}could not see {what}")));
+                answer.notes.extend(found.notes.iter().map(|note| format!("{prefix}{note}")));
+                answer.stuck_pods = answer.stuck_pods.into_iter().chain(found.stuck_pods).reduce(|a, b| a + b);
                 answer.items.extend(found.items.into_iter().map(|object| InContext { context, object }));
                 answer.errors.extend(found.errors.iter().map(|error| format!("{prefix}{error}")));
             }
@@ -123,9 +141,11 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         let place = if answer.errors.is_empty() { "" } else { " in what could be read" };
         output::notice(&format!("No {} found{place}.", T::NONE_FOUND));
     }
+    answer.notes.iter().for_each(|note| output::notice(note));
+    let any_stuck = answer.stuck_pods > Some(0) || answer.items.iter().any(|row| row.object.is_stuck());
     Ok(if !answer.errors.is_empty() {
         ExitCode::FAILURE
-    } else if flags.exit_code && answer.items.iter().any(|row| row.object.is_stuck()) {
+    } else if flags.exit_code && any_stuck {
         FOUND_STUCK_PODS.into()
     } else {
         ExitCode::SUCCESS

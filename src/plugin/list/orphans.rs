@@ -3,7 +3,6 @@
 use anyhow::anyhow;
 use kube::core::SelectorExt;
 use serde::Serialize;
-use strum::VariantArray;
 
 use super::ListFlags;
 use super::objects::{Answer, Listed};
@@ -12,7 +11,6 @@ use crate::api::discovery::Served;
 use crate::api::wire::model;
 use crate::diagnosis::objects::chain::Remnant;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
 use crate::survey;
 
@@ -25,7 +23,7 @@ impl Listed for Orphan {
     /// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
     async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
         let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
-        let any_kind = kinds.is_empty() && !pods || kinds == ObjectKind::VARIANTS;
+        let any_kind = kinds.is_empty() && !pods || flags.objects.are_all();
         let wanted = |served: &Served, object: &model::Metadata| {
             let name = served.name();
             (any_kind || pods && name == "pods" || ObjectKind::parse(&name).is_some_and(|kind| kinds.contains(&kind)))
@@ -34,15 +32,16 @@ impl Listed for Orphan {
         let namespace = common.namespace.as_deref().filter(|_| !flags.all_namespaces);
         let found = survey::objects::orphans::find(&session.reader, namespace, wanted).await;
         let found = found.map_err(|reason| anyhow!("cannot list {reason}"))?;
-        if !found.items.is_empty() {
-            output::notice(
-                "To clean up orphans, create their namespace again and delete it. Explain any pod among them first.",
-            );
-        }
+        let advice = (!found.items.is_empty()).then_some(
+            "Creating their namespace again and deleting it removes orphans, with the data of any claim among them. \
+             First save what is needed, and explain any pod.",
+        );
+        let extent = session.reader.api().is_none().then_some("Only what is in the files was searched.");
+        let notes = advice.into_iter().chain(extent).map(Into::into).collect();
         let omitted =
             (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));
         let errors = found.gaps.iter().map(|gap| format!("could not see {gap}")).chain(omitted).collect();
-        Ok(Answer { items: found.items.into_iter().map(Self).collect(), errors })
+        Ok(Answer { notes, ..Answer::new(found.items.into_iter().map(Self).collect(), errors) })
     }
 
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {

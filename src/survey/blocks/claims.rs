@@ -42,9 +42,10 @@ pub(super) async fn volumes(reader: &Reader, object: &model::Pod, pod: &Pod) -> 
         claim.map(|Typed(claim)| (claim.metadata.deletion_timestamp.is_some(), sharing(claim)))
     };
     let claims = join_all(names.iter().filter(|_| pod.node.is_some()).take(MAX_CLAIMS).map(read)).await;
-    // The volumes of a pod that has finished are detached.
+    // A pod that has finished keeps its volumes until the kubelet confirms that they are unmounted.
+    let is_mounted = !pod.phase.is_terminal() || pod.node_lock_holds();
     let is_exclusive = |claim: &Lookup<(bool, Sharing)>| {
-        !pod.phase.is_terminal() && matches!(claim, Lookup::Found((false, Sharing::OnePod | Sharing::OneNode)))
+        is_mounted && matches!(claim, Lookup::Found((false, Sharing::OnePod | Sharing::OneNode)))
     };
     let pending = if claims.iter().any(is_exclusive) { pending(reader, pod, &names).await } else { Vec::new() };
 

@@ -58,8 +58,9 @@ pub(super) async fn api_services(reader: &Reader, silent: &[(String, String)]) -
     for (APIService { metadata, spec, .. }, message) in unavailable {
         let backend = spec.and_then(|spec| spec.service).unwrap_or_default();
         let backend = service(reader, backend.namespace.as_deref().zip(backend.name.as_deref())).await;
-        // One without a Service is the API server's own, and must not be deleted.
-        let (name, uid) = (metadata.name.unwrap_or_default(), metadata.uid.filter(|_| backend.is_some()));
+        // One without a Service is the API server's own, and one with an endpoint is installed. Neither may be deleted.
+        let may_be_uninstalled = backend.as_ref().is_some_and(|service| has_endpoints(service) != Some(true));
+        let (name, uid) = (metadata.name.unwrap_or_default(), metadata.uid.filter(|_| may_be_uninstalled));
         let finding = Finding::ApiService { name, uid, message: shortened(&message) };
         links.push(Link { finding, children: backend.into_iter().collect() });
     }

@@ -107,14 +107,16 @@ impl Tracer<'_> {
     /// Adds its claim and its attachments to `children`, and describes it.
     async fn volume(&self, volume: PersistentVolume, children: &mut Vec<Link>) -> String {
         if let Some((namespace, name, uid)) = claim_of(&volume) {
+            let place = PodsOf::Namespace(namespace.clone());
+            let users = self.holders(&place, |pod| pod.holds_volume_claim(&namespace, &name));
             match self.reader.get::<model::Object>(VOLUME_CLAIMS, &namespace, &name).await {
                 Lookup::Found(claim) if uid.is_none_or(|uid| uid == claim.metadata.uid) => {
-                    let place = PodsOf::Namespace(namespace.clone());
-                    let pods = self.holders(&place, |pod| pod.holds_volume_claim(&namespace, &name)).await;
-                    children.push(link(VOLUME_CLAIMS, &claim.metadata, String::new(), pods.links));
+                    children.push(link(VOLUME_CLAIMS, &claim.metadata, String::new(), users.await.links));
                 }
-                Lookup::Found(_) | Lookup::Missing => {}
-                Lookup::Unknown => children.push(Link::unseen(&format!("its claim, {namespace}/{name}"))),
+                // A pod keeps its mount when its claim is forced out.
+                Lookup::Missing => children.extend(users.await.links),
+                Lookup::Found(_) => {}
+                Lookup::Unknown => children.push(Link::unseen_pods(&format!("its claim, {namespace}/{name}"))),
             }
         }
         let name = volume.metadata.name.unwrap_or_default();
@@ -155,7 +157,7 @@ impl Tracer<'_> {
                 children.extend(self.holders(&PodsOf::Node(spec.node.clone()), on_node).await.links);
             }
             Lookup::Found(None) | Lookup::Missing => {}
-            Lookup::Unknown => children.push(Link::unseen("its volume, and so the pods that use it")),
+            Lookup::Unknown => children.push(Link::unseen_pods("its volume, and so the pods that use it")),
         }
         let state = node_state(self.reader.get(Resource::NODES, "", &spec.node).await);
         (format!("volume {} on node {} ({state}), by {}", spec.source.volume, spec.node, spec.driver), children)

@@ -45,7 +45,7 @@ impl Tracer<'_> {
             let verdict = pod.and_then(|pod| Some(Item::new(pod.into(), &evidence.next()?, self.now)));
             Link::from(Finding::Pod { namespace, name, verdict, stuck })
         };
-        let rest = Link::more(count, MAX_SHOWN).into_iter().chain((!complete).then(|| Link::unseen("pods")));
+        let rest = Link::more(count, MAX_SHOWN).into_iter().chain((!complete).then(|| Link::unseen_pods("pods")));
         Holders {
             links: shown.into_iter().map(link).chain(rest).collect(),
             count: (complete || count > 0).then_some(count),

@@ -35,7 +35,7 @@ impl Tracer<'_> {
         &self,
         namespace: &Namespace,
         facts: &mut ObjectFacts,
-        pods: Vec<Link>,
+        mut pods: Vec<Link>,
         hooks: &[Hook],
     ) -> Vec<Link> {
         let (reader, Namespace { metadata, status, .. }) = (self.reader, namespace);
@@ -64,6 +64,12 @@ impl Tracer<'_> {
         let conditions =
             faults().map(|fault| Finding::Condition { name: fault.kind.clone(), message: shortened(&fault.message) });
         let complaints: String = faults().map(|fault| &*fault.message).collect();
+        // kubectl saves no trace of a namespace's pods if there are none. The controller's own count settles it.
+        let reports = |kind: &str| faults().any(|fault| fault.kind == kind);
+        let has_counted = reports("NamespaceContentRemaining") && !reports("NamespaceDeletionContentFailure");
+        if reader.api().is_none() && has_counted && !facts.reports.in_use {
+            pods.retain(|link| !matches!(link.finding, Finding::Unseen { .. }));
+        }
         let mut links: Vec<Link> = conditions.map(Link::from).chain(unavailable).chain(pods).collect();
         for counted in &census.resources {
             links.extend(self.remains(counted).await);
@@ -107,7 +113,7 @@ impl Tracer<'_> {
         match claim.map(|claim| objects::facts(kind, Raw::Parsed(claim))) {
             Lookup::Found(Ok(claim)) => self.holders_of(&claim).await.links,
             Lookup::Missing => Vec::new(),
-            Lookup::Found(Err(_)) | Lookup::Unknown => vec![Link::unseen("the pods that use it")],
+            Lookup::Found(Err(_)) | Lookup::Unknown => vec![Link::unseen_pods("the pods that use it")],
         }
     }
 }

@@ -51,7 +51,7 @@ pub(crate) async fn explain(
     Ok(ObjectExplanation {
         context: session.kubectl.context.clone(),
         observed_at: format!("{now:.0}"),
-        next_steps: repairs::all(&session.kubectl, &item.object, stuck, &tree),
+        next_steps: repairs::all(session, &item.object, stuck, &tree),
         unseen: reader.take_unseen(),
         item,
         stuck,

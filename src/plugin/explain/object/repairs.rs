@@ -10,8 +10,8 @@ use crate::diagnosis::objects::chain::{Finding, Link, Remnant};
 use crate::diagnosis::objects::facts::ObjectFacts;
 use crate::diagnosis::objects::finalizers::duty;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::plugin::kubectl::Kubectl;
 use crate::plugin::output::escape_json;
+use crate::plugin::session::Session;
 use crate::survey::objects::backends::API_SERVICES;
 
 const MAX_COMMANDS: usize = 5;
@@ -45,12 +45,12 @@ pub(super) struct Repair {
 
 /// Steps that read alike are one step, with the commands of all.
 struct Repairs<'a> {
-    kubectl: &'a Kubectl,
+    session: &'a Session,
     steps: BTreeMap<(RepairId, String), Vec<String>>,
 }
 
-pub(super) fn all(kubectl: &Kubectl, object: &ObjectFacts, stuck: bool, tree: &Link) -> Vec<Repair> {
-    let mut repairs = Repairs { kubectl, steps: BTreeMap::new() };
+pub(super) fn all(session: &Session, object: &ObjectFacts, stuck: bool, tree: &Link) -> Vec<Repair> {
+    let mut repairs = Repairs { session, steps: BTreeMap::new() };
     for (_, link) in tree.walk().into_iter().skip(1) {
         repairs.repair(link);
     }
@@ -76,7 +76,7 @@ impl Repairs<'_> {
     }
 
     fn repair(&mut self, link: &Link) {
-        let kubectl = self.kubectl;
+        let (session, kubectl) = (self.session, &self.session.kubectl);
         let backend = link.children.iter().filter_map(|child| match &child.finding {
             Finding::Service { namespace, .. } => {
                 Some(kubectl.line(namespace, &["get", "services,endpointslices,pods"]))
@@ -121,7 +121,7 @@ impl Repairs<'_> {
             Finding::Pod { namespace, name, verdict: Some(_), .. } => self.add(
                 RepairId::ExplainPod,
                 "Resolve the terminating pods, each by its own steps. Then run this again.",
-                [kubectl.plugin(namespace, &["explain", name])],
+                [session.plugin_line(namespace, &["explain".into(), name.clone()])],
             ),
             Finding::Pod { namespace, name, verdict: None, .. } => self.add(
                 RepairId::StopPod,
@@ -160,7 +160,7 @@ impl Repairs<'_> {
             };
             let about = format!("--field-selector=involvedObject.uid={}", root.uid);
             let namespace = if root.namespace.is_empty() { "default" } else { &root.namespace };
-            let events = self.kubectl.line(namespace, &["get", "events", &about]);
+            let events = self.session.kubectl.line(namespace, &["get", "events", &about]);
             self.steps.entry((RepairId::RepairController, text)).or_insert(vec![events]);
         }
     }
@@ -188,8 +188,12 @@ impl Repairs<'_> {
             let patch = escape_json(&tie.finalizer_removal(index, finalizer).to_string());
             // One word, since some kinds allow a name that reads as a flag.
             let target = format!("{}/{}", root.resource, root.name);
-            let command = self.kubectl.line(tie.namespace, &["patch", &target, "--type=json", "-p", &patch]);
+            let command = self.session.kubectl.line(tie.namespace, &["patch", &target, "--type=json", "-p", &patch]);
             self.add(RepairId::RemoveFinalizer, text, [command]);
+        }
+        if self.session.reader.api().is_none() {
+            let text = "The files show only what was saved. Run this on the cluster before removing a finalizer.";
+            self.add(RepairId::SeeMore, text, []);
         }
     }
 }

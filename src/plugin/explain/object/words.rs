@@ -58,7 +58,7 @@ pub(super) fn describe(finding: &Finding) -> String {
             )
         }
         Finding::DetachError { driver, message } => format!("{driver} reports a detach error: {message}"),
-        Finding::Unseen { what } => format!("Unknown: {what} could not be read"),
+        Finding::Unseen { what, .. } => format!("Unknown: {what} could not be read"),
     }
 }
 

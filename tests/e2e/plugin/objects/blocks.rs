@@ -41,6 +41,9 @@ fn a_pod_blocks_only_what_really_waits_for_it() {
     for (name, node) in [("waiter", "node-2"), ("same-node", "node-1")] {
         plane.create(Pod::new(name).node(node).with(mounting("disk")).state("Pending", json!({"waiting": {}})));
     }
+    plane.plant(Pod::new("unmounting").finished().with(mounting("disk")), 600);
+    let released = json!({"spec": {"terminationGracePeriodSeconds": 0}});
+    plane.plant(Pod::new("unmounted").finished().finalizers(&[HOLD]).with(mounting("disk")).with(released), 600);
     plane.plant(Pod::new("reader").with(mounting("shared")), 600);
     plane.plant(Pod::new("holder").with(mounting("deleted")), 600);
     let claimed = json!({"spec": {"resourceClaims": [{"name": "g", "resourceClaimName": "gpus"}]}});
@@ -71,6 +74,8 @@ fn a_pod_blocks_only_what_really_waits_for_it() {
     let recorded = record(&plane);
     for (pod, expected) in [
         ("db-0", &["StatefulSet/db", "PersistentVolumeClaim/disk"][..]),
+        ("unmounting", &["PersistentVolumeClaim/disk"]),
+        ("unmounted", &[]),
         ("reader", &[]),
         ("holder", &["PersistentVolumeClaim/deleted"]),
         ("claimant", &["ResourceClaim/gpus"]),

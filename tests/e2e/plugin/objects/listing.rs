@@ -88,6 +88,22 @@ fn the_plugin_a_dump_and_the_exporter_with_the_charts_roles_agree_on_every_kind(
     assert_has(&stuck(&plane, "list --kind NS,pv").stderr, &["No stuck objects"]);
     assert_has(&stuck(&plane, "list --kind NS,pv --all").ok(), &["STUCK", "undiscovered", "PersistentVolume "]);
 
+    let too_young = stuck(&plane, "list --kind all --exit-code -o json");
+    assert_eq!((too_young.code, parse(too_young.stdout)), (Some(3), json!({"items": [], "stuck_pods": 1})));
+    assert_has(&too_young.stderr, &["1 stuck pod,", "only in the default namespace"]);
+    assert_has(&stuck(&plane, "list --kind pvc -n typo").failed(), &["there is no namespace typo"]);
+    assert_has(&stuck(&plane, &format!("list --kind pvc -n busy {AT_ONCE}")).stderr, &["itself stuck"]);
+
+    let mut config = parse(std::fs::read_to_string(&plane.kubeconfig).unwrap());
+    config["contexts"].as_array_mut().unwrap().push(json!({"name": "twin", "context": {"cluster": "c", "user": "u"}}));
+    let kubeconfig = plane.write_file("two", config.to_string());
+    let question = format!("list --kind all -A {AT_ONCE} -o json --context twin --context absent");
+    let several = run(&mut plugin_as(&plane, kubeconfig.as_ref(), &question));
+    let answer = parse(several.stdout);
+    assert_eq!((several.code, lines(&answer).len(), &answer["stuck_pods"]), (Some(1), 18, &json!(4)));
+    assert_eq!([0, 17].map(|index| answer["items"][index]["context"].clone()), ["loopback", "twin"]);
+    assert_has(&several.stderr, &["error: context absent: "]);
+
     wait::equal(|| served(&watching), EVERYTHING);
     let metrics = watching.metrics();
     assert_eq!(metrics.find("stuck_object_overdue_seconds", &[]).len(), 9);
@@ -100,6 +116,8 @@ fn the_plugin_a_dump_and_the_exporter_with_the_charts_roles_agree_on_every_kind(
 
     let by_default = exporter(&plane, &["--object-threshold", "0", "--namespaces-denylist", "full"]);
     wait::equal(|| served(&by_default), [EVERYTHING[0], EVERYTHING[2], EVERYTHING[3]]);
+    let scoped = exporter(&plane, &["--object-threshold", "0", "--kinds", "ns,no,pvc", "--namespaces", "busy,default"]);
+    wait::equal(|| served(&scoped), [0, 3, 5, 6].map(|index| EVERYTHING[index]));
     let capped = exporter(&plane, &["--object-threshold", "0", "--kinds", "pv,ns", "--max-pods", "3"]);
     wait::equal(|| served(&capped), &EVERYTHING[..3]);
     assert_eq!(capped.metrics().value("stuck_pod_exporter_omitted_objects"), Some(1.));

@@ -2,11 +2,11 @@
 
 use harness::objects::{Pod, SECRET, read_only};
 use harness::plane::Plane;
-use harness::process::run;
+use harness::process::{command, run, run_with_input};
 use harness::wait;
 use serde_json::{Value, json};
 
-use super::super::{assert_has, plugin_as};
+use super::super::{PLUGIN, assert_has, plugin_as};
 use super::{DEFINITIONS, HOLD, commands, define, explain, explain_text, links, paste, record, save, step_ids};
 use crate::cluster;
 
@@ -126,6 +126,12 @@ fn a_namespace_is_followed_to_each_root_and_goes_once_they_are_repaired() {
         assert_eq!(names(&saved["tree"]), names(&live["tree"]), "{kind}");
     }
 
+    assert_eq!(
+        commands(&saved, "remove-finalizer"),
+        [""; 0],
+        "a failed delete leaves the controller's count of pods open"
+    );
+
     let recorded = record(&plane);
     assert_eq!(explain(&plane, &format!("ns/ml -f {recorded}"))["tree"], live["tree"]);
     assert!(!std::fs::read_to_string(recorded).unwrap().contains(SECRET));
@@ -139,6 +145,26 @@ fn a_namespace_is_followed_to_each_root_and_goes_once_they_are_repaired() {
         &["Secret ml/key", "APIService v1.metrics.example.com", "Could not see", "widgets.example.com", "forbidden"],
     );
     assert!(!partial.contains(" patch "), "{partial}");
+
+    let token = plane.user("sees-no-pods");
+    let rule =
+        json!({"apiGroups": ["", "example.com"], "resources": ["namespaces", "widgets"], "verbs": ["get", "list"]});
+    plane.grant("sees-no-pods", None, json!([rule]));
+    let kubeconfig = plane.kubeconfig_with_token(&token);
+    let blind = wait::until(
+        || run(&mut plugin_as(&plane, &kubeconfig, "explain ns/ml")).stdout,
+        |text| text.contains("Widget ml/w"),
+    );
+    assert!(blind.contains("pods could not be read") && !blind.contains(" patch "), "{blind}");
+
+    let slice = json!({
+        "metadata": {"name": "adapter", "labels": {"kubernetes.io/service-name": "adapter"}},
+        "addressType": "FQDN", "endpoints": [{"addresses": ["adapter.invalid"]}],
+    });
+    plane.post("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", slice);
+    let installed = explain(&plane, "ns/ml");
+    assert_eq!(step_ids(&installed)[0], "repair-api-service");
+    assert_eq!(commands(&installed, "delete-api-service"), [""; 0], "its server has an endpoint");
 
     assert!(paste(&plane, commands(&live, "delete-api-service")[0]));
     plane.delete(&format!("{GUARDS}/guard"));
@@ -169,6 +195,26 @@ fn a_pod_holds_its_namespace_while_every_condition_reads_false() {
     assert_eq!(step_ids(&explanation), ["explain-pod", "repair-controller", "keep-namespace"]);
     assert!(paste(&plane, commands(&explanation, "explain-pod")[0]));
     assert_eq!(explain(&plane, "ml/train-0")["blocks"][0]["kind"], "Namespace");
+}
+
+#[test]
+fn files_without_pods_give_a_last_resort_only_if_the_controller_counted_none() {
+    for (remaining, offered) in [("widgets.example.com", true), ("pods.", false)] {
+        let metadata = |name: &str| json!({"name": name, "uid": name, "deletionTimestamp": "2020-01-01T00:00:00Z"});
+        let message = format!("Some resources are remaining: {remaining} has 1 resource instances");
+        let status =
+            json!({"conditions": [{"type": "NamespaceContentRemaining", "status": "True", "message": message}]});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata("ml"), "status": status});
+        let mut widget = json!({"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata("w")});
+        (widget["metadata"]["namespace"], widget["metadata"]["finalizers"]) = (json!("ml"), json!([HOLD]));
+        let saved = json!({"apiVersion": "v1", "kind": "List", "items": [namespace, widget]}).to_string();
+        let text = run_with_input(command(PLUGIN).args(["explain", "ns/ml", "-f", "-"]), saved).ok();
+        assert_eq!(
+            [" patch ", "on the cluster before removing"].map(|words| text.contains(words)),
+            [offered; 2],
+            "{text}"
+        );
+    }
 }
 
 #[test]

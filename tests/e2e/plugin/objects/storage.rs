@@ -88,4 +88,9 @@ fn each_kind_is_followed_to_its_pods_and_loses_no_finalizer_while_they_remain() 
     assert_eq!(step_ids(&attachment), ["repair-detach", "repair-controller", "remove-finalizer"]);
     assert!(paste(&plane, commands(&attachment, "remove-finalizer")[0]));
     assert!(!plane.exists(ATTACHMENT));
+
+    assert_eq!(step_ids(&explain(&plane, "pv/data")), ["repair-controller", "remove-finalizer"]);
+    plane.create(Pod::new("outlived-its-claim").with(mounting("data")));
+    let volume = explain(&plane, "pv/data");
+    assert_eq!((pods(&volume), step_ids(&volume)), (vec!["outlived-its-claim"], vec!["stop-pod"]));
 }
