@@ -195,7 +195,7 @@ impl World {
 
     /// Whether steps on its node are taken for its sake. A neighbour counts only once a cordon has named it.
     pub fn calls_for_node_steps(&self, pod: &LivePod) -> bool {
-        let on_node = pod.route == Route::Node || pod.route == Route::Object && self.needs_proof(pod);
+        let on_node = matches!(pod.route, Route::Node | Route::Object) && self.needs_proof(pod);
         on_node && (pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod)))
     }
 

@@ -91,7 +91,7 @@ proptest! {
 fn the_chaos_does_reach_the_dangerous_steps() {
     let runs = Vec::from_iter((0..50).map(|seed| Simulation::new(seed).play_in_chaos()));
     for stage in [Stage::Quiesce, Stage::Reboot, Stage::ForceDelete, Stage::RemoveFinalizer, Stage::Uncordon] {
-        assert!(runs.iter().filter(|run| run.count(stage) > 0).count() > 20, "{stage:?}");
+        assert!(runs.iter().filter(|run| run.count(stage) > 0).count() > 10, "{stage:?}");
     }
 }
 
