@@ -50,9 +50,11 @@ impl SelectionFlags {
     }
 
     /// The arguments with which another command selects the same.
-    pub fn spelled(&self, pods: &[Target]) -> Vec<String> {
-        let name = |pod: &Target| {
-            pod.namespace.as_ref().map_or(pod.name.clone(), |namespace| format!("pod/{namespace}/{}", pod.name))
+    pub fn spelled(&self, selection: &Selection) -> Vec<String> {
+        let is_qualified = selection.names.iter().any(|(namespace, _)| namespace.is_some());
+        let name = |(namespace, name): &(Option<String>, String)| {
+            let namespace = namespace.as_ref().or(selection.namespace.as_ref()).filter(|_| is_qualified);
+            namespace.map_or(name.clone(), |namespace| format!("pod/{namespace}/{name}"))
         };
         let text = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();
         let given = flags::spell_changed([
@@ -61,7 +63,7 @@ impl SelectionFlags {
             ("selector", &text(&self.selector), ""),
             ("cause", &Vec::from_iter(self.cause.iter().map(ToString::to_string)).join(","), ""),
         ]);
-        pods.iter().map(name).chain(given).chain(self.all_namespaces.then(|| "-A".into())).collect()
+        selection.names.iter().map(name).chain(given).chain(self.all_namespaces.then(|| "-A".into())).collect()
     }
 
     pub fn selection(&self, flags: &SessionFlags, session: &Session, pods: &[Target]) -> anyhow::Result<Selection> {

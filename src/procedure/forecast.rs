@@ -7,6 +7,7 @@ use super::agenda::{self, Move};
 use super::note::PodRef;
 use super::progress::Progress;
 use super::proof::Basis;
+use super::scope::Role;
 use super::world::{LiveNode, LivePod, World};
 use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::route::Route;
@@ -73,6 +74,7 @@ pub(crate) fn left_out<'a>(world: &'a World, forecast: &[Planned]) -> Vec<(&'a L
             cause.meaning(),
             cause.next_step()
         )),
+        Route::Doubt if pod.role != Role::Neighbour => None,
         _ => Some(format!("{} only shares a node with the selected pods, which need no reboot of it.", pod.id)),
     };
     world.pods.iter().filter_map(|pod| Some((pod, reason(pod)?))).collect()

@@ -153,12 +153,15 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = include_str!("../../tests/fixtures/node-note-v1.json");
+    const VERSION_2: &str = include_str!("../../tests/fixtures/node-note-v2.json");
 
     #[test]
     fn a_note_of_every_version_opens_whole() {
-        let opened = serde_json::to_value(Note::parse(VERSION_1).unwrap()).unwrap();
-        for (field, value) in serde_json::from_str::<BTreeMap<String, Value>>(VERSION_1).unwrap() {
-            assert_eq!(opened[&field], value, "{field}");
+        for stored in [VERSION_1, VERSION_2] {
+            let opened = serde_json::to_value(Note::parse(stored).unwrap()).unwrap();
+            for (field, value) in serde_json::from_str::<BTreeMap<String, Value>>(stored).unwrap() {
+                assert_eq!(opened[&field], value, "{field}");
+            }
         }
     }
 

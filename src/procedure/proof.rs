@@ -125,7 +125,7 @@ impl<'a> Case<'a> {
     /// For how long the agent has seen nothing, where that counts. A pod that is still starting has no process yet.
     pub fn absence(self) -> Option<jiff::SignedDuration> {
         let node = self.own_machine().filter(|node| node.is_ready())?;
-        let counts = self.pod.stays_in_cgroup && matches!(self.pod.route, Route::Node | Route::Object);
+        let counts = self.pod.stays_in_cgroup && !matches!(self.pod.route, Route::Elsewhere(_));
         self.pod.sighting.absence(&node.boot_id, self.world.now).filter(|_| counts)
     }
 

@@ -195,7 +195,11 @@ impl World {
 
     /// Whether steps on its node are taken for its sake. A neighbour counts only once a cordon has named it.
     pub fn calls_for_node_steps(&self, pod: &LivePod) -> bool {
-        let on_node = matches!(pod.route, Route::Node | Route::Object) && self.needs_proof(pod);
+        let on_node = match pod.route {
+            Route::Node => self.needs_proof(pod),
+            Route::Object | Route::Doubt => self.process_seen(pod).is_some(),
+            Route::Elsewhere(_) | Route::Unread(_) => false,
+        };
         on_node && (pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod)))
     }
 

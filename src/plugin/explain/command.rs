@@ -64,7 +64,7 @@ impl ExplainFlags {
 async fn several(session_flags: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
     let session = session_flags.open_one(&flags.files).await?;
     let selection = flags.selection.selection(session_flags, &session, &flags.targets)?;
-    let (outside, arguments) = (flags.outside.within(&session), flags.selection.spelled(&flags.targets));
+    let (outside, arguments) = (flags.outside.within(&session), flags.selection.spelled(&selection));
     let several = Several::of(&session, &outside, &selection, arguments, flags.probe).await?;
     let render = |render: fn(&Document) -> String| {
         Vec::from_iter(several.documents(!flags.is_brief()).iter().map(render)).join("\n")

@@ -45,7 +45,9 @@ impl Several {
             let explanation = explain(session, &subject, probe).await;
             explained.push((subject, explanation));
         }
-        let namespace = session.namespace_for_commands();
+        // An argument that holds its namespace must not meet another in -n.
+        let is_qualified = selection.names.iter().any(|(namespace, _)| namespace.is_some());
+        let namespace = if is_qualified { "" } else { session.namespace_for_commands() };
         let question =
             Question { session, outside, selection, selected: &selected, explained: &explained, arguments, namespace };
         let advice = match selected.stuck.is_empty() && !selection.names.is_empty() {

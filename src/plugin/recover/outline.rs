@@ -105,6 +105,7 @@ impl Outline<'_> {
         let state = match pod.route {
             _ if let Some(seen) = self.world.process_seen(pod) => format!("the agent on {node} sees {seen}."),
             Route::Elsewhere(cause) => format!("{cause} on {node}. {}", cause.meaning()),
+            Route::Doubt => format!("it ended with exit code 255, which on {node} can hide a live process."),
             Route::Object | Route::Unread(_) => return "nothing of it runs, so no node is touched for it.".into(),
             Route::Node if !pod.may_be_running => format!(
                 "its containers have ended, but {node} has not confirmed that its volumes and devices are released. \
@@ -125,9 +126,9 @@ impl Outline<'_> {
         let stopped =
             self.forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| format!("{}.", one.text));
         let is_spared = |pod: &&LivePod| {
-            pod.role != Role::Selected
-                && self.world.open_attempt(pod).is_some()
+            pod.id.attempt.is_some()
                 && !self.world.jobs.iter().any(|job| job.stuck.contains(&pod.id.uid))
+                && pod.role == Role::Neighbour
         };
         let spared = self
             .world

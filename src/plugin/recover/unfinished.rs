@@ -104,9 +104,8 @@ fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
     } else {
         words.extend(pods.iter().flat_map(|pod| [format!("pod/{pod}"), format!("--uid={}", pod.uid)]));
     }
-    let namespace =
-        Some(&*pods[0].namespace).filter(|name| !name.is_empty()).unwrap_or(session.namespace_for_commands());
-    words.extend(pods.iter().any(|pod| pod.namespace != pods[0].namespace).then(|| "-A".into()));
+    let is_shared = pods.iter().all(|pod| pod.namespace == pods[0].namespace);
+    let namespace = if is_shared { &pods[0].namespace } else { "" };
     session.plugin_line(namespace, &words)
 }
 

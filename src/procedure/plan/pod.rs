@@ -2,6 +2,7 @@
 
 use super::{Need, Plan};
 use crate::diagnosis::facts::Lookup;
+use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
 use crate::procedure::proof::{Basis, Case, Claim, Clearance, not_off};
 use crate::procedure::scope::Role;
@@ -16,12 +17,7 @@ impl<'a> Plan<'a> {
     pub(super) fn pod(self, pod: &'a LivePod) -> Option<Need> {
         let clearance = Clearance::of(pod, self.world, self.progress);
         if clearance.is_none() && !self.world.calls_for_node_steps(pod) {
-            // It takes no step of its own, but shares in a reboot that was made for others.
-            let shares = self.world.has_rebooted(pod) && self.case(pod).own_machine().is_some();
-            return self
-                .refuted(pod)
-                .or_else(|| self.second_report(pod))
-                .or_else(|| self.prove(pod).filter(|_| shares));
+            return self.refuted(pod).or_else(|| self.second_report(pod)).or_else(|| self.without_node_steps(pod));
         }
         let basis = clearance.as_ref().map(Clearance::basis);
         (basis.is_none().then(|| self.refuted(pod).or_else(|| self.second_report(pod))).flatten())
@@ -34,6 +30,22 @@ impl<'a> Plan<'a> {
 
     fn case(self, pod: &'a LivePod) -> Case<'a> {
         Case { pod, world: self.world, progress: self.progress }
+    }
+
+    fn without_node_steps(self, pod: &'a LivePod) -> Option<Need> {
+        if self.world.has_rebooted(pod) && self.case(pod).own_machine().is_some() {
+            // It shares in a reboot that was made for others.
+            self.prove(pod)
+        } else if pod.route == Route::Doubt && pod.role != Role::Neighbour {
+            let is_owed = self
+                .world
+                .pods_on(&pod.id.node)
+                .any(|other| self.world.calls_for_node_steps(other) && other.route == Route::Node);
+            let why = "an exit code of 255 can hide a live process, and a finalizer is no reason to reboot without --escalate";
+            (!is_owed).then(|| self.ask(Claim::Inspected, &pod.id.node, why))
+        } else {
+            None
+        }
     }
 
     /// An inspection that the cluster contradicts must not slide into a reboot.

@@ -225,11 +225,12 @@ impl Simulation {
             }
             (Action::Quiesce { job, attempts }, ..) => {
                 assert!(!self.job_is_resubmitted && attempts.iter().all(|attempt| attempt.starts_with(OWN_JOB)));
-                for pod in self
-                    .pods
-                    .iter()
-                    .filter(|pod| job.stuck.contains(&pod.id.uid) && pod.left == Left::Process && !pod.sandbox_fails)
-                {
+                for pod in self.pods.iter().filter(|pod| {
+                    job.stuck.contains(&pod.id.uid)
+                        && pod.left == Left::Process
+                        && !pod.sandbox_fails
+                        && (pod.node_lock || pod.reads_running)
+                }) {
                     let host = &self.hosts[&pod.id.node];
                     let takes_work =
                         host.cordon.is_none() && host.node_uid == Some(pod.hardware) && host.hardware == pod.hardware;
@@ -241,7 +242,13 @@ impl Simulation {
             }
             (Action::Reboot { .. }, _, Some(host)) => {
                 assert!(host.cordon.is_some() && !host.is_virtual && !host.reboot_is_queued, "{host:?}");
-                let is_for = |pod: &Workload| (pod.node_lock || pod.reads_running) && pod.hardware == host.hardware;
+                let is_for = |pod: &Workload| {
+                    (pod.node_lock
+                        || pod.reads_running
+                        || pod.left == Left::Process
+                        || pod.reads_killed && self.run.sightings[&pod.id.uid].remains(None).is_some())
+                        && pod.hardware == host.hardware
+                };
                 assert!(self.stuck_on(&host.name).any(is_for), "a finalizer is no reason to reboot {host:?}");
                 let under_way = self.hosts.values().filter(|host| {
                     host.reboot_is_queued

@@ -67,8 +67,8 @@ proptest! {
     fn the_steps_printed_are_the_steps_taken(seed: u64, attended: bool, parallel in 1..4_usize) {
         let mut simulation = Simulation::new(seed);
         // Only the operator can clear these, and the forecast assumes that they do.
-        let on_virtual = simulation.pods.iter_mut().filter(|pod| simulation.hosts[&pod.id.node].is_virtual);
-        on_virtual.for_each(|pod| pod.left = Left::Nothing);
+        let to_inspect = simulation.pods.iter_mut().filter(|pod| simulation.hosts[&pod.id.node].is_virtual || pod.reads_killed && !pod.node_lock);
+        to_inspect.for_each(|pod| pod.left = Left::Nothing);
         let cordons = |simulation: &Simulation| Vec::from_iter(simulation.hosts.values().map(|host| host.cordon));
         let before = cordons(&simulation);
         simulation.recover(attended, parallel);

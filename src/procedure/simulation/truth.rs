@@ -59,7 +59,7 @@ pub struct Workload {
     /// Its process is in a VM, where no agent sees it.
     pub in_a_vm: bool,
     pub reads_running: bool,
-    /// The runtime lost it, and reports exit code 137.
+    /// The runtime lost it, and reports exit code 255.
     pub reads_killed: bool,
     pub sandbox_fails: bool,
     pub node_lock: bool,
@@ -151,14 +151,14 @@ impl Workload {
             reads_killed,
             sandbox_fails: random.u8(..8) == 0,
             // The kubelet lets go only of a pod that it has torn down. A force delete can do so sooner.
-            node_lock: finalizers.is_empty() || left != Left::Nothing && !reads_running || random.bool(),
+            node_lock: finalizers.is_empty() || left == Left::Mount || random.bool(),
             finalizers,
             in_the_api: true,
         }
     }
 
     pub fn looks_alive(&self) -> bool {
-        self.reads_running || self.reads_killed && self.node_lock
+        self.reads_running || self.reads_killed
     }
 
     pub fn pod(&self, host: &Host) -> LivePod {
@@ -167,6 +167,7 @@ impl Workload {
             role: self.role,
             route: match host.kubelet {
                 _ if !self.node_lock && !self.looks_alive() => Route::Object,
+                _ if !self.node_lock && !self.reads_running && host.node_uid.is_some() => Route::Doubt,
                 Kubelet::Healthy if self.sandbox_fails && host.node_uid.is_some() => {
                     Route::Elsewhere(Cause::SandboxTeardownFailed)
                 }

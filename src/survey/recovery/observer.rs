@@ -216,7 +216,7 @@ impl<'a> Observer<'a> {
             created: pod.created,
             attempt_uid: pod.workload.attempt_uid.clone(),
             route: match route(pod, &evidence) {
-                Route::Elsewhere(_) if self.escalate && member.role != Role::Neighbour => Route::Node,
+                Route::Elsewhere(_) | Route::Doubt if self.escalate && member.role != Role::Neighbour => Route::Node,
                 route => route,
             },
             may_be_running: diagnose(pod, &evidence).may_be_running,

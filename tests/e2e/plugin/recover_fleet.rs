@@ -112,13 +112,11 @@ fn a_node_whose_pod_was_force_deleted_is_recovered_once_and_only_on_evidence() {
     let (plane, pod) = wedged();
     let by_node = |flags: &str| stuck(&plane, format!("recover --node node-1 {EVERYTHING} {flags}").trim());
     plane.force_delete(&pod.path());
-    let events = plane.get("/api/v1/events");
+    plane.delete("/api/v1/namespaces/default/events");
     assert_has(&by_node("").stderr, &["If a process outlived its pod there, pass --escalate"]);
     assert!(marked(&plane).is_empty());
 
-    let event =
-        format!("/api/v1/namespaces/default/events/{}", events["items"][0]["metadata"]["name"].as_str().unwrap());
-    plane.patch(&event, json!({"source": {"host": "node-1"}}));
+    plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
     assert_has(&by_node("").ok(), &["default/wedged", "which has left the API"]);
     by_node("").ok();
     assert_eq!(

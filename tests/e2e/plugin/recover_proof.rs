@@ -46,6 +46,18 @@ fn a_pod_whose_kubelet_still_cleans_up_needs_proof_and_an_inspection_spares_the_
 }
 
 #[test]
+fn an_exit_code_that_can_hide_a_process_needs_proof_and_is_no_reason_to_reboot() {
+    let plane = rack(0);
+    let pod =
+        plane.plant(Pod::new("wedged").grace(0).finalizers(&[KUEUE]).state("Failed", terminated(255, "Error")), 600);
+    assert_has(&recover(&plane, "").failed(), &["exit code of 255", "pass --inspected node-1="]);
+    assert!(plane.exists(&pod.path()) && marked(&plane).is_empty());
+    assert_has(&recover(&plane, "--escalate --dry-run").ok(), &["reboot (approved)"]);
+    recover(&plane, "--inspected T-1").ok();
+    assert!(!plane.exists(&pod.path()) && marked(&plane).is_empty() && reboots(&plane) == 0);
+}
+
+#[test]
 fn a_virtual_node_is_neither_cordoned_nor_rebooted() {
     let (plane, pod) = wedged();
     plane.patch(&node_path("node-1"), json!({"metadata": {"labels": {"type": "virtual-kubelet"}}}));

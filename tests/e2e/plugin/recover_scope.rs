@@ -94,7 +94,8 @@ fn a_member_that_turns_out_to_need_a_repair_is_left_out_until_it_is_escalated() 
 #[test]
 fn an_approval_in_advance_does_not_cover_a_node_that_comes_into_play_later() {
     let plane = Arc::new(rack(1));
-    let pod = plane.plant(Pod::new("ended").grace(0).finalizers(&[KUEUE]).finished(), 600);
+    let pod = Pod::new("ended").grace(0).finalizers(&[KUEUE]).with(json!({"spec": {"restartPolicy": "Always"}}));
+    let pod = plane.plant(pod.state("Running", terminated(1, "Error")), 600);
     let (proxy, cluster) = (Proxy::start(&plane), Arc::downgrade(&plane));
     proxy.set(move |request| {
         if request.url.contains("dryRun") {

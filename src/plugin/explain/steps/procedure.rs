@@ -173,11 +173,9 @@ impl Steps<'_> {
             (Claim::Inspected, Some(node)) if node.is_virtual => {
                 self.add("proof", format!("Get proof: see at the virtual node's back end that {INSPECTED}."), [])
             }
-            (Claim::Inspected, _) => self.add(
-                "proof",
-                format!("Get proof: no boot ID of {name} can show it, so see on the machine that {INSPECTED}."),
-                [],
-            ),
+            (Claim::Inspected, _) => {
+                self.add("proof", format!("Get proof: see on the machine of {name} that {INSPECTED}."), [])
+            }
             _ => self.add("proof", format!("Get proof: {OFF}. A deleted Node object is no proof."), describe),
         }
     }
