@@ -47,7 +47,7 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
             |action: &Action| stage.step().map_or(!is_question, |step| progress.is_approved(step, action));
         let (mut ready, open): (Vec<Action>, Vec<Action>) = batch.into_values().partition(needs_no_answer);
         if stage == Stage::Reboot {
-            ready.truncate(free_reboots(world, progress));
+            ready.truncate(free_reboots(&waits, progress));
         }
         if !ready.is_empty() {
             return Move::Take(records_of_proof(world, &ready).unwrap_or(ready));
@@ -81,13 +81,10 @@ pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'s
     world.nodes.keys().map(|name| (name.clone(), state(name))).collect()
 }
 
-/// A node that has timed out no longer counts, or it would hold up the rest.
-fn free_reboots(world: &World, progress: &Progress) -> usize {
-    let under_way = world.found_nodes().filter(|node| {
-        !progress.is_halted(node.name())
-            && (progress.commands.contains(node.name()) || world.own_note(node).is_some() && node.awaits_a_reboot())
-    });
-    progress.parallel.map_or(usize::MAX, |limit| limit.saturating_sub(under_way.count()))
+/// A node that has timed out or is off is not waited for, and so does not hold up the rest.
+fn free_reboots(waits: &BTreeMap<Wait, String>, progress: &Progress) -> usize {
+    let under_way = waits.keys().filter(|wait| matches!(wait, Wait::Command(_) | Wait::Boot(_))).count();
+    progress.parallel.map_or(usize::MAX, |limit| limit.saturating_sub(under_way))
 }
 
 /// The notes that must say first which of these removals rest on proof, so that the exporter takes them as confirmed.

@@ -130,14 +130,19 @@ impl Note {
         self.pods.iter().any(|noted| noted.uid == pod.uid)
     }
 
+    /// Never empty.
+    pub fn selected_pods(&self) -> &[PodRef] {
+        if self.selected.is_empty() { std::slice::from_ref(&self.target) } else { &self.selected }
+    }
+
     /// Whether the pod is part of this note's recovery, on any node.
     pub fn lists(&self, pod: &PodRef) -> bool {
         self.covers(pod) || self.scope.get(&pod.node).is_some_and(|uids| uids.contains(&pod.uid))
     }
 
-    /// A note of version 1 lists only its own pods, and is tied to the others by its target.
-    pub fn is_old_sibling_of(&self, other: &Self) -> bool {
-        self.target.uid == other.target.uid && (self.scope.is_empty() || other.scope.is_empty())
+    /// A note of version 1 lists only its own pods, and is tied to the others by its target. So is one without pods.
+    pub fn is_tied_to(&self, other: &Self) -> bool {
+        self.target.uid == other.target.uid && (self.scope.is_empty() || other.scope.is_empty() || self.pods.is_empty())
     }
 
     pub(super) fn clear(&mut self, pod: &PodRef) {

@@ -134,7 +134,9 @@ impl<'a> Case<'a> {
         let node = self.world.node(&self.pod.id.node).filter(|node| !node.is_virtual)?;
         let noted = node.note.as_ref().filter(|note| note.covers(&self.pod.id)).map(|note| &note.machine);
         let mut earlier = noted.into_iter().chain(self.progress.machines.get(&self.pod.id.uid));
-        earlier.all(|identity| is_same_machine(identity, &node.identity)).then_some(node)
+        // A Node that was made anew before any run saw it shows in that its kubelet has never spoken of the pod.
+        let is_remade = self.pod.reported.is_some() && self.pod.reported < node.created;
+        (!is_remade && earlier.all(|identity| is_same_machine(identity, &node.identity))).then_some(node)
     }
 
     pub fn against_inspection(self) -> Option<String> {

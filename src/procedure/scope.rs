@@ -32,6 +32,8 @@ pub(crate) struct Scope {
     pub selection: Option<String>,
     /// One selected pod for each job.
     pub representatives: Vec<PodRef>,
+    /// Those that an earlier run selected. Their jobs must be stopped, and only on the word of someone who selects them.
+    pub inherited: BTreeSet<PodRef>,
     /// The nodes whose notes this run continues.
     pub resumed: BTreeSet<String>,
     /// The nodes that need a reboot for a pod that has left the API, each with the evidence.
@@ -56,13 +58,13 @@ impl Scope {
             self.target = note.target.clone();
         }
         self.resumed.insert(node.into());
+        self.inherited.extend(note.selected_pods().iter().cloned());
         // A note can be edited, so it speaks for its own node only.
         note.pods.iter().for_each(|pod| self.add(PodRef { node: node.into(), ..pod.clone() }, note.role_of(&pod.uid)));
     }
 
     pub fn leave_out(&mut self, node: &str) {
         self.members.retain(|_, member| member.id.node != node);
-        self.representatives.retain(|pod| pod.node != node);
         self.resumed.remove(node);
         self.ghosts.remove(node);
     }

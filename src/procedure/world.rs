@@ -29,6 +29,8 @@ pub(crate) struct LivePod {
     pub role: Role,
     pub version: String,
     pub created: Option<Timestamp>,
+    /// When a kubelet last wrote its status.
+    pub reported: Option<Timestamp>,
     pub attempt_uid: String,
     pub route: Route,
     pub may_be_running: bool,
@@ -79,6 +81,8 @@ pub(crate) struct Supply {
 pub(crate) struct Job {
     pub namespace: String,
     pub id: String,
+    /// An earlier run of this recovery selected it, and this one has not.
+    pub is_inherited: bool,
     /// The UIDs of its pods in the scope.
     pub stuck: Vec<String>,
     /// The pods that stopping it would end. `None` if they could not be read.
@@ -93,6 +97,9 @@ pub(crate) struct LiveTask {
 
 impl Job {
     pub fn against_stopping(&self) -> Option<String> {
+        if self.is_inherited {
+            return Some("the run that began this recovery selected it, and this one has not".into());
+        }
         let Some(live) = &self.live else { return Some("its live pods could not be read".into()) };
         let later = live.iter().find(|task| task.is_later_submission)?;
         Some(format!("{} belongs to a later submission under the same ID", later.id.with_attempt()))

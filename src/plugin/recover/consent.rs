@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::commands::RetryPolicy;
 use super::driver::Driver;
 use super::journal::Entry;
-use super::operator::Answer;
+use super::operator::{self, Answer};
 use super::references;
 use crate::plugin::output::notice;
 use crate::plugin::shell::join;
@@ -105,16 +105,21 @@ impl Driver<'_> {
         let (about, some) =
             (claim.about(&shown.join(", ")), if shown.len() > 1 { ", or NODE,NODE=REFERENCE for some" } else { "" });
         let question = format!("If you have {} that {about}, enter its reference{some} (or nothing):", claim.witness());
-        let answer = match self.operator.ask(&question).map(|text| references::parse(&text)) {
-            Some(Ok(text)) => references::resolve(&text, &BTreeSet::from_iter(shown.iter().copied()), &shown, self.api)
-                .await
-                .map(Some),
+        let (typed, all) = (self.operator.ask(&question), BTreeSet::from_iter(shown.iter().copied()));
+        if let Some(Answer::LeaveOut(nodes)) = typed.as_ref().map(|text| operator::read(text, &all)) {
+            return nodes.iter().try_for_each(|node| self.leave_out(node));
+        }
+        let answer = match typed.map(|text| references::parse(&text)) {
+            Some(Ok(text)) => references::resolve(&text, &all, &shown, self.api).await.map(Some),
             Some(Err(reason)) => Err(anyhow::anyhow!(reason)),
             None => Ok(None),
         };
-        // A "no" or a "wait" must not become a reference, so one without a number is read back.
+        // A "no" or a "wait" must not become a reference, so one without a number is read back. So is one for
+        // several nodes, unless each node's boot ID bears it out.
         let is_meant = |(nodes, reference): &(Vec<String>, String)| {
-            reference.contains(|c: char| c.is_ascii_digit()) && !reference.contains(' ')
+            reference.contains(|c: char| c.is_ascii_digit())
+                && !reference.contains(' ')
+                && (nodes.len() == 1 || claim == Claim::Rebooted)
                 || self.operator.agrees(&format!(
                     "Record {reference:?} as {} that {}?",
                     claim.witness(),

@@ -157,6 +157,9 @@ impl<'a> Driver<'a> {
             .filter(|(topic, _)| topic.node().is_none_or(|node| !self.left_out.iter().any(|name| name == node)));
         let reasons = BTreeSet::from_iter(halted.map(|(_, reason)| reason.clone()).chain(left));
         match Vec::from_iter(&reasons)[..] {
+            [] if let Some(pod) = world.pods.iter().find(|pod| world.calls_for_node_steps(pod)) => {
+                bail!("{} is still there", pod.id)
+            }
             [] => Ok(()),
             [only] => bail!("{only}"),
             [first, ..] => {

@@ -132,8 +132,8 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         scope.leave_out(node);
     }
 
-    let mut observer = Observer::new(session.vantage(), scope).await;
-    (observer.operator, observer.escalate, observer.to_act) = (flags.operator.clone(), flags.escalate, true);
+    let mut observer = Observer::new(session.vantage(), scope, Some(&flags.operator)).await?;
+    observer.escalate = flags.escalate;
     let world = observer.world(true).await?;
     progress.note_machines(&world);
     let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&session, &reason))?;

@@ -47,7 +47,7 @@ impl Operator {
 }
 
 /// Whatever is not understood in full is a no.
-fn read(answer: &str, nodes: &BTreeSet<&str>) -> Answer {
+pub(super) fn read(answer: &str, nodes: &BTreeSet<&str>) -> Answer {
     let answer = answer.to_lowercase();
     let words = Vec::from_iter(answer.split([' ', ',']).filter(|word| !word.is_empty()));
     let left_out = match words[..] {

@@ -156,9 +156,10 @@ impl Outline<'_> {
 
     fn cautions(&self) -> impl Iterator<Item = String> {
         let rebooted = self.topics(Stage::Reboot).filter_map(|topic| self.world.node(topic.node()?));
-        rebooted.flat_map(|node| {
-            self.commands.outside.suggestion(&node.instance).into_iter().chain(self.world.doubt_about(node))
-        })
+        let doubts = forecast::nodes(self.forecast)
+            .into_iter()
+            .filter_map(|name| self.world.doubt_about(self.world.node(name)?));
+        rebooted.filter_map(|node| self.commands.outside.suggestion(&node.instance)).chain(doubts)
     }
 }
 

@@ -19,6 +19,7 @@ pub(super) fn parse(text: &str) -> Result<String, &'static str> {
     match reference.len() {
         0 => Err("the reference is empty"),
         _ if nodes.is_empty() && text.starts_with('=') => Err("no node comes before the ="),
+        _ if reference.starts_with('-') => Err("a reference does not start with -"),
         1025.. => Err("a reference is at most 1,024 bytes"),
         _ => Ok(text.into()),
     }
@@ -98,6 +99,8 @@ mod tests {
             let (named, rest) = split(text);
             assert_eq!((&*named.join(" "), rest), (nodes, reference));
         }
-        assert!(["", " ", "a=", "a,b= ", "=OP-1", &"X".repeat(1025)].iter().all(|text| parse(text).is_err()));
+        assert!(
+            ["", " ", "a=", "a,b= ", "=OP-1", "-node-2", &"X".repeat(1025)].iter().all(|text| parse(text).is_err())
+        );
     }
 }

@@ -1,10 +1,11 @@
 //! `kubectl stuck recoveries`: the recoveries whose notes are still on a node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::ExitCode;
 
 use serde::Serialize;
 
+use crate::diagnosis::workload::iris;
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::output::{self, notice};
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
@@ -91,13 +92,19 @@ fn state(note: &Note) -> &'static str {
     }
 }
 
-/// By the pods that were selected, so that the retry policy applies to the same jobs.
+/// By the pods that were selected, or else by others of their gangs, so that the retry policy reaches no further.
 fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
-    let (_, first) = notes[0];
-    let pods = if first.selected.is_empty() { std::slice::from_ref(&first.target) } else { &first.selected };
-    let is_named = |pod: &PodRef| !pod.name.is_empty() && notes.iter().any(|(_, note)| note.lists(pod));
+    let noted = || notes.iter().flat_map(|(_, note)| note.pods.iter().map(move |pod| (note.role_of(&pod.uid), pod)));
+    let stand_in = |pod: &PodRef| {
+        let job = |pod: &PodRef| pod.attempt.as_deref().and_then(iris::job).map(String::from);
+        let is_listed = notes.iter().any(|(_, note)| note.lists(pod));
+        let closest = noted().min_by_key(|(role, other)| (job(other) != job(pod), *role)).map(|(_, other)| other);
+        closest.filter(|_| !is_listed).unwrap_or(pod).clone()
+    };
+    let pods = BTreeSet::from_iter(notes[0].1.selected_pods().iter().map(stand_in));
+    let pods = &Vec::from_iter(pods)[..];
     let mut words = vec!["recover".to_owned()];
-    if !pods.iter().all(is_named) || notes.iter().any(|(_, note)| note.ghost.is_some()) {
+    if noted().next().is_none() {
         words.push(format!("--node={}", Vec::from_iter(notes.iter().map(|(node, _)| *node)).join(",")));
     } else if let [pod] = pods {
         words.extend([pod.name.clone(), "--uid".into(), pod.uid.clone()]);

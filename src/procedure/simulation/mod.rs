@@ -120,7 +120,13 @@ impl Simulation {
         let own = world.pods.iter().filter(|pod| pod.id.attempt.as_ref().is_some_and(|id| id.starts_with(OWN_JOB)));
         let live = self.job_is_resubmitted.then(|| LiveTask { is_later_submission: true, ..LiveTask::default() });
         let stuck = own.map(|pod| pod.id.uid.clone()).collect();
-        world.jobs = vec![Job { namespace: "ml".into(), id: OWN_JOB.into(), stuck, live: Some(Vec::from_iter(live)) }];
+        world.jobs = vec![Job {
+            namespace: "ml".into(),
+            id: OWN_JOB.into(),
+            is_inherited: false,
+            stuck,
+            live: Some(Vec::from_iter(live)),
+        }];
         self.run.progress.note_machines(&world);
         world
     }
@@ -250,11 +256,16 @@ impl Simulation {
                         && pod.hardware == host.hardware
                 };
                 assert!(self.stuck_on(&host.name).any(is_for), "a finalizer is no reason to reboot {host:?}");
+                let is_awaited = |name: &str| {
+                    let progress = &self.run.progress;
+                    progress.halted.keys().all(|topic| topic.node() != Some(name))
+                        && [Claim::Off, Claim::Inspected].iter().all(|claim| progress.reference(*claim, name).is_none())
+                        && progress.did_to_node(Stage::Reboot, name)
+                        && self.hosts[name].kubelet == Kubelet::Healthy
+                        && !self.hosts[name].has_agent
+                };
                 let under_way = self.hosts.values().filter(|host| {
-                    host.reboot_is_queued
-                        && host.has_boot_id
-                        && host.node_uid.is_some()
-                        && !self.run.progress.is_halted(&host.name)
+                    host.reboot_is_queued && host.has_boot_id && host.node_uid.is_some() && is_awaited(&host.name)
                 });
                 assert!(under_way.count() < self.run.progress.parallel.unwrap_or(usize::MAX));
             }

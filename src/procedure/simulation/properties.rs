@@ -8,6 +8,7 @@ use super::Simulation;
 use super::truth::{Host, Left};
 use crate::diagnosis::samples::seeded;
 use crate::procedure::action::{Stage, Topic};
+use crate::procedure::proof::Claim;
 use crate::procedure::scope::Role;
 
 /// A gang of wedged pods on ordinary machines.
@@ -113,6 +114,22 @@ fn a_node_that_never_returns_and_a_member_that_needs_no_reboot_hold_up_no_other(
         rack.recover(attended, 1);
         assert_eq!((rack.remaining(), rack.cordoned()), (vec!["node-0", "node-2"], vec!["node-0"]));
     }
+}
+
+#[test]
+fn a_node_that_stays_off_gives_up_its_place_among_the_reboots() {
+    let mut rack = rack(2);
+    rack.start(false, 1);
+    rack.show();
+    while rack.count(Stage::Reboot) == 0 {
+        rack.advance();
+    }
+    rack.power_off("node-0");
+    rack.start(false, 1);
+    rack.vouch(Claim::Off, "node-0");
+    rack.show();
+    rack.finish();
+    assert_eq!((rack.remaining().len(), rack.cordoned()), (0, vec!["node-0"]));
 }
 
 #[test]

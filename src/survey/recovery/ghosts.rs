@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Node;
 
 use super::Vantage;
-use crate::api::extract::FAILED_KILL_POD;
+use crate::api::extract::{self, FAILED_KILL_POD};
 use crate::api::resource::Resource;
 use crate::api::wire::{Encoding, Raw, Typed, model};
 use crate::diagnosis::facts::Lookup;
@@ -30,7 +30,7 @@ pub(super) async fn on(
         let recent = event.latest().filter(|time| vantage.now().duration_since(*time) < RECENT);
         Ok(node
             .zip(recent)
-            .filter(|_| event.reason == FAILED_KILL_POD)
+            .filter(|_| extract::kill_failure(&event).is_some_and(|failure| !failure.sandbox_only))
             .map(|(node, time)| (node, time, event.involved)))
     };
     let events = Resource::EVENTS.within(None).with_field("reason", FAILED_KILL_POD);
@@ -45,13 +45,21 @@ pub(super) async fn on(
             Lookup::Found(pod) => pod.metadata.uid != uid,
             other => other.is_missing(),
         };
-        if is_gone && came_up(vantage, &node).await?.is_none_or(|since| since <= time) {
+        if is_gone
+            && came_up(vantage, &node).await?.is_none_or(|since| since <= time)
+            && !is_seen_gone(vantage, &node, &uid).await?
+        {
             let ghost =
                 format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time:.0}");
             ghosts.insert(node, ghost);
         }
     }
     Ok(ghosts)
+}
+
+async fn is_seen_gone(vantage: Vantage<'_>, node: &str, uid: &str) -> anyhow::Result<bool> {
+    let Some((agents, api)) = vantage.agents().await?.zip(vantage.reader.api()) else { return Ok(false) };
+    Ok(agents.report(api, node, uid).await.is_ok_and(|report| report.shows_nothing_left()))
 }
 
 /// When the node last became Ready. An event from before that may be about an earlier boot.

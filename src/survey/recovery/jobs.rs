@@ -1,6 +1,6 @@
 //! The jobs to which the retry policy applies, and the live pods that stopping them would end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Vantage, reference};
 use crate::api::extract;
@@ -8,7 +8,6 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::model;
 use crate::diagnosis::workload::iris::{self, Launch};
 use crate::procedure::note::PodRef;
-use crate::procedure::scope::Role;
 use crate::procedure::world::{Job, LiveTask, World};
 use crate::survey::impact::has_finished;
 
@@ -28,9 +27,9 @@ fn launch(pod: &model::Pod) -> Launch<'_> {
 
 /// `objects` are the world's pods. Without `exhaustive`, a label narrows the search, which then misses child jobs.
 pub(super) async fn of(vantage: Vantage<'_>, world: &World, objects: &[model::Pod], exhaustive: bool) -> Vec<Job> {
-    let selected = world.scope.members().into_iter().filter(|member| member.role == Role::Selected);
-    let mut stuck: BTreeMap<_, Vec<_>> =
-        selected.filter_map(|member| Some((job_of(&member.id)?, Vec::new()))).collect();
+    let selected = BTreeSet::from_iter(world.scope.representatives.iter().filter_map(job_of));
+    let all = selected.iter().copied().chain(world.scope.inherited.iter().filter_map(job_of));
+    let mut stuck: BTreeMap<_, Vec<_>> = all.map(|job| (job, Vec::new())).collect();
     for (pod, object) in world.pods.iter().zip(objects) {
         job_of(&pod.id).and_then(|job| stuck.get_mut(&job)).into_iter().for_each(|pods| pods.push((pod, object)));
     }
@@ -49,7 +48,13 @@ pub(super) async fn of(vantage: Vantage<'_>, world: &World, objects: &[model::Po
         let launches = Vec::from_iter(stuck.iter().map(|(_, object)| launch(object)));
         let live = lists[&place].as_ref().map(|pods| tasks(id, pods, &launches));
         let stuck = stuck.iter().map(|(pod, _)| pod.id.uid.clone()).collect();
-        jobs.push(Job { namespace: namespace.into(), id: id.into(), stuck, live });
+        jobs.push(Job {
+            namespace: namespace.into(),
+            id: id.into(),
+            is_inherited: !selected.contains(&(namespace, id)),
+            stuck,
+            live,
+        });
     }
     jobs
 }

@@ -18,11 +18,13 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 
+use super::agent::Agents;
 use super::reader::Reader;
 use crate::api::extract::Extractor;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Raw, model};
 use crate::diagnosis::facts::{Lookup, Pod};
+use crate::diagnosis::node_report::NoReport;
 use crate::diagnosis::workload::iris;
 use crate::procedure::note::PodRef;
 
@@ -54,6 +56,15 @@ impl Vantage<'_> {
 
     fn is_live(self) -> bool {
         self.reader.api().is_some()
+    }
+
+    /// `None` if there is no agent, or no right to ask it. A failure to find out is an error, since the agent has a veto.
+    async fn agents(self) -> anyhow::Result<Option<Agents>> {
+        let Some(api) = self.reader.api() else { return Ok(None) };
+        match Agents::find(api, self.agent_namespace).await {
+            Err(NoReport::Silent(reason)) => bail!("cannot find out whether stuck-pod-agent is installed: {reason}"),
+            found => Ok(found.ok()),
+        }
     }
 
     /// The pod's facts, if it is stuck.
@@ -107,6 +118,10 @@ impl Vantage<'_> {
         };
         self.list(&self.reader.narrowed_to_terminating(collection.clone()), Encoding::Protobuf, pick).await
     }
+}
+
+fn has_status(error: &anyhow::Error, code: u16) -> bool {
+    format!("{error:#}").ends_with(&format!("(HTTP {code})"))
 }
 
 fn on_node(name: &str) -> Collection {

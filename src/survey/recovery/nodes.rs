@@ -7,11 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Vantage, notes};
+use super::{Vantage, has_status, notes};
 use crate::api::resource::Resource;
 use crate::api::wire::{Encoding, Raw, Typed, model};
 use crate::api::{claims, extract};
@@ -68,6 +69,13 @@ pub(super) fn decode(vantage: Vantage, name: &str, object: &Value) -> anyhow::Re
     Ok((node, facts))
 }
 
+/// When a kubelet last wrote to this pod, by the API server's record.
+pub(super) fn last_report(pod: &Value) -> Option<Timestamp> {
+    let entries = ObjectMeta::deserialize(&pod["metadata"]).ok()?.managed_fields?;
+    let of_kubelet = entries.into_iter().filter(|entry| entry.manager.as_deref() == Some("kubelet"));
+    of_kubelet.filter_map(|entry| Some(entry.time?.0)).max()
+}
+
 /// `now` is by the API server's clock.
 pub(super) fn is_fresh(lease: &Lookup<Value>, now: Timestamp) -> Option<bool> {
     const USUAL_DURATION: i32 = 40;
@@ -94,8 +102,8 @@ struct Slice {
     spec: SliceSpec,
 }
 
-/// The GPUs that the node offers to claims, if that can be read and there are any.
-pub(super) async fn claimable(vantage: Vantage<'_>, node: &str) -> Option<Supply> {
+/// The GPUs that the node offers to claims, if there are any.
+pub(super) async fn claimable(vantage: Vantage<'_>, node: &str) -> anyhow::Result<Option<Supply>> {
     let pick = |object: Raw| {
         let Typed(Slice { spec }) = object.decode()?;
         Ok((spec.node_name == node && vantage.extractor.gpu_drivers.is_match(&spec.driver))
@@ -103,10 +111,13 @@ pub(super) async fn claimable(vantage: Vantage<'_>, node: &str) -> Option<Supply
     };
     for version in claims::VERSIONS {
         let slices = Resource::cluster_wide(version.api, "resourceslices", "ResourceSlice").within(None);
-        if let Ok(counts) = vantage.list(&slices.with_field("spec.nodeName", node), Encoding::Json, pick).await {
-            let count = counts.into_iter().sum();
-            return (count > 0).then_some(Supply { allocatable: count, capacity: count });
+        match vantage.list(&slices.with_field("spec.nodeName", node), Encoding::Json, pick).await {
+            Err(error) if has_status(&error, 404) => {}
+            counts => {
+                let count = counts?.into_iter().sum();
+                return Ok((count > 0).then_some(Supply { allocatable: count, capacity: count }));
+            }
         }
     }
-    None
+    Ok(None)
 }

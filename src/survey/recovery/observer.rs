@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Context;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::batches::Batches;
 use super::nodes::{CLAIMABLE, LEASE_NAMESPACE, LEASES};
-use super::scope::is_forbidden;
-use super::{Vantage, health, jobs, nodes};
+use super::{Vantage, has_status, health, jobs, nodes};
 use crate::api::resource::Resource;
 use crate::api::wire::{Raw, model};
 use crate::diagnosis::diagnose;
@@ -32,42 +31,46 @@ pub(crate) const UNKNOWN_BOOT: &str = "unknown";
 pub(crate) struct Observer<'a> {
     vantage: Vantage<'a>,
     pub scope: Scope,
-    pub operator: String,
+    operator: String,
     /// Selected pods that wait for a repair get the node's steps all the same.
     pub escalate: bool,
-    /// Changes will follow, so it also makes the reads that are too slow for advice.
-    pub to_act: bool,
+    to_act: bool,
     /// Why the agent gave no report, by node.
     pub unreported: BTreeMap<String, String>,
     agents: Option<Agents>,
     batches: Batches,
     gone: BTreeSet<String>,
     sightings: HashMap<String, Sighting>,
+    /// By UID, when a kubelet last wrote the pod's status.
+    reported: HashMap<String, Timestamp>,
     claimable: HashMap<String, Option<Supply>>,
 }
 
-type NodeFacts = HashMap<String, Lookup<Arc<facts::Node>>>;
+pub(super) type NodeFacts = HashMap<String, Lookup<Arc<facts::Node>>>;
 
 impl<'a> Observer<'a> {
-    pub async fn new(vantage: Vantage<'a>, scope: Scope) -> Self {
-        let agents = match vantage.reader.api().filter(|_| !scope.nodes().is_empty()) {
-            Some(api) => Agents::find(api, vantage.agent_namespace).await.ok(),
-            None => None,
+    /// `acting` is the operator, if changes will follow. It then also makes the reads that are too slow for advice.
+    pub async fn new(vantage: Vantage<'a>, scope: Scope, acting: Option<&str>) -> anyhow::Result<Self> {
+        let agents = match vantage.agents().await {
+            Err(error) if acting.is_some() => return Err(error),
+            found => found.unwrap_or_default(),
         };
-        let (operator, unreported, batches, gone, sightings, claimable) = Default::default();
-        Self {
+        let (operator, to_act) = (acting.unwrap_or_default().into(), acting.is_some());
+        let (escalate, unreported, batches, gone, sightings, reported, claimable) = Default::default();
+        Ok(Self {
             vantage,
             scope,
             operator,
-            escalate: false,
-            to_act: false,
+            escalate,
+            to_act,
             unreported,
             agents,
             batches,
             gone,
             sightings,
+            reported,
             claimable,
-        }
+        })
     }
 
     pub fn has_agents(&self) -> bool {
@@ -92,9 +95,9 @@ impl<'a> Observer<'a> {
         let (scope, operator) = (self.scope.clone(), self.operator.clone());
         let mut world = World { scope, operator, now: self.vantage.now(), pods, nodes, jobs: Vec::new() };
         world.jobs = jobs::of(self.vantage, &world, &objects, self.to_act).await;
-        self.count_claimable(&mut world).await;
         if self.to_act {
-            self.check_health(&mut world, &node_facts).await;
+            self.count_claimable(&mut world).await?;
+            health::check(self.vantage, self.agents.as_ref(), &mut world, &node_facts).await;
         }
         Ok(world)
     }
@@ -126,8 +129,9 @@ impl<'a> Observer<'a> {
         }
         let mut pods = Vec::new();
         for member @ Member { id, .. } in members {
-            let object =
-                read[&*id.namespace][&id.name].found().map(|object| Raw::Parsed(object).decode::<model::Pod>());
+            let object = read[&*id.namespace][&id.name].found();
+            self.reported.extend(object.and_then(nodes::last_report).map(|time| (id.uid.clone(), time)));
+            let object = object.map(|object| Raw::Parsed(object).decode::<model::Pod>());
             match object.transpose().with_context(|| format!("cannot read pod {id}"))? {
                 // A note can be edited, so the pod is taken at its own word.
                 Some(pod) if pod.metadata.uid == id.uid => {
@@ -143,7 +147,7 @@ impl<'a> Observer<'a> {
         let names = self.scope.nodes();
         let objects = match self.batches.read(self.vantage, Resource::NODES, "", &names).await {
             // The finalizer steps work without the right to read nodes.
-            Err(error) if is_forbidden(&error) && self.scope.resumed.is_empty() && self.scope.ghosts.is_empty() => {
+            Err(error) if has_status(&error, 403) && self.scope.resumed.is_empty() && self.scope.ghosts.is_empty() => {
                 names.iter().map(|&name| (name.to_owned(), Lookup::<Value>::Unknown)).collect()
             }
             read => read?,
@@ -214,6 +218,7 @@ impl<'a> Observer<'a> {
             role: member.role,
             version: pod.resource_version.clone(),
             created: pod.created,
+            reported: self.reported.get(&pod.uid).copied(),
             attempt_uid: pod.workload.attempt_uid.clone(),
             route: match route(pod, &evidence) {
                 Route::Elsewhere(_) | Route::Doubt if self.escalate && member.role != Role::Neighbour => Route::Node,
@@ -232,50 +237,17 @@ impl<'a> Observer<'a> {
     }
 
     /// Once before the note is written, and then whenever the node's health is at stake.
-    async fn count_claimable(&mut self, world: &mut World) {
-        for (name, node) in world.nodes.iter_mut().filter(|_| self.to_act) {
+    async fn count_claimable(&mut self, world: &mut World) -> anyhow::Result<()> {
+        for (name, node) in &mut world.nodes {
             let Lookup::Found(node) = node else { continue };
             let mut pods = world.pods.iter().filter(|pod| pod.id.node == *name).peekable();
             let is_awaited =
                 pods.peek().is_none() && node.note.as_ref().is_some_and(|note| note.devices.contains_key(CLAIMABLE));
             if is_awaited || pods.any(|pod| pod.gpus.contains_key(CLAIMABLE)) && !self.claimable.contains_key(name) {
-                self.claimable.insert(name.clone(), nodes::claimable(self.vantage, name).await);
+                self.claimable.insert(name.clone(), nodes::claimable(self.vantage, name).await?);
             }
             node.gpus.extend(self.claimable.get(name).copied().flatten().map(|supply| (CLAIMABLE.into(), supply)));
         }
-    }
-
-    /// The costly checks are made only for a node that passes the cheap ones, since it can take minutes to come back.
-    async fn check_health(&self, world: &mut World, facts: &NodeFacts) {
-        let is_due = |node: &&LiveNode| {
-            node.cordoned
-                && !node.awaits_a_reboot()
-                && !world.pods_on(node.name()).any(|pod| world.calls_for_node_steps(pod))
-        };
-        let due = world
-            .found_nodes()
-            .filter(is_due)
-            .filter_map(|node| Some((node, world.own_note(node)?, facts[node.name()].found()?)));
-        let check = async |(node, note, facts): (&LiveNode, &crate::procedure::note::Note, &Arc<facts::Node>)| {
-            let mut problems = health::of_node(node, facts, note);
-            if problems.is_empty() {
-                problems = health::of_pods(self.vantage, node.name(), facts, &self.scope).await;
-            }
-            if let Some(agents) = self.agents.as_ref().filter(|_| problems.is_empty()) {
-                let gone = note.pods.iter().map(|pod| &*pod.uid).filter(|uid| world.pod(uid).is_none());
-                problems = health::of_remains(self.vantage, agents, node.name(), gone.collect()).await;
-            }
-            (node.name().to_owned(), note.clone(), problems)
-        };
-        let checked: Vec<_> = each(due, check).await;
-        let is_up = |name: &String| world.node(name).is_some_and(LiveNode::is_ready);
-        let notes =
-            Vec::from_iter(checked.iter().filter(|(name, ..)| is_up(name)).map(|(name, note, _)| (&**name, note)));
-        let mut twins = health::of_twins(self.vantage, &notes).await;
-        for (name, _, problems) in checked {
-            if let Some(Lookup::Found(node)) = world.nodes.get_mut(&name) {
-                node.unhealthy = [problems, twins.remove(&name).unwrap_or_default()].concat();
-            }
-        }
+        Ok(())
     }
 }

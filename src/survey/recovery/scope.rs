@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
 use super::selection::{Selected, Selection};
-use super::{Vantage, ghosts, notes, on_node, reference};
+use super::{Vantage, ghosts, has_status, notes, on_node, reference};
 use crate::api::extract;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::model;
@@ -97,7 +97,7 @@ async fn read_notes(
         match vantage.get::<model::Object>(Resource::NODES, "", &pod.spec.node).await {
             Ok(Lookup::Found(node)) => may_be_open |= node.metadata.annotations.contains_key(ANNOTATION),
             Ok(node) => may_be_open |= node.is_missing(),
-            Err(error) if is_forbidden(&error) => {}
+            Err(error) if has_status(&error, 403) => {}
             Err(error) => return Err(error),
         }
     }
@@ -110,7 +110,7 @@ async fn read_notes(
         Ok(all) => Ok(all.into_iter().filter_map(|(node, note)| Some((node, note.ok()?))).collect()),
         // The finalizer steps work without the right to read nodes.
         Err(error)
-            if is_forbidden(&error)
+            if has_status(&error, 403)
                 && !selected.stuck.is_empty()
                 && !selected.stuck.iter().any(|pod| may_need_its_node(vantage, pod)) =>
         {
@@ -118,10 +118,6 @@ async fn read_notes(
         }
         Err(error) => Err(error),
     }
-}
-
-pub(super) fn is_forbidden(error: &anyhow::Error) -> bool {
-    format!("{error:#}").ends_with("(HTTP 403)")
 }
 
 impl Search<'_> {
@@ -142,7 +138,7 @@ impl Search<'_> {
         };
         let touched: BTreeMap<_, _> = self.notes.iter().filter(is_touched).collect();
         for (node, note) in &self.notes {
-            if touched.contains_key(node) || touched.values().any(|other| note.is_old_sibling_of(other)) {
+            if touched.contains_key(node) || touched.values().any(|other| note.is_tied_to(other)) {
                 self.scope.resume(node, note);
             }
         }

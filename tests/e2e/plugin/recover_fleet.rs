@@ -113,6 +113,7 @@ fn a_node_whose_pod_was_force_deleted_is_recovered_once_and_only_on_evidence() {
     let by_node = |flags: &str| stuck(&plane, format!("recover --node node-1 {EVERYTHING} {flags}").trim());
     plane.force_delete(&pod.path());
     plane.delete("/api/v1/namespaces/default/events");
+    plane.event(&pod, "FailedKillPod", KILL_SANDBOX);
     assert_has(&by_node("").stderr, &["If a process outlived its pod there, pass --escalate"]);
     assert!(marked(&plane).is_empty());
 
@@ -125,4 +126,15 @@ fn a_node_whose_pod_was_force_deleted_is_recovered_once_and_only_on_evidence() {
     );
     assert_has(&by_node("--escalate --dry-run").ok(), &["reboot (approved)"]);
     assert_has(&stuck(&plane, "recover --node node-9").failed(), &["there is no node node-9"]);
+}
+
+#[test]
+fn a_node_that_is_left_out_at_the_prompt_for_a_reference_gets_none() {
+    let plane = rack(3);
+    (1..=3).for_each(|index| plane.make_unreachable(&format!("node-{index}")));
+    let arguments =
+        "recover train-1 --by-hand quiesce --approve cordon,delete,force-delete,remove-finalizer --timeout 1s";
+    let output = on_terminal(&plane, arguments, "-node-2\nT-1\ny\n").ok();
+    assert_has(&output, &["Record \"T-1\" as the provider's word that node-1, node-3 is off?"]);
+    assert_eq!(remaining(&plane), ["train-2"]);
 }

@@ -2,6 +2,7 @@
 
 use harness::machine::Machine;
 use harness::objects::*;
+use harness::proxy::{Fault, Proxy};
 
 use super::recovering::*;
 use super::*;
@@ -107,6 +108,16 @@ fn another_machine_under_the_same_name_is_neither_proof_nor_rebooted() {
 }
 
 #[test]
+fn a_node_that_is_younger_than_the_kubelets_last_word_is_another_machine() {
+    let plane = rack(0);
+    let kubelet = json!({"manager": "kubelet", "operation": "Update", "apiVersion": "v1", "time": ago(900), "subresource": "status"});
+    let pod = plane.plant(Pod::new("wedged"), 600).with(json!({"metadata": {"managedFields": [kubelet]}}));
+    plane.etcd_put(&[(pod.etcd_key(), pod.0.to_string().into())]);
+    assert_has(&recover(&plane, "").failed(), &["Node node-1 is not the machine on which default/wedged was stuck"]);
+    assert!(plane.exists(&pod.path()) && marked(&plane).is_empty() && reboots(&plane) == 0);
+}
+
+#[test]
 fn a_node_comes_back_with_gpus_under_two_names_or_in_claims_and_not_with_a_fault() {
     let (plane, _) = wedged();
     let slices = "/apis/resource.k8s.io/v1/resourceslices";
@@ -122,6 +133,10 @@ fn a_node_comes_back_with_gpus_under_two_names_or_in_claims_and_not_with_a_fault
     );
     plane.plant(Pod::new("second").gpus(8), 600);
     set_status(&plane, json!({"allocatable": {"nvidia.com/gpu.shared": "8"}}));
+    let proxy = Proxy::start(&plane);
+    proxy.set(|request| if request.url.contains("resourceslices") { Fault::Status(403, "x: y") } else { Fault::None });
+    let unread = run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("recover wedged {EVERYTHING}"))).failed();
+    assert!(unread.contains("cannot list resourceslices") && marked(&plane).is_empty(), "{unread}");
     recover(&plane, "").failed();
 
     let conditions =

@@ -51,11 +51,15 @@ fn a_read_that_keeps_failing_stops_the_run_and_one_that_fails_once_changes_nothi
         ("spec.nodeName", "train-1"),
         ("/events", "sandbox"),
         ("/nodes", "train-1"),
+        ("/daemonsets", "train-1"),
     ] {
         let throttled =
             move |url: &str| if url.contains(part) { Fault::Status(429, "retry-after: 0") } else { Fault::None };
         proxy.set(move |request| throttled(&request.url));
         assert_has(&through_proxy(&format!("recover {pod} {EVERYTHING}")).failed(), &["HTTP 429"]);
+        if part == "/daemonsets" {
+            continue;
+        }
         let explained = through_proxy(&format!("explain {pod}")).ok();
         assert!(
             explained.contains("until the rest can be read") && !explained.contains("cwic node reboot"),
@@ -106,4 +110,18 @@ fn an_approval_in_advance_does_not_cover_a_node_that_comes_into_play_later() {
     let output = run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("recover ended {EVERYTHING}"))).failed();
     assert_has(&output, &["step cordon is not approved for this, which the plan did not show"]);
     assert_eq!((remaining(&plane).len(), marked(&plane).len()), (2, 0));
+}
+
+#[test]
+fn a_job_is_stopped_neither_on_a_neighbours_word_nor_skipped_with_a_node_that_is_left_out() {
+    let plane = rack(2);
+    plane.plant(Pod::new("neighbour").node("node-2"), 600);
+    stuck(&plane, "recover train-1 --leave-out node-1 --approve cordon").failed();
+    let by_neighbour = stuck(&plane, &format!("recover neighbour {EVERYTHING}")).failed();
+    assert_has(&by_neighbour, &["job /user/train is not stopped, since the run that began this recovery selected it"]);
+    assert!(stand_ins::calls(&plane).is_empty());
+
+    let resume = parse(stuck(&plane, "recoveries -o json").ok())["items"][0]["resume"].clone();
+    run(with_plugin(&plane, "sh").args(["-c", &format!("{} {EVERYTHING}", resume.as_str().unwrap())])).failed();
+    assert_eq!((iris_calls(&plane), marked(&plane)), (vec!["job cancel /user/train".into()], vec!["node-2".into()]));
 }

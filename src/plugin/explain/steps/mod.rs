@@ -11,10 +11,10 @@ use super::{Explanation, Subject};
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
-use crate::procedure::action::Stage;
+use crate::procedure::action::Topic;
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::progress::Progress;
-use crate::procedure::world::World;
+use crate::procedure::world::{Job, World};
 use crate::survey::recovery::observer::Observer;
 use crate::survey::recovery::scope::{self, Memory};
 use crate::survey::recovery::selection::{Selected, Selection};
@@ -78,7 +78,7 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
         match play_ahead(question).await {
             Ok((world, forecast)) => {
                 steps.procedure(&world, &forecast);
-                scope = Some(reach(&forecast));
+                scope = Some(reach(&world, &forecast));
             }
             Err(error) => {
                 steps.add("wait", format!("Do not reboot or force-delete until the rest can be read: {error:#}."), [])
@@ -92,19 +92,21 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
 async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Planned>)> {
     let vantage = question.session.vantage();
     let finding = scope::find(vantage, question.selection, question.selected, &Memory::default()).await?;
-    let world = Observer::new(vantage, finding.scope).await.world(true).await?;
+    let world = Observer::new(vantage, finding.scope, None).await?.world(true).await?;
     let mut progress = Progress::default();
     progress.quiesces_by_hand = true;
     let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;
     Ok((world, forecast))
 }
 
-fn reach(forecast: &[Planned]) -> Reach {
+fn reach(world: &World, forecast: &[Planned]) -> Reach {
     let pods: BTreeSet<String> = forecast.iter().filter_map(|one| Some(one.topic.pod()?.to_string())).collect();
+    let is_stopped =
+        |job: &&Job| job.against_stopping().is_none() && forecast.iter().any(|one| one.topic == Topic::from(*job));
     Reach {
         nodes: forecast::nodes(forecast).into_iter().map(Into::into).collect(),
         pods: pods.into_iter().collect(),
-        jobs: forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| one.topic.to_string()).collect(),
+        jobs: world.jobs.iter().filter(is_stopped).map(|job| job.id.clone()).collect(),
     }
 }
 
