@@ -32,7 +32,7 @@ pub(crate) struct Verdict {
     pub node_state: Option<NodeState>,
 }
 
-/// The one function from which the exporter, the plugin and the releaser get their verdicts.
+/// The one function from which the exporter and the plugin get their verdicts.
 pub(crate) fn diagnose(pod: &Pod, evidence: &Evidence) -> Verdict {
     Verdict {
         classification: classification::classify(pod),
