@@ -31,7 +31,7 @@ impl Steps<'_> {
             Vec::from_iter(forecast.iter().filter(|one| !refused(one) && one.stage != Stage::Probe).cloned());
         self.left_out(world, &forecast);
         if forecast.iter().any(|one| one.stage.step().is_some()) {
-            let text = "If that does not clear it, this walks the steps below and asks before each change.";
+            let text = "If that does not clear it, this walks the procedure and asks before each step.";
             self.add("recover", text, [self.recover(&[])]);
         }
         for stage in forecast.chunk_by(|a, b| a.stage == b.stage) {
