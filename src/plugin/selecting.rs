@@ -63,7 +63,13 @@ impl SelectionFlags {
             ("selector", &text(&self.selector), ""),
             ("cause", &Vec::from_iter(self.cause.iter().map(ToString::to_string)).join(","), ""),
         ]);
-        selection.names.iter().map(name).chain(given).chain(selection.namespace.is_none().then(|| "-A".into())).collect()
+        selection
+            .names
+            .iter()
+            .map(name)
+            .chain(given)
+            .chain(selection.namespace.is_none().then(|| "-A".into()))
+            .collect()
     }
 
     pub fn selection(&self, flags: &SessionFlags, session: &Session, pods: &[Target]) -> anyhow::Result<Selection> {

@@ -51,11 +51,16 @@ impl Driver<'_> {
             self.progress.expired.extend(expired);
             return Ok(());
         }
-        let latest = waits.keys().map(|wait| self.waiting.since[wait]).max().unwrap_or(now);
+        let latest = waits
+            .keys()
+            .filter(|wait| !matches!(wait, Wait::Stragglers(..)))
+            .map(|wait| self.waiting.since[wait])
+            .max()
+            .unwrap_or(now);
         let deadline = deadlines.iter().map(|(_, deadline)| *deadline).min().unwrap_or(now + LONGEST_PAUSE);
         let any = |test: fn(&Wait) -> bool| waits.keys().any(test);
         loop {
-            let pause = (latest.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            let pause = (latest.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             tokio::select! {
                 Some(ended) = self.reboots.join_next() => return self.settle_reboot(ended?).await,
                 () = tokio::time::sleep_until(deadline.min(Instant::now() + pause).into()) => {}

@@ -12,7 +12,7 @@ use crate::diagnosis::facts::Lookup;
 use crate::survey::evidence::each;
 
 /// Up to this many are always read one by one.
-const FEW: usize = 4;
+const FEW: usize = 2;
 /// And up to this many the first time, before their labels are known that would narrow a list.
 const SOME: usize = 64;
 /// Proxies refuse long URLs.
