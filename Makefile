@@ -1,4 +1,4 @@
-.PHONY: dist demo test-pure test test-system lint bench soak generate
+.PHONY: dist demo test-pure test test-system test-node lint bench bench-agent soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -21,14 +21,19 @@ test-system:
 	scripts/install-tools.sh test
 	cargo test --locked --test system
 
+# Needs QEMU, mmdebstrap and fakeroot from the system's packages.
+test-node:
+	scripts/install-tools.sh node
+	cargo test --locked --test node -- --nocapture
+
 lint: export PATH := $(PATH):$(CURDIR)/target/tools/bin
 lint:
 	scripts/install-tools.sh lint
 	cargo fmt --all --check
-	rustfmt --check --edition 2024 fuzz/framing.rs
-	cargo clippy --locked --workspace --all-targets --test system -- -D warnings
+	rustfmt --check --edition 2024 fuzz/framing.rs tests/node/last_thread.rs
+	cargo clippy --locked --workspace --all-targets --test system --test node -- -D warnings
 	target/tools/bin/cargo-deny --log-level error check licenses bans sources
-	target/tools/bin/shellcheck scripts/*.sh .ci/run
+	target/tools/bin/shellcheck scripts/*.sh .ci/run tests/node/root/usr/local/bin/* tests/node/root/usr/lib/cni/*
 	target/tools/bin/helm lint --strict --kubeconfig /dev/null deploy/chart
 	tests/js/node_modules/.bin/eslint --config tests/js/eslint.config.js templates tests/js
 	tests/js/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --target es2022 templates/status.js
@@ -37,6 +42,10 @@ lint:
 bench:
 	scripts/install-tools.sh bench
 	cargo bench --locked --bench footprint
+
+bench-agent:
+	scripts/install-tools.sh demo
+	cargo bench --locked --bench agent
 
 soak: export SOAK_MINUTES ?= 30
 soak: bench

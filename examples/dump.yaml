@@ -596,8 +596,10 @@ items:
     uid: 99dfae74-147a-4fcf-9a96-b87668cfb969
   kind: Event
   lastTimestamp: "2026-12-25T18:21:18Z"
-  message: 'error killing pod: failed to "KillContainer" for "task" with KillContainerError:
-    "context deadline exceeded"'
+  message: 'error killing pod: [failed to "KillContainer" for "task" with KillContainerError:
+    "rpc error: code = DeadlineExceeded desc = context deadline exceeded", failed to
+    "KillPodSandbox" for "99dfae74-147a-4fcf-9a96-b87668cfb969" with KillPodSandboxError:
+    "rpc error: code = DeadlineExceeded desc = context deadline exceeded"]'
   metadata:
     creationTimestamp: "2026-12-25T18:21:18Z"
     name: event-0

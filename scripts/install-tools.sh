@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs pinned programs once in the user's cache, without root, and links them into target/tools/bin.
-# Usage: install-tools.sh demo|bench|test|lint
+# Usage: install-tools.sh demo|bench|test|node|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/stuck-pod-exporter
@@ -108,11 +108,17 @@ case "${1:-}" in
     prometheus_3
     javascript
     ;;
+  node)
+    control_plane
+    provide kubernetes-server=1.34.3 kube-controller-manager kubelet
+    helm
+    scripts/build-guest.sh system
+    ;;
   lint)
     provide cargo-deny=0.19.0 cargo-deny
     provide shellcheck=0.11.0 shellcheck
     helm
     javascript
     ;;
-  *) echo "usage: $0 demo|bench|test|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|bench|test|node|lint" >&2; exit 2 ;;
 esac

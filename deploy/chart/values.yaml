@@ -133,8 +133,6 @@ agent:
   inspectProcesses: true
   # Globs of accelerator device files. Empty means the flag's default.
   deviceFiles: []
-  # RBAC subjects whose `kubectl stuck` may ask the agents for reports. Cluster administrators already may.
-  readers: []
   # With authFilter: serve a pod's report without a token, or `kubectl stuck` gets none.
   openReports: false
   startSpread: 30s

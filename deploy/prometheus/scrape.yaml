@@ -16,3 +16,18 @@ scrape_configs:
       - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name, __meta_kubernetes_pod_container_port_name]
         regex: stuck-pod-exporter;http
         action: keep
+
+  # Finds nothing unless the agent is installed.
+  - job_name: stuck-pod-agent
+    honor_labels: true
+    scrape_interval: 30s
+    kubernetes_sd_configs:
+      - role: pod
+        namespaces:
+          names: [stuck-pod-exporter]
+    relabel_configs:
+      - source_labels: [__meta_kubernetes_pod_label_app_kubernetes_io_name, __meta_kubernetes_pod_container_port_name]
+        regex: stuck-pod-agent;http
+        action: keep
+      - source_labels: [__meta_kubernetes_pod_node_name]
+        target_label: node

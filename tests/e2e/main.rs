@@ -10,6 +10,7 @@ mod devices;
 mod endpoint;
 mod faults;
 mod input;
+mod kubelet;
 mod model;
 mod permissions;
 mod plugin;

@@ -5,10 +5,6 @@
 {{- $scheme := empty $values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- /* Whatever `namespaces` says: a pod that the agent could not see would be a ghost. */}}
 {{- include "stuck.grant" (merge (dict "purpose" "pods" "rules" (list (list "" "pods" "list watch"))) $this) }}
-{{- with $agent.readers }}
-{{- $rules := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}
-{{- include "stuck.grant" (merge (dict "purpose" "reader" "namespace" $.Release.Namespace "subjects" . "rules" $rules) $this) }}
-{{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

@@ -78,9 +78,9 @@ fn explain_believes_only_the_daemon_sets_own_pod_and_goes_on_without_it() {
     crate::deployment::helm_install(
         plane,
         "stuck-pod-exporter",
-        json!({"agent": {"enabled": true, "readers": readers}}),
+        json!({"agent": {"enabled": true}, "pluginRoles": {"readers": readers}}),
     );
-    wait::equal(|| outcome(&operator, &named), 10);
+    wait::equal(|| outcome(&operator, &[]), 10);
 
     real.process.kill();
     assert_eq!(outcome(admin, &[]), "no_answer");

@@ -7,6 +7,7 @@ pub mod cases;
 pub mod certificates;
 pub mod daemon;
 pub mod http;
+pub mod kubelet;
 pub mod load;
 pub mod machine;
 pub mod metrics;

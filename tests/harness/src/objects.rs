@@ -12,8 +12,9 @@ pub const SECRET: &str = "hunter2-do-not-print";
 pub const RECOVERY_NOTE: &str = "stuck-pod-exporter/recovery";
 pub const KUEUE: &str = "kueue.x-k8s.io/managed";
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
-pub const KILL_CONTAINER: &str = "error killing pod: failed to \"KillContainer\" for \"task\" with KillContainerError: \"context deadline exceeded\"";
-pub const KILL_SANDBOX: &str = "error killing pod: failed to \"KillPodSandbox\" with KillPodSandboxError: \"plugin failed (delete): Unauthorized\"";
+/// As a real kubelet writes it for a process in state D: the sandbox cannot be stopped either.
+pub const KILL_CONTAINER: &str = r#"error killing pod: [failed to "KillContainer" for "task" with KillContainerError: "rpc error: code = DeadlineExceeded desc = context deadline exceeded", failed to "KillPodSandbox" for "uid" with KillPodSandboxError: "rpc error: code = DeadlineExceeded desc = context deadline exceeded"]"#;
+pub const KILL_SANDBOX: &str = r#"error killing pod: failed to "KillPodSandbox" for "uid" with KillPodSandboxError: "rpc error: code = Unknown desc = failed to destroy network for sandbox \"id\": plugin type=\"calico\" failed (delete): Unauthorized""#;
 
 /// Applies a JSON merge patch.
 pub fn merge(target: &mut Value, patch: Value) {

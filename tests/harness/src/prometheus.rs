@@ -24,6 +24,7 @@ impl Prometheus {
         let shipped = std::fs::read_to_string(repository("deploy/prometheus/scrape.yaml")).unwrap();
         let mut config: Value = serde_saphyr::from_str(&shipped).unwrap();
         let targets: Vec<&String> = exporters.iter().map(|exporter| &exporter.address).collect();
+        config["scrape_configs"].as_array_mut().unwrap().truncate(1);
         let job = config["scrape_configs"][0].as_object_mut().unwrap();
         job.retain(|key, _| !["kubernetes_sd_configs", "relabel_configs", "scrape_interval"].contains(&key.as_str()));
         // The target's own labels, as service discovery would add them, must not replace those of a stuck pod.

@@ -16,13 +16,15 @@ pub struct Programs {
     pub etcd: &'static str,
     /// The API server reaches pods only through [`crate::tunnel`].
     pub tunnel: bool,
+    /// Pods get their tokens, which takes a controller to make the default service accounts.
+    pub admits_service_accounts: bool,
     /// More flags for the API server.
     pub flags: &'static [String],
 }
 
 impl Default for Programs {
     fn default() -> Self {
-        Self { api_server: "kube-apiserver", etcd: "etcd", tunnel: false, flags: &[] }
+        Self { api_server: "kube-apiserver", etcd: "etcd", tunnel: false, admits_service_accounts: false, flags: &[] }
     }
 }
 
@@ -61,6 +63,7 @@ impl Launch {
     }
 
     fn api_server(&self, client: &Client) -> Process {
+        let accounts = if self.programs.admits_service_accounts { "" } else { ",ServiceAccount" };
         let tunnel = self.programs.tunnel.then(|| crate::tunnel::configure(self.dir.path()));
         let mut server = Process::start(
             command(self.programs.api_server).current_dir(&self.dir).args(tunnel).args(self.programs.flags).args([
@@ -77,8 +80,8 @@ impl Launch {
                 "--service-account-key-file=tls.pub",
                 "--service-account-signing-key-file=tls.key",
                 "--service-cluster-ip-range=10.96.0.0/24",
-                // No controller runs here to create default service accounts or to lift a new node's taint.
-                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+                // Usually no controller runs to create default service accounts or to lift a new node's taint.
+                &format!("--disable-admission-plugins=TaintNodesByCondition{accounts}"),
             ]),
         );
         let answers = |path: &str| {

@@ -28,9 +28,14 @@ pub(crate) fn configure(dir: &Path) -> String {
     "--egress-selector-config-file=egress.json".into()
 }
 
-/// `dial` gets the `host:port` that the API server wants.
 pub fn plane(dial: impl Fn(&str) -> io::Result<TcpStream> + Send + Sync + 'static) -> Plane {
     let plane = Plane::start_new(Programs { tunnel: true, ..Programs::default() });
+    serve(&plane, dial);
+    plane
+}
+
+/// `dial` gets the `host:port` that the API server wants.
+pub fn serve(plane: &Plane, dial: impl Fn(&str) -> io::Result<TcpStream> + Send + Sync + 'static) {
     let (listener, dial) = (UnixListener::bind(plane.directory().join(SOCKET)).unwrap(), Arc::new(dial));
     thread::spawn(move || {
         for client in listener.incoming().map_while(Result::ok) {
@@ -38,7 +43,6 @@ pub fn plane(dial: impl Fn(&str) -> io::Result<TcpStream> + Send + Sync + 'stati
             thread::spawn(move || relay(&client, &*dial));
         }
     });
-    plane
 }
 
 fn relay(mut client: &UnixStream, dial: &impl Fn(&str) -> io::Result<TcpStream>) -> io::Result<()> {

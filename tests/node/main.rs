@@ -1,0 +1,41 @@
+//! The programs against a real kubelet and containerd, which run only inside a QEMU guest. `make test-node` runs this.
+//!
+//! A boot is costly, so this is one test, whose scenarios run side by side where they can.
+
+mod agent;
+mod cluster;
+mod faults;
+mod guest;
+mod pods;
+mod recovery;
+mod verdicts;
+
+use cluster::{Cluster, progress};
+use pods::Pods;
+use verdicts::Judge;
+
+#[test]
+fn verdicts_reports_and_recoveries_agree_with_the_guests_kernel() {
+    let cluster = &Cluster::start();
+    let judge = Judge::start(cluster);
+    let removals = recovery::Removals::watch(cluster);
+    let pods = &Pods::on(cluster);
+
+    let stopped_shim = faults::wedge(cluster, pods);
+    judge.run(|| faults::ordinary_deletions(cluster, pods, &judge));
+    judge.run(|| faults::failed_teardowns(cluster, pods, &judge));
+    judge.run(|| agent::reports_match_the_kernel(cluster, pods));
+    judge.run(|| agent::ghosts_alert_and_outlast_a_restart(cluster, pods));
+    judge.run(|| faults::failed_kills(cluster, pods, &judge));
+    judge.run(|| recovery::the_agents_report_spares_a_reboot(cluster, pods, &removals));
+    judge.run(|| recovery::a_process_that_the_agent_sees_stops_a_removal(cluster, pods));
+
+    // A runtime that starts would wait a minute for it.
+    cluster.shell.run(&format!("kill -CONT {stopped_shim}"));
+    judge.run(|| faults::silent_node(cluster, pods, &judge));
+    judge.run(|| recovery::a_reset_clears_the_node(cluster, pods, &removals));
+    judge.run(|| faults::after_the_reset(cluster, pods, &judge));
+
+    judge.finish();
+    progress("done");
+}
