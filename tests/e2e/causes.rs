@@ -69,9 +69,11 @@ fn a_change_in_any_source_shows_within_two_seconds() {
         assert_eq!(exporter.item("p")["cause"], "container_kill_failed", "an expired event is remembered")
     });
 
-    plane.set_status(&pod.clone().state("Running", terminated(143, "Error")));
-    shows(&exporter, "p", "kubelet_cleanup_pending", "ready");
     plane.event(&pod, "FailedKillPod", KILL_SANDBOX);
+    shows(&exporter, "p", "sandbox_teardown_failed", "ready");
+    plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
+    shows(&exporter, "p", "container_kill_failed", "ready");
+    plane.set_status(&pod.clone().state("Running", terminated(143, "Error")));
     shows(&exporter, "p", "sandbox_teardown_failed", "ready");
     plane.set_ready("node-1", "False");
     shows(&exporter, "p", "node_not_ready", "not_ready");
