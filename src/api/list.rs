@@ -1,7 +1,9 @@
 //! Lists a collection, passing on each object as it arrives.
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::client::{Api, within};
 use super::error::ApiError;
@@ -12,6 +14,8 @@ use super::wire::{DecodeError, Encoding, Frame, Raw, Shape, model};
 const LIST_PATIENCE: Duration = Duration::from_secs(30);
 /// The server gives up on a list after a minute, so one that still trickles in after this will never be whole.
 const LONGEST_LIST: Duration = Duration::from_mins(2);
+/// etcd is compacted every 5 minutes, which ends any list whose first page is this old.
+const LONGEST_PAGING: Duration = Duration::from_mins(10);
 /// A link that takes longer for one page could not carry a whole cluster within the server's minute.
 const QUICK_PAGE: Duration = Duration::from_secs(1);
 
@@ -98,8 +102,18 @@ async fn pages_after(
     encoding: Encoding,
     each: &mut impl FnMut(Raw),
 ) -> Result<String, ApiError> {
+    let start = Instant::now();
     while !last.next_page.is_empty() {
-        last = page(api, collection, freshness, &last.next_page, encoding, each).await?;
+        if start.elapsed() >= LONGEST_PAGING {
+            let minutes = LONGEST_PAGING.as_secs() / 60;
+            return Err(ApiError::Transport(format!("the list's pages have not ended after {minutes} minutes")));
+        }
+        let next = page(api, collection, freshness, &last.next_page, encoding, each).await?;
+        // All pages of a list have one version. A first page that comes again has a new one, or else the same token.
+        if next.next_page == last.next_page || next.resource_version != last.resource_version {
+            return Err(DecodeError::new("the list started over; check that no proxy drops `continue`").into());
+        }
+        last = next;
     }
     Ok(last.resource_version)
 }
@@ -148,5 +162,51 @@ async fn read(
         Err(DecodeError::new("the list has no resource version").into())
     } else {
         Ok(meta)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU64, Ordering};
+
+    use serde_json::json;
+
+    use super::*;
+
+    /// `pages` gives the version and the token of each page, which takes a second. Also returns how many were read.
+    async fn read_pages(pages: fn(u64) -> (u64, Option<u64>)) -> (Result<String, String>, u64) {
+        let count = Arc::new(AtomicU64::new(0));
+        let served = count.clone();
+        let answer = move || {
+            let (version, token) = pages(served.fetch_add(1, Ordering::Relaxed));
+            let token = token.map(|token| token.to_string()).unwrap_or_default();
+            async move {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                json!({"metadata": {"resourceVersion": version.to_string(), "continue": token}, "items": []})
+                    .to_string()
+            }
+        };
+        let api = Api::in_process(axum::Router::new().fallback(answer));
+        let listed = list(&api, &Resource::PODS.within(None), Freshness::Latest(1), Encoding::Json, |_| {}).await;
+        (listed.map_err(|error| error.to_string()), count.load(Ordering::Relaxed))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn pages_are_read_to_their_end() {
+        assert_eq!(read_pages(|page| (7, (page < 299).then_some(page))).await, (Ok("7".into()), 300));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_that_starts_over_fails_at_once_whether_or_not_etcd_moves_on() {
+        for (listed, pages) in [read_pages(|_| (7, Some(0))).await, read_pages(|page| (page, Some(page))).await] {
+            assert!(listed.unwrap_err().contains("started over") && pages == 2);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn pages_without_end_are_given_up() {
+        let (listed, _) = read_pages(|page| (7, Some(page))).await;
+        assert!(listed.unwrap_err().contains("after 10 minutes"));
     }
 }
