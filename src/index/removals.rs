@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use crate::diagnosis::facts::{Lookup, Node};
+use crate::diagnosis::facts::{Lookup, Node, Pod};
 use crate::diagnosis::item::Item;
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(1);
@@ -60,6 +60,11 @@ impl Removals {
         self.proven.contains_key(&(node.into(), uid.into()))
     }
 
+    /// Also those that are not shown.
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.kept.iter().map(|removal| &removal.item.pod)
+    }
+
     /// Nothing can be scheduled onto a Node that is gone. If it returns in the same boot, so does its removal.
     pub fn unconfirmed(&self, node: impl Fn(&str) -> Lookup<Arc<Node>>, now: Timestamp) -> Vec<Removal> {
         let is_shown = |removal: &&Removal| {
@@ -99,7 +104,10 @@ pub(super) fn has_rebooted(node: &Lookup<Arc<Node>>, since: Option<&str>) -> boo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnosis::facts::{Evidence, Pod};
+    use crate::api::error::ApiError;
+    use crate::api::resource::Resource;
+    use crate::diagnosis::facts::Evidence;
+    use crate::index::view::View;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -141,6 +149,20 @@ mod tests {
         assert_eq!(shown(&removals, in_recovery(), 101), [""; 0]);
         removals.record_proof("n", "proof-later", at(102));
         assert_eq!(shown(&removals, in_recovery(), 110), ["unproven"]);
+    }
+
+    #[test]
+    fn a_removal_on_a_deleted_node_stays_hidden_while_nodes_briefly_fail() {
+        let view = View::shared(std::time::Duration::ZERO, 10);
+        let view = &mut *view.lock();
+        let nodes = view.sources.add(Resource::NODES.within(None));
+        view.sources.answered(nodes);
+        view.nodes.complete = true;
+        remove(&mut view.removals, "a", 8);
+        view.tick(at(101));
+        view.sources.failed(nodes, &ApiError::Behind);
+        view.tick(at(102));
+        assert_eq!((view.removals.kept.len(), view.removals(at(102)).len()), (1, 0));
     }
 
     #[test]

@@ -50,7 +50,8 @@ pub(crate) struct Source {
     /// If not, its objects are read one by one.
     pub(super) watched: bool,
     listed: bool,
-    added: Instant,
+    /// Whether it was added before the view was first served, which a later one must not undo.
+    early: bool,
     /// The view is known to hold every change from before this.
     complete_as_of: Option<Instant>,
     failed_at: Option<Instant>,
@@ -121,6 +122,8 @@ impl Source {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sources {
     sources: Vec<Source>,
+    /// When the first was added.
+    started: Option<Instant>,
     pub undecodable_objects: u64,
     /// When a list last found changes that watches had failed to deliver.
     changes_lost_at: Option<Instant>,
@@ -131,13 +134,15 @@ pub(crate) struct Sources {
 impl Sources {
     pub(super) fn add(&mut self, collection: Collection) -> SourceId {
         let (problem, logged) = Default::default();
+        self.started.get_or_insert_with(Instant::now);
+        let early = self.coverage() == Coverage::None;
         self.sources.push(Source {
             collection,
             health: Health::Starting,
             problem,
             watched: false,
             listed: false,
-            added: Instant::now(),
+            early,
             complete_as_of: None,
             failed_at: None,
             forbidden: false,
@@ -275,7 +280,8 @@ impl Sources {
 
     pub fn coverage(&self) -> Coverage {
         let listed = || self.of(Resource::PODS).map(|source| source.listed);
-        let is_awaited = |source: &Source| source.health == Health::Starting && source.added.elapsed() < START_UP_GRACE;
+        let in_grace = self.started.is_some_and(|started| started.elapsed() < START_UP_GRACE);
+        let is_awaited = |source: &Source| in_grace && source.early && source.health == Health::Starting;
         if self.sources.iter().any(is_awaited) || !listed().any(|listed| listed) {
             Coverage::None
         } else if listed().all(|listed| listed) {
@@ -288,5 +294,25 @@ impl Sources {
     /// Whether the pod view is complete and current.
     pub fn is_synced(&self) -> bool {
         self.coverage() == Coverage::Complete && self.is_up(Resource::PODS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_source_neither_prolongs_the_grace_nor_withdraws_the_view() {
+        let mut sources = Sources::default();
+        let [pods, nodes] = [Resource::PODS, Resource::NODES].map(|resource| sources.add(resource.within(None)));
+        sources.answered(pods);
+        let mut served = sources.clone();
+        served.answered(nodes);
+        for (seconds, while_nodes_are_awaited) in [(2, false), (1, true), (60, true)] {
+            tokio::time::sleep(Duration::from_secs(seconds)).await;
+            sources.add(Resource::EVENTS.within(None));
+            served.add(Resource::EVENTS.within(None));
+            assert_eq!((sources.is_synced(), served.is_synced()), (while_nodes_are_awaited, true));
+        }
     }
 }

@@ -151,7 +151,8 @@ impl View {
 
     /// Does what time alone calls for. What is served does not depend on it, but is computed when asked for.
     pub(super) fn tick(&mut self, now: Timestamp) {
-        self.nodes.note_missing(self.pods.all().filter_map(|pod| pod.node.as_ref()), &self.sources);
+        let pods = self.pods.all().chain(self.removals.pods());
+        self.nodes.note_missing(pods.filter_map(|pod| pod.node.as_ref()), &self.sources);
         self.namespaces.note_missing(self.pods.all().map(|pod| &pod.namespace), &self.sources);
         let fresh_node = |name: &str| self.nodes.get_if_current(name, &self.sources);
         self.pods.note_boots(|pod| boot_id(&fresh_node(pod.node.as_ref()?)));
