@@ -22,6 +22,8 @@ pub(crate) use stream::{Decoder, Frame, MAX_OBJECT_BYTES, Shape};
 pub(crate) struct DecodeError(Cow<'static, str>);
 
 impl DecodeError {
+    pub const TRUNCATED: Self = Self::new("the body is truncated");
+
     pub const fn new(reason: &'static str) -> Self {
         Self(Cow::Borrowed(reason))
     }

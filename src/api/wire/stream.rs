@@ -107,7 +107,7 @@ impl Decoder {
             Framing::JsonList(list) => list.is_done(),
             Framing::ProtobufWatch | Framing::JsonWatch(_) => true,
         };
-        if whole && self.partial.is_empty() { Ok(()) } else { Err(DecodeError::new("the body is truncated")) }
+        if whole && self.partial.is_empty() { Ok(()) } else { Err(DecodeError::TRUNCATED) }
     }
 }
 

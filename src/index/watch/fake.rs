@@ -38,6 +38,10 @@ pub enum Fault {
     Trickle,
     /// Ends the body cleanly after this many seconds.
     Cut(u64),
+    /// Answers 200, and ends the body cleanly in the middle of a frame.
+    HalfFrame,
+    /// The 504 for a version that the server has not reached.
+    TooLargeVersion,
     NoBookmarks,
     NoProtobuf,
 }
@@ -48,16 +52,20 @@ pub struct Seen {
     pub protobuf: bool,
 }
 
+/// The revision, name and time of a write to the watched resource.
+type Change = (u64, String, Instant);
+
 #[derive(Default)]
 pub struct Cluster {
     /// etcd's revision, which counts the writes to every resource.
     pub revision: u64,
     /// Whether the watch cache learns of those other writes, as it does from a recent etcd.
     pub cache_follows_etcd: bool,
+    /// How long a change takes to reach the watch cache.
+    pub cache_delay: Duration,
     /// A watch cannot start before this revision.
     pub compacted: u64,
-    /// The revision, name and time of each write to the watched resource.
-    pub changes: Vec<(u64, String, Instant)>,
+    pub changes: Vec<Change>,
     /// Each applies to requests that arrive while it is here.
     pub faults: Vec<(Verb, Fault)>,
     pub requests: Vec<Seen>,
@@ -73,12 +81,31 @@ impl Cluster {
 
     /// The revision of each object.
     pub fn objects(&self) -> BTreeMap<String, u64> {
-        self.changes.iter().map(|(revision, name, _)| (name.clone(), *revision)).collect()
+        objects_after(&self.changes)
+    }
+
+    fn cached_changes(&self) -> &[Change] {
+        &self.changes[..self.changes.partition_point(|change| change.2.elapsed() >= self.cache_delay)]
     }
 
     fn cache_revision(&self) -> u64 {
-        if self.cache_follows_etcd { self.revision } else { self.changes.last().map_or(1, |change| change.0) }
+        let last_change = self.cached_changes().last().map_or(1, |change| change.0);
+        if self.cache_follows_etcd && self.cache_delay.is_zero() { self.revision } else { last_change }
     }
+
+    fn cache_lags_behind(&self, revision: u64) -> bool {
+        !self.cache_delay.is_zero() && self.cache_revision() < revision
+    }
+}
+
+fn objects_after(changes: &[Change]) -> BTreeMap<String, u64> {
+    changes.iter().map(|(revision, name, _)| (name.clone(), *revision)).collect()
+}
+
+fn too_large_version() -> Response {
+    let status =
+        json!({"code": 504, "reason": "Timeout", "message": "Timeout: Too large resource version: 9, current: 1"});
+    (StatusCode::GATEWAY_TIMEOUT, status.to_string()).into_response()
 }
 
 pub fn router(cluster: &Shared) -> axum::Router {
@@ -104,8 +131,13 @@ async fn answer(State(cluster): State<Shared>, request: Request) -> Response {
             return (StatusCode::from_u16(code).unwrap(), [("retry-after", wait.to_string())]).into_response();
         }
         Some(Fault::NoProtobuf) if protobuf => return StatusCode::BAD_REQUEST.into_response(),
+        Some(Fault::TooLargeVersion) => return too_large_version(),
+        Some(Fault::HalfFrame) => return r#"{"type": "MODIFIED", "obj"#.into_response(),
         Some(Fault::NoAnswer) => std::future::pending().await,
         _ => {}
+    }
+    if verb == Verb::List && cluster.lock().cache_lags_behind(number("resourceVersion").unwrap()) {
+        return too_large_version();
     }
     let body = match number("timeoutSeconds") {
         Some(seconds) => {
@@ -136,7 +168,8 @@ fn object(name: &str, revision: u64) -> Value {
 }
 
 fn list(cluster: &Cluster, verb: Verb, from_etcd: bool) -> String {
-    let objects = cluster.objects().into_iter().filter(|_| verb != Verb::Probe);
+    let changes = if from_etcd { &cluster.changes[..] } else { cluster.cached_changes() };
+    let objects = objects_after(changes).into_iter().filter(|_| verb != Verb::Probe);
     let items: Vec<Value> = objects.map(|(name, revision)| object(&name, revision)).collect();
     let revision = if from_etcd { cluster.revision } else { cluster.cache_revision() };
     json!({"metadata": {"resourceVersion": revision.to_string()}, "items": items}).to_string()
@@ -155,7 +188,8 @@ fn watch(cluster: Shared, from: u64, seconds: u64, bookmarks: bool) -> BoxStream
     });
     let events = ticks.flat_map(move |second| {
         let cluster = cluster.lock();
-        let fresh = &cluster.changes[cluster.changes.partition_point(|change| change.0 <= sent)..];
+        let cached = cluster.cached_changes();
+        let fresh = &cached[cached.partition_point(|change| change.0 <= sent)..];
         let mut events: Vec<_> = fresh.iter().map(|(at, name, _)| event("MODIFIED", object(name, *at))).collect();
         sent = fresh.last().map_or(sent, |change| change.0);
         if bookmarks && second + 2 == seconds && cluster.cache_revision() > sent {

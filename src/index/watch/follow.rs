@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{Failure, State, Store, Watcher};
 use crate::api::client::{Stream, within};
 use crate::api::error::ApiError;
-use crate::api::wire::{Encoding, Frame, Shape, model};
+use crate::api::wire::{DecodeError, Encoding, Frame, Shape, model};
 
 /// The server is asked to end each watch this soon. It sends its version in a bookmark 2 s before the end.
 const WATCH_SECONDS: RangeInclusive<u64> = 20..=25;
@@ -32,9 +32,8 @@ impl<S: Store> Watcher<S> {
         let seconds = if urgent { SHORT_WATCH_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
         let outcome = self.follow(seconds).await;
         self.api.account(self.collection.resource, outcome).await.map(|()| State::Probe).map_err(|error| {
-            // A frame that cannot be read would come again if the watch were resumed.
-            let lost_its_place = matches!(error, ApiError::Decode(_)) || matches!(error.code(), Some(410 | 504));
-            (error, if lost_its_place { self.relist() } else { State::Probe })
+            let next = if can_resume_after(&error) { State::Probe } else { self.relist() };
+            (error, next)
         })
     }
 
@@ -136,10 +135,23 @@ impl<S: Store> Watcher<S> {
         if let Err(error) = stored {
             self.view.lock().sources.undecodable(self.source, &error);
         }
+        if matches!(frame, Frame::Object(_) | Frame::Deleted(_)) {
+            self.cache_lag.saw_change(&header.resource_version);
+        }
         if !header.resource_version.is_empty() {
             let reached = self.progress.advance(&header.resource_version);
             self.confirm(reached);
         }
         Ok(())
+    }
+}
+
+fn can_resume_after(error: &ApiError) -> bool {
+    match error {
+        // A whole frame that cannot be read would come again.
+        ApiError::Decode(error) => *error == DecodeError::TRUNCATED,
+        // The server has not got as far as the view, as after a restore. Any other 504 is a timeout.
+        ApiError::Status { code: 504, message, .. } => !message.contains("Too large resource version"),
+        _ => error.code() != Some(410),
     }
 }

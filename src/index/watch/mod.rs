@@ -1,5 +1,6 @@
 //! The list-and-watch state machine, the same for every resource and both encodings.
 
+mod cache_lag;
 #[cfg(test)]
 mod fake;
 mod follow;
@@ -17,6 +18,7 @@ use crate::api::error::ApiError;
 use crate::api::list::{ANY_VERSION, Freshness, has_reached, is_older, list, version};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Header, Raw};
+use cache_lag::CacheLag;
 use pace::Pace;
 use progress::Progress;
 
@@ -52,6 +54,7 @@ pub(super) struct Watcher<S> {
     source: SourceId,
     store: S,
     progress: Progress,
+    cache_lag: CacheLag,
     pace: Pace,
     /// When the last whole list began.
     listed_at: Instant,
@@ -67,6 +70,7 @@ impl<S: Store> Watcher<S> {
             source,
             store,
             progress: Progress::listed(ANY_VERSION.into()),
+            cache_lag: CacheLag::default(),
             pace: Pace::new(),
             listed_at: Instant::now(),
         }
@@ -131,6 +135,7 @@ impl<S: Store> Watcher<S> {
         let version = list(&self.api, &self.collection, freshness, Encoding::Protobuf, |object| {
             let stored = object.header().inspect_err(|_| all_named = false).and_then(|header| {
                 lost_changes |= suspect && is_older(self.progress.version(), &header.resource_version);
+                self.cache_lag.saw_change(&header.resource_version);
                 self.store.listed(&header, object)
             });
             if let Err(error) = stored {
@@ -151,9 +156,9 @@ impl<S: Store> Watcher<S> {
     }
 
     fn after_list_failure(&self, state: State, error: ApiError) -> Failure {
-        // If pages expired, or the whole list was too much for the server, the other way may work.
+        // If the pages failed, or the whole list was too much for the server, the other way may work.
         let next = match (&error, error.code()) {
-            (_, Some(410)) if state == State::ListInPages => self.relist(),
+            _ if state == State::ListInPages => self.relist(),
             (ApiError::Silent(_) | ApiError::Decode(_), _) | (_, Some(410 | 504)) => State::ListInPages,
             _ => state,
         };
@@ -168,11 +173,16 @@ impl<S: Store> Watcher<S> {
         let (mut goal, mut asked) = self.server_version(Freshness::Latest(1)).await?;
         if is_older(&goal, self.progress.version()) {
             let error = ApiError::Transport("the server's data is older than the view, as after a restore".into());
+            self.cache_lag.forget();
             return Err((error, State::ListInPages));
         }
         // etcd's version counts every resource. A watch gets no further than the cache, which may count only its own.
         if self.is_cached() && !has_reached(self.progress.version(), &goal) {
-            (goal, asked) = self.server_version(Freshness::NotOlderThan(ANY_VERSION)).await?;
+            let (cached, cache_asked) = self.server_version(Freshness::NotOlderThan(ANY_VERSION)).await?;
+            self.cache_lag.compare(&goal, &cached, cache_asked);
+            if !self.cache_lag.is_proven() {
+                (goal, asked) = (cached, cache_asked);
+            }
         }
         let reached = self.progress.aim_at(goal, asked);
         self.confirm(reached);

@@ -94,14 +94,18 @@ impl Rig {
         changes.get(changes.partition_point(|change| change.0 <= newest)).map_or(Duration::ZERO, |c| c.2.elapsed())
     }
 
-    /// Lets a second pass, and returns `synced`. Fails if that is a lie.
-    async fn second(&mut self) -> bool {
+    async fn unchecked_second(&mut self) {
         self.clock += 1;
         self.cluster.lock().revision += 1;
         if self.change_every.is_some_and(|period| self.clock.is_multiple_of(period)) {
             self.cluster.lock().write(&format!("pod-{}", self.clock % 7));
         }
         sleep(Duration::from_secs(1)).await;
+    }
+
+    /// Lets a second pass, and returns `synced`. Fails if that is a lie.
+    async fn second(&mut self) -> bool {
+        self.unchecked_second().await;
         let (synced, lag) = (self.view.lock().sources.is_synced(), self.lag());
         assert!(!synced || lag <= Duration::from_secs(90), "synced, {lag:?} behind, at second {}", self.clock);
         synced
@@ -223,6 +227,70 @@ async fn a_list_that_the_cache_cannot_give_is_read_in_pages() {
         rig.pass(160).await;
         assert!(!rig.times(&[Verb::PagedList]).is_empty(), "{fault:?}");
         rig.recovers_within(150).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn pages_that_fail_give_way_to_the_cache_again() {
+    for fault in [Fault::Status(429, 0), Fault::Status(500, 0), Fault::Status(504, 0), Fault::Stall] {
+        let mut rig = Rig::start(false, Some(1)).await;
+        rig.fail(&[Verb::List], Fault::Status(504, 0));
+        rig.fail(&[Verb::PagedList], fault);
+        rig.fail(&[Verb::Watch], Fault::Status(410, 0));
+        rig.pass(60).await;
+        rig.heal();
+        rig.fail(&[Verb::PagedList], fault);
+        rig.pass(120).await;
+        assert_eq!(rig.pass(60).await, 60, "{fault:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_times_out_or_is_cut_in_a_frame_is_resumed_unless_its_version_is_too_large() {
+    for (fault, relists) in [(Fault::Status(504, 0), false), (Fault::HalfFrame, false), (Fault::TooLargeVersion, true)]
+    {
+        let mut rig = Rig::start(true, Some(1)).await;
+        rig.fail(&[Verb::Watch], fault);
+        while rig.second().await {
+            assert!(rig.clock < 60, "{fault:?} went unnoticed");
+        }
+        rig.recovers_within(45).await;
+        assert_eq!(rig.times(&LISTS).len() > 1, relists, "{fault:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn watches_that_are_always_cut_in_a_frame_give_way_to_lists() {
+    let mut rig = Rig::start(true, Some(1)).await;
+    rig.fail(&[Verb::Watch], Fault::HalfFrame);
+    rig.pass(600).await;
+    assert!(rig.lag() < Duration::from_mins(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_that_delivers_changes_late_is_no_evidence_and_etcd_is_listed_in_its_place() {
+    for (cache_follows_etcd, change_every, delay) in [(false, 5, 120), (true, 5, 600), (false, 40, 200)] {
+        let mut rig = Rig::start(cache_follows_etcd, Some(change_every)).await;
+        rig.cluster.lock().cache_delay = Duration::from_secs(delay);
+        // Until its first late change arrives, it looks like the cache of a quiet resource.
+        for _ in 0..change_every + delay + 120 {
+            rig.unchecked_second().await;
+        }
+        rig.pass(900).await;
+        assert!(rig.lag() < Duration::from_mins(2), "{delay} s late");
+        rig.cluster.lock().cache_delay = Duration::ZERO;
+        rig.recovers_within(150).await;
+        let lists = rig.times(&LISTS).len();
+        assert_eq!((rig.pass(300).await, rig.times(&LISTS).len()), (300, lists));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_that_is_a_moment_behind_costs_no_list_and_no_blindness() {
+    for change_every in [None, Some(1), Some(23), Some(200)] {
+        let mut rig = Rig::start(false, change_every).await;
+        rig.cluster.lock().cache_delay = Duration::from_secs(5);
+        assert_eq!((rig.pass(1800).await, rig.times(&LISTS).len()), (1800, 1), "{change_every:?}");
     }
 }
 
