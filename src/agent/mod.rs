@@ -78,7 +78,9 @@ pub fn run_agent() -> ExitCode {
         tasks.spawn(async move {
             loop {
                 tokio::time::sleep(interval).await;
-                drop(surveyed.survey());
+                // Off this thread, where the watch runs, since a wedged kernel can hold up a read of its cgroups.
+                let sight = surveyed.clone();
+                drop(tokio::task::spawn_blocking(move || sight.survey().map(drop)).await);
             }
         });
 

@@ -1,5 +1,6 @@
 //! Whether a pod's process could still be alive.
 
+use super::deadline::Deadline;
 use super::facts::{Ending, Evidence, NodeState, Phase, Pod};
 
 /// The rule that decided.
@@ -28,6 +29,12 @@ impl Liveness {
     }
 }
 
+/// Releasing the node lock moves the deadline to now, so a later failure shows that a force delete released it.
+fn fails_to_die(pod: &Pod, evidence: &Evidence) -> bool {
+    let failure = evidence.latest_kill_failure.found();
+    matches!((&pod.deadline, failure), (Deadline::At(deadline), Some(failure)) if failure.second > deadline.as_second())
+}
+
 /// The first that applies.
 pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
     let containers = pod.containers;
@@ -41,7 +48,7 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
         Liveness::ProcessSeen
     } else if containers.any_running {
         Liveness::ContainerRunning
-    } else if containers.any_maybe_lost && pod.node_lock_holds() {
+    } else if containers.any_maybe_lost && (pod.node_lock_holds() || fails_to_die(pod, evidence)) {
         // A runtime whose shim has died reports an exit, though a process in state D lives on.
         Liveness::ContainerMaybeLost
     } else if containers.any_maybe_shimless {

@@ -47,6 +47,9 @@ fn state(words: &str) -> (Pod, Evidence) {
             "container-error" => evidence.latest_kill_failure = failure(false, false),
             "sandbox-error" => evidence.latest_kill_failure = failure(true, true),
             "both-errors" => evidence.latest_kill_failure = failure(true, false),
+            "later-error" => {
+                evidence.latest_kill_failure = Lookup::Found(KillFailure { second: 1, ..KillFailure::default() })
+            }
             "events-unread" => evidence.latest_kill_failure = Lookup::Unknown,
             "of-a-job" => pod.owning_job = Some(Owner::default()),
             "job-gone" => evidence.job = Lookup::Missing,
@@ -68,6 +71,8 @@ fn the_first_row_that_applies_decides_liveness() {
         ("sidecar-running ended", ContainerRunning, true),
         ("ended exit-137 Failed", ContainerMaybeLost, true),
         ("ended exit-137 unlocked", ContainersTerminated, false),
+        ("ended exit-137 unlocked container-error", ContainersTerminated, false),
+        ("ended exit-137 unlocked later-error", ContainerMaybeLost, true),
         ("ended exit-255 Failed unlocked", ShimMayHaveDied, true),
         ("ended", ContainersTerminated, false),
         ("ended unreachable never-restarts", ContainersTerminated, false),

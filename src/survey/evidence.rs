@@ -99,7 +99,7 @@ pub(super) async fn for_routes(
 ) -> Vec<Evidence> {
     let namespaces = |of: fn(&&Pod) -> bool| pods.iter().filter(of).map(|pod| &*pod.namespace).collect::<BTreeSet<_>>();
     let held = namespaces(|pod| !pod.finalizers.is_empty());
-    let bound = namespaces(|pod| route(pod, &Evidence::default()) != Route::Object);
+    let bound = namespaces(|pod| pod.containers.any_maybe_lost || route(pod, &Evidence::default()) != Route::Object);
     let (namespaces, kill_failures) = tokio::join!(
         by_name(reader, Resource::NAMESPACES, &held, |_: &model::Object| ()),
         each(bound, async |namespace| (namespace, kill_failures(reader, namespace).await)),

@@ -18,23 +18,26 @@ const ABOUT_A_CONTAINER: [&str; 8] = [
     "could not be stopped",
     "to be killed",
 ];
+const INFRA: &str = "infra container";
 const ABOUT_THE_SANDBOX: &str = "killpodsandboxerror";
 
 /// Whether `text` is part of the runtimes' own words, by which a kill error is judged.
 pub(crate) fn is_kill_error_word(text: &str) -> bool {
     let text = text.to_lowercase();
-    kill_error_words().chain(ABOUT_A_CONTAINER).chain([ABOUT_THE_SANDBOX]).any(|words| words.contains(&text))
+    kill_error_words().chain(ABOUT_A_CONTAINER).chain([ABOUT_THE_SANDBOX, INFRA]).any(|words| words.contains(&text))
 }
 
 pub(crate) fn kill_failure(event: &model::Event) -> Option<KillFailure> {
     (event.reason == FAILED_KILL_POD).then(|| {
         let text = event.text().to_lowercase();
         let sandbox = text.contains(ABOUT_THE_SANDBOX);
+        // CRI-O calls the sandbox's own process a container.
+        let is_about_infra = text.contains(INFRA) && !text.contains(ABOUT_A_CONTAINER[0]);
         KillFailure {
             second: event.latest().map_or(0, |time| time.as_second()),
             revision: event.metadata.resource_version.parse().unwrap_or(0),
             sandbox,
-            sandbox_only: sandbox && !ABOUT_A_CONTAINER.iter().any(|words| text.contains(words)),
+            sandbox_only: sandbox && (is_about_infra || !ABOUT_A_CONTAINER.iter().any(|words| text.contains(words))),
         }
     })
 }

@@ -21,8 +21,8 @@ const SCALE_DOWN_TAINTS: [&str; 4] = [
 
 /// Anyone can add a condition, and some are true on a healthy node. One that reports a fault has such a word.
 const FAULT_WORDS: &str = "bad broken corrupt crash dead deadlock degraded down error errors fail failed failing \
-    failure fallen fatal fault faulty frequent hang hung lost missing oops panic pressure problem problems readonly \
-    read_only shutdown stuck timeout unavailable unhealthy unreachable unresponsive xid";
+    failure fallen fatal fault faulty flapping frequent hang hung lost missing not_healthy oops panic pressure problem \
+    problems readonly read_only shutdown stuck timeout unavailable unhealthy unreachable unresponsive xid";
 const MAX_FAULTS: usize = 16;
 
 pub(crate) fn node(node: &model::Node) -> Node {

@@ -121,7 +121,9 @@ pub(super) fn device_claim(case: &Case) -> Option<Suspect> {
 /// The latest such failure, unless the start has got past it since.
 fn open_failure<'a>(case: &'a Case, reasons: &[&str]) -> Option<&'a PodEvent> {
     let progress = case.latest_event(&PAST_SET_UP);
-    case.latest_event(reasons).filter(|failure| progress.is_none_or(|progress| progress.second <= failure.second))
+    let has_started = case.pod.containers.work_running || case.pod.phase == Phase::Running;
+    case.latest_event(reasons)
+        .filter(|failure| !has_started && progress.is_none_or(|progress| progress.second <= failure.second))
 }
 
 /// What points at a volume or a claim: a failure, or else that the pod has one when something is left of it.

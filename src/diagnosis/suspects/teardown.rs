@@ -3,6 +3,7 @@
 use super::clues::PodEvent;
 use super::resources::with_events;
 use super::{Case, Component, Strength, Suspect};
+use crate::diagnosis::cause::{Cause, node_cause};
 use crate::diagnosis::facts::KillFailure;
 
 /// The words of containerd, CRI-O and Docker, and of the CNI library that they call. A pod's name has no spaces.
@@ -34,14 +35,19 @@ const NETWORK_PLUGINS: [(&str, &str); 10] = [
     ("weave", "weave-net"),
 ];
 /// In the name or the handler of a runtime class that is a VM or a user-space kernel.
-const SANDBOXED: [&str; 10] =
-    ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "vm", "hyperv", "sandbox", "coco"];
+const SANDBOXED: [&str; 9] = ["kata", "gvisor", "runsc", "firecracker", "qemu", "clh", "hyperv", "sandbox", "coco"];
 const LOST: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
+const ABOUT_FILES: [&str; 3] = ["unmount", "unlink", "remove"];
 const DENIALS: [&str; 4] = ["permission denied", "operation not permitted", "apparmor", "selinux"];
 
 /// What the rules here look for in a kill error, in lower case.
 pub(crate) fn kill_error_words() -> impl Iterator<Item = &'static str> {
-    ABOUT_THE_NETWORK.into_iter().chain(NETWORK_PLUGINS.map(|(word, _)| word)).chain(DENIALS).chain(["signal"])
+    ABOUT_THE_NETWORK
+        .into_iter()
+        .chain(NETWORK_PLUGINS.map(|(word, _)| word))
+        .chain(DENIALS)
+        .chain(ABOUT_FILES)
+        .chain(["signal"])
 }
 
 /// The latest `FailedKillPod` event.
@@ -66,7 +72,8 @@ impl<'a> KillError<'a> {
     }
 
     fn is_a_denied_signal(&self) -> bool {
-        self.says(&DENIALS) && (self.says(&["signal"]) || self.says(&["kill", "stop"]) && !self.is_about_the_network())
+        let is_about_more = self.is_about_the_network() || self.says(&ABOUT_FILES);
+        self.says(&DENIALS) && (self.says(&["signal"]) || self.says(&["kill", "stop"]) && !is_about_more)
     }
 
     fn suspect(&self, id: Component, finding: &str, advice: impl Into<String>) -> Suspect {
@@ -104,10 +111,14 @@ pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
     let plugin = typed.or(known.map(|(word, _)| *word)).map(|name| format!(" {name}")).unwrap_or_default();
     let pod =
         daemon.map(|(namespace, name)| format!(" Its pod on the node is {namespace}/{name}.")).unwrap_or_default();
+    let outlook = match node_cause(case.pod, case.evidence) {
+        Some(Cause::ContainerKillFailed) => "That may not be enough, since a container could not be killed either.",
+        _ => "The kubelet retries by itself.",
+    };
     let suspect = error.suspect(
         Component::NetworkPlugin,
         &format!("The network plugin{plugin} cannot remove the pod's network.{pod}"),
-        format!("Repair or restart the network plugin{plugin} on {}. The kubelet retries by itself.", case.node_name()),
+        format!("Repair or restart the network plugin{plugin} on {}. {outlook}", case.node_name()),
     );
     Some(match daemon {
         Some((namespace, name)) => suspect.look(&["describe", "pod", name, "--namespace", namespace]),
@@ -130,7 +141,9 @@ pub(super) fn sandbox_runtime(case: &Case) -> Option<Suspect> {
         return Some(with_events(case, error.suspect(id, &format!("{runtime} cannot stop the sandbox."), advice)));
     }
     let lost = case.clues.containers.iter().find(|one| one.end_reasons.iter().any(|reason| LOST.contains(&&**reason)));
-    let is_sandboxed = |name: &String| SANDBOXED.iter().any(|mark| name.contains(mark));
+    let is_sandboxed = |name: &String| {
+        SANDBOXED.iter().any(|mark| name.contains(mark)) || name.split(['-', '.']).any(|word| word.ends_with("vm"))
+    };
     let (strength, finding) = if let Some(container) = lost {
         (Strength::State, format!("lost track of container {}, whose process may live on", container.name))
     } else if is_sandboxed(&pod.runtime_class) || is_sandboxed(&case.clues.runtime_handler) {
@@ -153,7 +166,8 @@ pub(super) fn prestop_hook(case: &Case) -> Option<Suspect> {
         Some(event) => {
             let container = if event.container.is_empty() { hooked(false) } else { event.container.clone() };
             (
-                Strength::Event(event.second),
+                // A hook ends with its container.
+                if case.pod.containers.any_running { Strength::Event(event.second) } else { Strength::Possible },
                 format!("The preStop hook of container {container} failed. {}", event.quoted()),
             )
         }

@@ -76,6 +76,8 @@ impl Explanation {
             "NOT safe without proof: it would hide a process that may be alive."
         } else if pod.node.is_some() && pod.node_lock_holds() {
             "NOT safe without proof: a mount, a VM or a device may be left on the node."
+        } else if self.on_the_node.node_report.as_ref().is_some_and(|report| !report.mounts.is_empty()) {
+            "NOT safe: the agent sees a volume that is still mounted."
         } else if pod.finalizers.is_empty() {
             "Safe: nothing of this pod is left on a node."
         } else {

@@ -16,6 +16,12 @@ impl<'a> Plan<'a> {
     /// The first that applies. `None` leaves the pod out.
     pub(super) fn pod(self, pod: &'a LivePod) -> Option<Need> {
         let clearance = Clearance::of(pod, self.world, self.progress);
+        let boot = self.world.node(&pod.id.node).map(|node| &*node.boot_id);
+        if let (Some(Basis::NoneNeeded), Some(mounts)) =
+            (clearance.as_ref().map(Clearance::basis), pod.sighting.remains(boot))
+        {
+            return halt(pod, format!("the agent on {} sees {mounts} of {}; repair that first", pod.id.node, pod.id));
+        }
         if clearance.is_none() && !self.world.calls_for_node_steps(pod) {
             return self.refuted(pod).or_else(|| self.second_report(pod)).or_else(|| self.without_node_steps(pod));
         }

@@ -172,6 +172,9 @@ fn the_agent_overrides_any_word_while_it_sees_a_process_and_spares_the_reboot_on
         &stuck(plane, &format!("recover hidden {removals} --inspected T-1")).failed(),
         &["the agent on node-1 disagrees"],
     );
+    let mounted = plane.plant(Pod::new("mounted").grace(0).finalizers(&[KUEUE]).finished(), 600);
+    machine.mount(mounted.uid(), "data");
+    assert_has(&stuck(plane, &format!("recover mounted {removals}")).failed(), &["1 mount left of default/mounted"]);
     assert_has(&recover(plane, "").ok(), &["has twice seen no process and no mount"]);
     assert!(!plane.exists(&missed.path()) && plane.exists(&hidden.path()));
     assert!(marked(plane).is_empty() && stand_ins::calls(plane).is_empty());

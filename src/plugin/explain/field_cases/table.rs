@@ -51,7 +51,7 @@ fn left_on_the_node() -> Vec<FieldCase> {
         ),
         (with_class("kata-clh"), cleanup, "sandbox_runtime", &["kata-clh"]),
         (with_class("secure").and([class]), cleanup, "sandbox_runtime", &["secure"]),
-        (with_class("nvidia"), cleanup, "", &[]),
+        (with_class("nvidia-nvme"), cleanup, "", &[]),
         (
             state(|pod| pod.state("Failed", terminated(137, "Error"))),
             "containers_running",
@@ -111,6 +111,34 @@ fn failed_to_stop() -> Vec<FieldCase> {
             container,
             "security_profile",
             &["AppArmor"],
+        ),
+        (
+            wedged().kill_error(
+                "PodSandbox",
+                "failed to stop infra container for pod sandbox a: failed to stop container a",
+            ),
+            sandbox,
+            "sandbox_runtime",
+            &[],
+        ),
+        (
+            wedged().kill_error("PodSandbox", "failed to stop sandbox: failed to unmount x: operation not permitted"),
+            sandbox,
+            "sandbox_runtime",
+            &[],
+        ),
+        (
+            hooked().event("FailedMount", "MountVolume.SetUp failed for volume \"token\": not registered"),
+            "containers_running",
+            "prestop_hook",
+            &[],
+        ),
+        (
+            state(|pod| ended(pod).with(volume(json!({"nfs": {"server": "filer"}}))))
+                .event("FailedPreStopHook", "exited with 137"),
+            "kubelet_cleanup_pending",
+            "volume prestop_hook",
+            &["filer"],
         ),
         (hooked(), "containers_running", "prestop_hook", &["task"]),
         (hooked().kill_error("Container", "timeout"), container, "", &[]),
