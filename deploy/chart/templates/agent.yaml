@@ -1,3 +1,4 @@
+{{- include "stuck.defaults" . }}
 {{- if .Values.agent.enabled }}
 {{- $values := .Values }}
 {{- $agent := .Values.agent }}

@@ -1,3 +1,4 @@
+{{- include "stuck.defaults" . }}
 {{- $values := .Values }}
 {{- $labels := include "stuck.monitoringLabels" . | fromJson }}
 {{- $exporter := dict "root" $ "program" "exporter" }}

@@ -1,3 +1,4 @@
+{{- include "stuck.defaults" . }}
 {{- $values := .Values }}
 {{- $scheme := empty $values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- range $program := include "stuck.programs" . | fromJsonArray }}
