@@ -15,6 +15,18 @@ use super::{Coverage, Dump, MAX_OBJECTS, Place, Stored, TOO_MANY};
 use crate::survey::kinds::{Kind, group_of};
 use crate::survey::recording::{self, Recording};
 
+/// The stored kinds of `v1` that [`Kind`] does not know.
+const OTHER_CORE_KINDS: [&str; 8] = [
+    "ConfigMap",
+    "Endpoints",
+    "LimitRange",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Secret",
+    "ServiceAccount",
+];
+
 impl Dump {
     pub(super) fn of_text(text: impl Read, file: &str) -> anyhow::Result<Self> {
         let (mut dump, file) = (Self::default(), file.into());
@@ -82,10 +94,15 @@ impl Dump {
                 !kind.is_empty() && !metadata.name.is_empty(),
                 "object {index} has no kind or no metadata.name; {HOW_TO_SAVE}"
             );
-            if !api_version.contains('.') && !is_well_spelled(kind) {
+            let is_builtin = !api_version.contains('.');
+            let holds = kind.strip_suffix("List").filter(|held| is_builtin || Kind::named(api_version, held).is_some());
+            ensure!(holds.is_none(), "object {index} is a list in place of an object; save each list by itself");
+            let known = Kind::named(api_version, kind);
+            let is_deleted = !metadata.deletion_timestamp.is_null();
+            let is_no_core_kind = is_deleted && api_version == "v1" && !OTHER_CORE_KINDS.contains(&kind);
+            if is_builtin && known.is_none() && (is_no_core_kind || !is_well_spelled(kind)) {
                 bail!("object {index} has the kind {kind:?}, which Kubernetes does not spell that way");
             }
-            let known = Kind::named(api_version, kind);
             known.into_iter().for_each(|kind| tally.count(kind, &metadata.namespace, &metadata.name));
             let place = Place::new(known.map_or(group_of(api_version), |kind| kind.group), kind, &metadata.namespace);
             self.keep(place, metadata.name.into(), Stored { object, file: file.clone() }, member.is_some())?;
@@ -136,4 +153,5 @@ fn is_well_spelled(kind: &str) -> bool {
     kind.starts_with(|c: char| c.is_ascii_uppercase())
         && kind.contains(|c: char| c.is_ascii_lowercase())
         && kind.chars().all(|c| c.is_ascii_alphanumeric())
+        && ["", "s"].iter().all(|end| Kind::with_plural(&(kind.to_lowercase() + end)).is_none())
 }

@@ -23,12 +23,23 @@ const VITAL: [&str; 11] = [
     "containerStatuses",
     "involvedObject",
 ];
+/// With the field that each belongs in. One level too far out, as after a lost indentation, they would read as absent too.
+const NESTED: [(&str, &str); 5] = [
+    ("deletionTimestamp", "metadata"),
+    ("deletionGracePeriodSeconds", "metadata"),
+    ("finalizers", "metadata"),
+    ("nodeName", "spec"),
+    ("containerStatuses", "status"),
+];
 
 #[derive(Default)]
 pub(super) struct Compact {
     pub json: Vec<u8>,
     /// A key as it was found, and as Kubernetes spells it.
     pub misspelt: Option<(String, &'static str)>,
+    /// A key, and the field that it belongs in.
+    pub misplaced: Option<(&'static str, &'static str)>,
+    in_metadata: bool,
     depth: usize,
 }
 
@@ -61,6 +72,12 @@ impl Compact {
             if let Some(vital) = VITAL.into_iter().find(alike) {
                 self.misspelt.get_or_insert((key.clone(), vital));
             }
+        }
+        if self.depth == 0 {
+            self.in_metadata = key == "metadata";
+        }
+        if self.depth == 0 || self.depth == 1 && !self.in_metadata && key == "deletionTimestamp" {
+            self.misplaced = self.misplaced.or(NESTED.into_iter().find(|(nested, _)| *nested == key));
         }
         self.write(&key)?;
         self.json.push(b':');

@@ -67,14 +67,19 @@ struct Stub<'a> {
 }
 
 impl SavedObject {
-    fn new<E: Error>(Compact { json, misspelt, .. }: Compact) -> Result<Self, E> {
+    fn new<E: Error>(Compact { json, misspelt, misplaced, .. }: Compact) -> Result<Self, E> {
         let is_unread = |stub: &Stub| {
             stub.metadata.is_some()
                 && stub.kind.is_some_and(|kind| {
                     !kind.ends_with("List") && Kind::named(stub.api_version.unwrap_or_default(), kind).is_none()
                 })
         };
-        match (serde_json::from_slice::<Stub>(&json).ok().filter(is_unread), misspelt) {
+        let stub = serde_json::from_slice::<Stub>(&json).ok();
+        let is_read = stub.as_ref().is_some_and(|stub| stub.metadata.is_some() && !is_unread(stub));
+        if let Some((key, field)) = misplaced.filter(|_| is_read) {
+            return Err(E::custom(format!("the key {key} belongs in {field}; mend the indentation, or {HOW_TO_SAVE}")));
+        }
+        match (stub.filter(is_unread), misspelt) {
             (Some(stub), _) => Ok(Self(serde_json::to_vec(&stub).map_err(E::custom)?[..].into())),
             (None, None) => Ok(Self(json[..].into())),
             (None, Some((key, vital))) if key.contains('_') => Err(E::custom(format!(

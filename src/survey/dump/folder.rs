@@ -4,15 +4,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 
 use super::Dump;
 use super::bundle::{self, Member};
-use super::sources::{Source, TooLarge};
+use super::sources::{MAX_MIB, Source, TooLarge};
+use super::traces::{Search, Searched};
+use crate::api::resource::Resource;
 
 const TEXTS: [&str; 3] = [".json", ".yaml", ".yml"];
 const ARCHIVES: [&str; 4] = [".tar", ".tar.gz", ".tgz", ".zip"];
+/// A controller logs the objects that it sees. `logs.txt` is the name in `kubectl cluster-info dump`.
+const LOGS: [&str; 3] = [".log", ".logs", "/logs.txt"];
+const PASSED_OVER: &str =
+    "it was passed over for its name, and may hold a pod that is being deleted; pass it with -f, or move it away";
 const MAX_TIMESTAMP_BYTES: u64 = 1024;
 
 pub(super) struct Folder<'a> {
@@ -24,6 +30,10 @@ pub(super) struct Folder<'a> {
     loose: Vec<(String, anyhow::Result<Dump>)>,
     /// The first file, if its name does not say what it is. It counts if it stays the only one.
     unnamed: Option<(String, anyhow::Result<Dump>)>,
+    /// The files that may hold a stuck pod and give none, each with the reason.
+    doubts: Vec<(String, String)>,
+    /// How many more bytes may be searched for such a pod.
+    search_budget: u64,
     files: usize,
     gathered_at: Option<Timestamp>,
 }
@@ -33,7 +43,17 @@ impl<'a> Folder<'a> {
     pub fn new(source: Source<'a>, paths: impl IntoIterator<Item = String>) -> Self {
         let root = |path: String| Member::at(&path).filter(Member::proves_a_bundle).map(|member| member.root.into());
         let (roots, bundles) = (paths.into_iter().filter_map(root).collect(), BTreeMap::new());
-        Self { source, roots, bundles, loose: Vec::new(), unnamed: None, files: 0, gathered_at: None }
+        Self {
+            source,
+            roots,
+            bundles,
+            loose: Vec::new(),
+            unnamed: None,
+            doubts: Vec::new(),
+            search_budget: MAX_MIB << 20,
+            files: 0,
+            gathered_at: None,
+        }
     }
 
     /// The rest of `path`, below the nearest bundle that holds it.
@@ -57,7 +77,10 @@ impl<'a> Folder<'a> {
         let lower = name.to_lowercase();
         let is_text = TEXTS.iter().any(|end| lower.trim_end_matches(".gz").ends_with(end));
         let is_archive = ARCHIVES.iter().any(|end| lower.ends_with(end));
+        let is_packed = is_archive || lower.ends_with(".gz");
+        let is_log = LOGS.iter().any(|end| path.trim_end_matches(".gz").ends_with(end));
         let inside = self.within_bundle(path);
+        let is_loose = inside.is_none_or(|rest| rest == name);
 
         if let Some(member) = Member::at(path) {
             self.roots.extend(member.proves_a_bundle().then(|| member.root.into()));
@@ -69,12 +92,29 @@ impl<'a> Folder<'a> {
             let time = bundle::gathered_at(&text.unwrap_or_default());
             self.roots.extend(time.map(|_| parent.into()));
             self.gathered_at = self.gathered_at.max(time);
-        } else if is_text && inside.is_none_or(|rest| rest == name) || is_archive && inside.is_none() {
-            self.loose.push((path.into(), open().and_then(|mut file| source.stream(&mut file, size))));
-        } else if self.files == 1 && inside.is_none() {
-            let left = source.allowance.0.get();
-            self.unnamed = Some((path.into(), open().and_then(|mut file| source.stream(&mut file, size))));
-            source.allowance.0.set(left);
+        } else if is_text && is_loose || is_archive && inside.is_none() {
+            let mut is_clear = false;
+            let read = open().and_then(|file| {
+                let mut file = Searched(file, Search::for_objects());
+                let read = source.stream(&mut file, size);
+                is_clear = read.is_ok() || !is_packed && file.is_clear(&mut self.search_budget);
+                read
+            });
+            self.doubts.extend(read.as_ref().err().filter(|_| !is_clear).map(|why| (path.into(), format!("{why:#}"))));
+            self.loose.push((path.into(), read));
+        } else if is_loose {
+            let mut file = open().map(|file| Searched(file, Search::for_deletion()));
+            if self.files == 1 && inside.is_none() {
+                let left = source.allowance.0.get();
+                let read =
+                    file.as_mut().map_err(|error| anyhow!("{error:#}")).and_then(|file| source.stream(file, size));
+                self.unnamed = Some((path.into(), read));
+                source.allowance.0.set(left);
+            }
+            let is_clear = is_log || !is_packed && file.is_ok_and(|file| file.is_clear(&mut self.search_budget));
+            if !is_clear {
+                self.doubts.push((path.into(), PASSED_OVER.into()));
+            }
         }
         if self.files > 1 {
             self.unnamed = None;
@@ -88,7 +128,10 @@ impl<'a> Folder<'a> {
                 let dump = self.bundles.entry(member.root.into()).or_default();
                 dump.note_gap(member.kind, member.namespace, format!("{path}: {error:#}"));
             }
-            None => self.loose.push((path, Err(error))),
+            None => {
+                self.doubts.push((path.clone(), format!("{error:#}")));
+                self.loose.push((path, Err(error)));
+            }
         }
     }
 
@@ -97,6 +140,10 @@ impl<'a> Folder<'a> {
         let mut loose = std::mem::take(&mut self.loose);
         // Someone may have put a dump of their own beside a bundle's top files.
         loose.retain(|(path, read)| self.within_bundle(path).is_none_or(|rest| read.is_ok() && !rest.contains('/')));
+        let mut doubts = std::mem::take(&mut self.doubts);
+        doubts.retain(|(path, _)| {
+            self.unnamed.is_none() && self.within_bundle(path).is_none_or(|rest| !rest.contains('/'))
+        });
         loose.extend(self.unnamed);
         if loose.is_empty() && self.bundles.is_empty() {
             bail!("it holds no .json or .yaml file");
@@ -105,6 +152,7 @@ impl<'a> Folder<'a> {
         for (path, read) in self.bundles.into_iter().map(|(root, dump)| (root, Ok(dump))).chain(loose) {
             read.and_then(|dump| all.merge(dump)).with_context(|| path)?;
         }
+        all.gaps.extend(doubts.iter().map(|(path, why)| ((Resource::PODS.kind, None), format!("{path}: {why}"))));
         all.saved_at = self.gathered_at.filter(|_| !self.roots.is_empty()).or(all.saved_at);
         Ok(all)
     }

@@ -7,7 +7,10 @@ mod document;
 mod folder;
 mod parse;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod text;
+mod traces;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -65,7 +68,7 @@ pub(crate) struct Dump {
     objects: BTreeMap<Place, BTreeMap<Box<str>, Stored>>,
     /// What was listed, and so can show that an object is missing.
     listed: HashMap<Extent, Coverage>,
-    /// Why a bundle lacks objects that it should have.
+    /// Why a bundle or a folder lacks objects that it should have.
     gaps: Vec<(Extent, String)>,
     count: usize,
     /// Where the files say.

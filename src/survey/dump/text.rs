@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use anyhow::{anyhow, bail, ensure};
 use regex::bytes::RegexSet;
 
+use super::traces::Search;
+
 pub(super) const HOW_TO_SAVE: &str = "save with kubectl stuck dump, or kubectl get -o json or -o yaml";
 /// A longer line is passed on in pieces: compact JSON is one line.
 const PIECE_BYTES: u64 = 64 << 10;
@@ -75,6 +77,8 @@ pub(super) struct Text<'a> {
     saw_fence: bool,
     /// A line that is not understood, unless a fence follows and shows it to be a remark.
     stray: Option<usize>,
+    /// In the lines that are not kept.
+    discarded: Search,
     /// The parsers would bury this in an error of their own.
     pub failure: Option<anyhow::Error>,
 }
@@ -92,6 +96,7 @@ impl<'a> Text<'a> {
             fence: None,
             saw_fence: false,
             stray: None,
+            discarded: Search::for_deletion(),
             failure: None,
         }
     }
@@ -120,6 +125,12 @@ impl<'a> Text<'a> {
             // A replacement character in an Iris ID would aim a command at the wrong job.
             ensure!(str::from_utf8(&piece).is_ok(), "line {} is not UTF-8; save the file as UTF-8", self.line);
             self.ready.get_mut().append(&mut piece);
+        } else if self.discarded.finds(&piece) {
+            bail!(
+                "line {} has a deletionTimestamp, but reads as a prompt or a remark; put the object on lines of its \
+                 own, or {HOW_TO_SAVE}",
+                self.line
+            );
         }
         Ok(true)
     }
