@@ -1,7 +1,10 @@
-//! Events and admission errors can quote a pod's environment values and annotations.
+//! Events and admission errors can quote a pod's environment values, annotations, commands and probes.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::api::extract::is_kill_error_word;
 use crate::api::wire::model;
@@ -11,6 +14,26 @@ use crate::diagnosis::workload::iris;
 const SHORTEST: usize = 4;
 /// Shorter ones turn up inside other words by chance, so they are replaced only where they stand alone.
 const DISTINCTIVE: usize = 8;
+/// Where the kubelet or the runtime starts to quote a hook, a probe or a command, and what stands in for it. The rest
+/// of the message goes too, since the error and the output repeat the command or the URL.
+const QUOTATIONS: [(&str, &str); 3] = [
+    (r#"lifecycle hook \((?:.*?\)( for Container "[a-z0-9-]+"))?"#, "lifecycle hook ([redacted])${1} failed"),
+    (r"((?:Liveness|Readiness|Startup) probe (?:failed|errored|warning)[a-z ]*):", "${1}: [redacted]"),
+    (
+        r"(start(?:ing)? container process(?: caused)?)\W+(?:error during container init: )?exec\b",
+        "${1}: exec: [redacted]",
+    ),
+];
+
+fn without_commands(message: &str) -> String {
+    static PATTERNS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
+        QUOTATIONS
+            .map(|(start, stand_in)| (Regex::new(&format!("(?s){start}.*")).expect("the patterns are valid"), stand_in))
+    });
+    PATTERNS
+        .iter()
+        .fold(message.into(), |message, (pattern, stand_in)| pattern.replace(&message, *stand_in).into_owned())
+}
 
 /// A message about `pod` without those values, whether it has them whole, line by line, or in Go's quotes.
 pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
@@ -25,7 +48,7 @@ pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
         [part.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
     });
     let secrets: BTreeSet<(Reverse<usize>, String)> = spellings.map(|text| (Reverse(text.len()), text)).collect();
-    secrets.iter().fold(message.into(), |message, (_, secret)| redact(&message, secret))
+    secrets.iter().fold(without_commands(message), |message, (_, secret)| redact(&message, secret))
 }
 
 fn redact(message: &str, secret: &str) -> String {
@@ -47,6 +70,28 @@ mod tests {
 
     use super::*;
     use crate::api::wire::Raw;
+
+    #[test]
+    fn a_hook_a_probe_or_a_command_is_cut_from_the_kubelet_s_message() {
+        let hook = r#"Exec lifecycle hook ([redacted]) for Container "c" failed"#;
+        let pod: model::Pod = Raw::Parsed(&json!({})).decode().unwrap();
+        for (message, expected) in [
+            (
+                "Exec lifecycle hook ([sh -c a])\nKEY]) for Container \"c\" in Pod \"p\" failed - error: command 'KEY' exited",
+                hook,
+            ),
+            ("HTTP lifecycle hook (/stop?KEY", "HTTP lifecycle hook ([redacted]) failed"),
+            (r#"Readiness probe failed: Get "http://pod/?KEY": EOF"#, "Readiness probe failed: [redacted]"),
+            (
+                r#"unable to start container process: exec: "run KEY": not found"#,
+                "unable to start container process: exec: [redacted]",
+            ),
+            ("PreStopHook failed", "PreStopHook failed"),
+        ] {
+            assert_eq!(without_secrets(&pod, message), expected);
+            assert_eq!(without_secrets(&pod, expected), expected, "a dump is redacted again when it is read");
+        }
+    }
 
     #[test]
     fn a_value_is_hidden_however_a_message_spells_it() {

@@ -110,7 +110,10 @@ impl ConnectionFlags {
         ];
         let single = single.into_iter().filter_map(|(name, value)| Some((name, given(value)?)));
         let groups = self.as_groups.iter().map(|group| ("as-group", group.clone()));
-        let valued = single.chain(groups).map(|(name, value)| format!(" --{name} {}", quote(&value)));
+        let valued = single.chain(groups).map(|(name, value)| {
+            let has_login = name == "server" && value.contains('@');
+            format!(" --{name} {}", if has_login { required("SERVER") } else { quote(&value) })
+        });
         let insecure = self.insecure_skip_tls_verify.map(|skip| format!(" --insecure-skip-tls-verify={skip}"));
         let token = self.token.as_ref().map(|_| format!(" --token {}", required("TOKEN")));
         valued.chain(insecure).chain(token).collect()
@@ -119,4 +122,18 @@ impl ConnectionFlags {
 
 fn given(flag: &Option<String>) -> Option<String> {
     flag.clone().filter(|value| !value.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_s_password_is_not_printed() {
+        let spelled = |server: &str| ConnectionFlags { server: Some(server.into()), ..Default::default() }.spelled();
+        for server in ["https://u:PASSW@api.test", "u:PASSW@api.test:6443", "https://TOKEN@api.test"] {
+            assert_eq!(spelled(server), r#" --server "${SERVER:?}""#);
+        }
+        assert_eq!(spelled("https://api.test"), " --server https://api.test");
+    }
 }
