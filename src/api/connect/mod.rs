@@ -4,6 +4,7 @@ mod buffered;
 mod dialer;
 mod exec;
 mod proxy;
+mod roots;
 mod tls;
 
 use std::path::{Path, PathBuf};
@@ -116,10 +117,12 @@ impl Connection {
         let url = if server.contains("://") { server.into() } else { format!("https://{server}") };
         let usable = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
         self.server = url.parse().ok().filter(usable).context("the server is not an http or https URL")?;
-        ensure!(
-            cluster.server.is_none() || self.server.scheme_str() == Some("https") || proxy::is_loopback(&self.server),
-            "--server would send the credentials in the clear: use https"
-        );
+        if self.server.scheme_str() != Some("https") && !proxy::is_loopback(&self.server) {
+            ensure!(cluster.server.is_none(), "--server would send the credentials in the clear: use https");
+            // As kubectl does, go on without them: the server may be a `kubectl proxy`, which needs none.
+            let AuthInfo { impersonate, impersonate_groups, impersonate_uid, .. } = std::mem::take(&mut self.user);
+            self.user = AuthInfo { impersonate, impersonate_groups, impersonate_uid, ..Default::default() };
+        }
         ensure!(
             self.user.impersonate.is_some()
                 || self.user.impersonate_groups.is_none() && self.user.impersonate_uid.is_none(),
@@ -200,4 +203,24 @@ fn unreadable(path: &Path, error: &KubeconfigError) -> anyhow::Error {
         other => other.to_string(),
     };
     anyhow!("cannot read kubeconfig {}: {reason}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_http_off_loopback_gets_no_credential() {
+        let user = json!({"as": "me", "token": "t", "tokenFile": "f", "username": "u", "password": "p", "exec": {"command": "c"}});
+        for (server, trusted) in [("http://api.test", false), ("https://api.test", true), ("http://127.0.0.1:1", true)]
+        {
+            let cluster = Cluster { server: Some(server.into()), ..Default::default() };
+            let mut connection =
+                Connection { cluster, user: serde_json::from_value(user.clone()).unwrap(), ..Default::default() };
+            connection.apply(&Overrides::default()).unwrap();
+            let AuthInfo { token, token_file, password, exec, impersonate, .. } = connection.user;
+            assert_eq!([token.is_some(), token_file.is_some(), password.is_some(), exec.is_some()], [trusted; 4]);
+            assert_eq!(impersonate.as_deref(), Some("me"));
+        }
+    }
 }

@@ -7,19 +7,17 @@ use base64::prelude::*;
 use kube::config::{AuthInfo, Cluster};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
+use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::client::{ResolvesClientCert, WebPkiServerVerifier, verify_server_name};
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::sign::CertifiedKey;
 use tokio_rustls::rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, InconsistentKeys, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, InconsistentKeys, SignatureScheme,
 };
-use x509_cert::der::Decode;
-use x509_cert::der::oid::db::rfc5280::{ANY_EXTENDED_KEY_USAGE, ID_KP_SERVER_AUTH};
-use x509_cert::ext::pkix::ExtendedKeyUsage;
+
+use super::roots::Roots;
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but it is what kube links by default")]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
@@ -114,11 +112,8 @@ pub(super) fn config(cluster: &Cluster, identity: Arc<Identity>, encrypted: bool
         (None, false) if encrypted => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
         (None, false) => Arc::new(Verifier { trust: Trust::Nobody, provider: provider.clone() }),
         (Some(pem), false) => {
-            let (roots, mut store) = (certificates("certificate-authority", &pem)?, RootCertStore::empty());
-            store.add_parsable_certificates(roots.iter().cloned());
-            let chains = WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone()).build();
-            let chains = chains.context("the certificate-authority holds no usable certificate")?;
-            Arc::new(Verifier { trust: Trust::Authority { roots, chains }, provider: provider.clone() })
+            let roots = Roots::new(certificates("certificate-authority", &pem)?)?;
+            Arc::new(Verifier { trust: Trust::Authority(roots), provider: provider.clone() })
         }
     };
     let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -127,7 +122,7 @@ pub(super) fn config(cluster: &Cluster, identity: Arc<Identity>, encrypted: bool
 
 #[derive(Debug)]
 enum Trust {
-    Authority { roots: Vec<CertificateDer<'static>>, chains: Arc<WebPkiServerVerifier> },
+    Authority(Roots),
     Anyone,
     Nobody,
 }
@@ -150,37 +145,19 @@ impl Verifier {
     }
 }
 
-/// Go trusts a server whose certificate is itself among the roots, and still checks its name, dates and purpose.
-fn verify_root_as_server(certificate: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
-    verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
-    let fields = x509_cert::Certificate::from_der(certificate).or(Err(CertificateError::BadEncoding))?.tbs_certificate;
-    let purposes = fields.get::<ExtendedKeyUsage>().or(Err(CertificateError::BadEncoding))?;
-    let serves = |purpose: &_| [ID_KP_SERVER_AUTH, ANY_EXTENDED_KEY_USAGE].contains(purpose);
-    if now.as_secs() < fields.validity.not_before.to_unix_duration().as_secs() {
-        Err(CertificateError::NotValidYet.into())
-    } else if now.as_secs() > fields.validity.not_after.to_unix_duration().as_secs() {
-        Err(CertificateError::Expired.into())
-    } else if purposes.is_some_and(|(_, purposes)| !purposes.0.iter().any(serves)) {
-        Err(CertificateError::InvalidPurpose.into())
-    } else {
-        Ok(())
-    }
-}
-
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,
         intermediates: &[CertificateDer],
         name: &ServerName,
-        ocsp: &[u8],
+        _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         match &self.trust {
-            Trust::Authority { roots, .. } if roots.contains(certificate) => {
-                verify_root_as_server(certificate, name, now).map(|()| ServerCertVerified::assertion())
-            }
-            Trust::Authority { chains, .. } => chains.verify_server_cert(certificate, intermediates, name, ocsp, now),
+            Trust::Authority(roots) => roots
+                .verify(certificate, intermediates, name, now, &self.provider)
+                .map(|()| ServerCertVerified::assertion()),
             Trust::Anyone => Ok(ServerCertVerified::assertion()),
             Trust::Nobody => Err(CertificateError::UnknownIssuer.into()),
         }
