@@ -97,7 +97,7 @@ impl<'a> Folder<'a> {
             let read = open().and_then(|file| {
                 let mut file = Searched(file, Search::for_objects());
                 let read = source.stream(&mut file, size);
-                is_clear = read.is_ok() || !is_packed && file.is_clear(&mut self.search_budget);
+                is_clear = read.is_ok() || !is_packed && file.proves_clear(&mut self.search_budget);
                 read
             });
             self.doubts.extend(read.as_ref().err().filter(|_| !is_clear).map(|why| (path.into(), format!("{why:#}"))));
@@ -111,7 +111,7 @@ impl<'a> Folder<'a> {
                 self.unnamed = Some((path.into(), read));
                 source.allowance.0.set(left);
             }
-            let is_clear = is_log || !is_packed && file.is_ok_and(|file| file.is_clear(&mut self.search_budget));
+            let is_clear = is_log || !is_packed && file.is_ok_and(|file| file.proves_clear(&mut self.search_budget));
             if !is_clear {
                 self.doubts.push((path.into(), PASSED_OVER.into()));
             }

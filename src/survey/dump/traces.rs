@@ -48,7 +48,7 @@ pub(super) struct Searched<R>(pub R, pub Search);
 
 impl<R: Read> Searched<R> {
     /// Reads the rest, at the cost of `budget`. True only if the whole file is known to have no match.
-    pub fn is_clear(mut self, budget: &mut u64) -> bool {
+    pub fn proves_clear(mut self, budget: &mut u64) -> bool {
         let mut buffer = [0; 8192];
         while !self.1.found && *budget > 0 {
             match self.read(&mut buffer) {
