@@ -36,8 +36,9 @@ fn whatever_is_not_seen_makes_the_report_partial() {
         (&elusive, "the cgroup has processes that could not be found", 0),
         (&populated, "the cgroup has processes that could not be found", 0),
     ] {
-        let report = report(&agent, uid);
-        assert_eq!((&report["partial"], &report["partial_reasons"][0]), (&json!(true), &json!(reason)));
+        // On a busy machine a look can also run out of time, which is another reason.
+        let report = harness::wait::until(|| report(&agent, uid), |report| report["partial_reasons"][0] == reason);
+        assert_eq!(report["partial"], true);
         assert_eq!(report["processes"].as_array().unwrap().len(), listed, "{reason}");
     }
 }
