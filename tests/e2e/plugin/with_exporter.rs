@@ -36,5 +36,5 @@ fn a_recovery_with_proof_leaves_no_removal_and_no_ghost_and_a_bare_force_delete_
         json!([recoveries, pods("stuck_pod_unconfirmed_removal_gpus"), pods("stuck_pod_ghost_gpus")])
     };
     wait::equal(left, json!([[], ["careless"], ["careless"]]));
-    assert_has(&paste(&plane, &exporter, "kubectl stuck recover --node"), &["node-2", "reboot", "Nothing was changed"]);
+    assert_has(&paste(&plane, &exporter, "kubectl stuck explain --node"), &["Nodes: node-2", "cwic node reboot"]);
 }
