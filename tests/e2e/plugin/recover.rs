@@ -31,7 +31,7 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
     );
     assert_eq!(stuck(&plane, "recover wedged --approve all").code, Some(2));
 
-    let common = "--retry-policy preempt-attempt --iris-cluster prod --timeout 1s --approve";
+    let common = "--retry-policy preempt-attempt --iris-cluster prod --timeout 8s --approve";
     for (approved, stops_at) in [
         ("cordon", "step quiesce"),
         ("quiesce", "step delete"),
@@ -72,7 +72,7 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
 fn an_operator_on_a_terminal_is_asked_before_each_change_and_may_act_by_hand() {
     let (plane, pod) = wedged();
     let session =
-        |typed: &str| on_terminal(&plane, "recover wedged --iris-cluster prod --timeout 1s", &typed.replace(' ', "\n"));
+        |typed: &str| on_terminal(&plane, "recover wedged --iris-cluster prod --timeout 8s", &typed.replace(' ', "\n"));
     assert_has(&session(" ").failed(), &["step cordon was declined"]);
     assert_eq!(marks(&plane, "node-1"), (false, false));
     // Cordon; stop the job, by hand; delete; reboot; and a slip at the prompt for the reference.

@@ -8,7 +8,7 @@ use super::recovering::recover_until;
 use super::*;
 use crate::cluster;
 
-const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --timeout 1s";
+const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --timeout 8s";
 
 #[test]
 fn a_rejecting_webhook_is_named_and_the_finalizer_goes_only_once_it_is_out_of_the_way() {

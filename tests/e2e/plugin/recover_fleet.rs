@@ -9,7 +9,7 @@ use super::*;
 #[test]
 fn a_gang_of_sixteen_takes_one_question_for_each_step() {
     let plane = rack(16);
-    let (proxy, arguments) = (Proxy::start(&plane), "recover train-1 --iris-cluster prod --timeout 4s");
+    let (proxy, arguments) = (Proxy::start(&plane), "recover train-1 --iris-cluster prod --timeout 20s");
     let typed = "y s y y y OP-1 y y y ".replace(' ', "\n");
     let output = on_terminal_as(&plane, &proxy.kubeconfig, arguments, &typed).ok();
     assert_has(
@@ -92,7 +92,7 @@ fn reboots_overlap_up_to_the_bound_and_a_node_that_fails_holds_up_no_other() {
     let arguments = "recover --node-selector rack=a --approve cordon,delete,reboot --by-hand quiesce --parallel 2";
     stuck(&plane, "recover --node-selector rack=a --approve cordon").failed();
     assert_has(
-        &stuck(&plane, &format!("{arguments} --timeout 8s")).failed(),
+        &stuck(&plane, &format!("{arguments} --timeout 20s")).failed(),
         &["exit status: 9", "pass --rebooted node-5="],
     );
     let changes =

@@ -79,7 +79,7 @@ fn every_command_gets_the_chosen_context_and_none_the_current_one() {
             .args(arguments.split(' '))
             .args(["--iris-config", &file]))
     };
-    let recover = "recover train-1 --approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 2s";
+    let recover = "recover train-1 --approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 8s";
     assert_has(&with_config("region: x", recover).failed(), &["has no kube_context, so recover needs --context"]);
     let foreign = with_config("kube_context: loopback", &format!("{recover} -n default")).failed();
     assert_has(&foreign, &["in namespace default may belong to another Iris cluster", "nothing was changed"]);

@@ -37,7 +37,7 @@ fn a_run_over_sixteen_nodes_is_killed_in_every_step_and_resumed_by_the_listed_co
     for runs in 0.. {
         assert!(runs < 40, "{resume}");
         writes.store(0, Ordering::SeqCst);
-        let flags = EVERYTHING.replace("2s", "0.5s");
+        let flags = EVERYTHING.replace("8s", "0.5s");
         let line = format!(
             "exec {resume} {flags} {references} --context {CONTEXT} --kubeconfig {}",
             proxy.kubeconfig.display()

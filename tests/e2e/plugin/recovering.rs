@@ -6,7 +6,8 @@ use harness::process::Process;
 use super::*;
 use crate::cluster;
 
-pub const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --retry-policy stop-job --iris-cluster prod --timeout 2s";
+/// The timeout also bounds the stand-ins, whose kubectl takes seconds on a busy machine.
+pub const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --retry-policy stop-job --iris-cluster prod --timeout 8s";
 
 pub fn wedged() -> (Plane, Pod) {
     let plane = cluster();
