@@ -8,7 +8,7 @@ use regex::Regex;
 
 use crate::api::extract::is_kill_error_word;
 use crate::api::wire::model;
-use crate::diagnosis::workload::iris;
+use crate::diagnosis::workload::task;
 
 /// Shorter values are ordinary numbers and letters.
 const SHORTEST: usize = 4;
@@ -40,7 +40,7 @@ pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
     let model::PodSpec { containers, init_containers, ephemeral_containers, .. } = &pod.spec;
     let ephemeral = ephemeral_containers.iter().map(|container| &container.common);
     let variables = containers.iter().chain(init_containers).chain(ephemeral).flat_map(|one| &one.env);
-    let values = variables.filter(|entry| entry.name != iris::VARIABLE).map(|entry| &entry.value);
+    let values = variables.filter(|entry| !task::is_id_variable(&entry.name)).map(|entry| &entry.value);
     let parts = values.chain(pod.metadata.annotations.values()).flat_map(|value| value.lines().map(str::trim));
     // A value such as `network` is no secret, and without that word a dump's events would give another verdict.
     let spellings = parts.filter(|part| part.len() >= SHORTEST && !is_kill_error_word(part)).flat_map(|part| {

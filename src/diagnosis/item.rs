@@ -10,6 +10,7 @@ use super::cause::Cause;
 use super::classification::Classification;
 use super::facts::{Evidence, Node, Pod};
 use super::workload::iris;
+use super::workload::task::Task;
 use super::{Verdict, diagnose};
 use crate::text::span;
 
@@ -95,9 +96,8 @@ impl Item {
         self.gpus_held().saturating_mul(self.overdue_seconds.unwrap_or(0).max(0).unsigned_abs())
     }
 
-    /// The task ID as a command needs it, or as it stands if it lacks the form.
-    pub fn attempt(&self) -> String {
-        iris::attempt(&self.pod.iris_task_id).unwrap_or_else(|| self.pod.iris_task_id.clone())
+    pub fn iris_task_id(&self) -> &str {
+        iris::own(self.pod.task.as_ref()).map_or("", |task| &task.id)
     }
 
     pub fn most_overdue_first(&self, other: &Self) -> Ordering {
@@ -125,8 +125,8 @@ impl Item {
             deletion_grace_period_seconds: pod.grace_seconds.unwrap_or(0),
             gpus: self.gpus,
             unresolved_claims: self.unresolved_claims,
-            iris_task_id: &pod.iris_task_id,
-            iris_job: iris::job(&pod.iris_task_id).unwrap_or_default(),
+            iris_task_id: self.iris_task_id(),
+            iris_job: iris::own(pod.task.as_ref()).and_then(Task::job).unwrap_or_default(),
             phase: pod.phase.into(),
             finalizers: pod.finalizers.names(),
             owner_kind: pod.owner.as_ref().map_or("", |owner| &owner.kind),

@@ -1,6 +1,7 @@
 //! The status page's search and filters, which live in its URL.
 
 use crate::diagnosis::item::Item;
+use crate::diagnosis::workload::task::Task;
 
 #[derive(Debug, Default)]
 pub(super) struct Filter {
@@ -74,7 +75,8 @@ impl Filter {
         }
         let pod = item.fields();
         let (cause, classification) = (pod.cause.into(), pod.classification.into());
-        let (name, workload, attempt) = (format!("{}/{}", pod.namespace, pod.pod), pod.workload(), item.attempt());
+        let (name, workload) = (format!("{}/{}", pod.namespace, pod.pod), pod.workload());
+        let attempt = item.pod.task.as_ref().map(Task::for_pasting).unwrap_or_default();
         let texts = [
             &*name,
             pod.uid,

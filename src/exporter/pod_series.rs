@@ -32,7 +32,7 @@ pub(super) fn identity(item: &Item) -> [(&'static str, &str); 6] {
         ("uid", &item.pod.uid),
         ("node", item.node_name()),
         ("classification", item.verdict.classification.into()),
-        ("iris_task_id", &item.pod.iris_task_id),
+        ("iris_task_id", item.iris_task_id()),
     ]
 }
 

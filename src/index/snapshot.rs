@@ -103,10 +103,11 @@ fn open_recoveries(view: &View) -> Vec<OpenRecovery> {
 fn cap(items: &mut Vec<Item>, max_pods: usize) {
     let excess = |item: &Item| {
         let pod = &item.pod;
-        let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, item.node_name(), &pod.iris_task_id];
+        let task_id = pod.task.as_ref().map_or("", |task| &task.id);
+        let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, item.node_name(), task_id];
         let owner = pod.owner.iter().flat_map(|owner| [&owner.kind, &owner.name]);
-        let once = pod.finalizers.names().iter().chain(owner).chain([&pod.iris_task_id, &pod.workload.name]);
-        let bytes = 6 * on_every_series.map(str::len).iter().sum::<usize>() + once.map(String::len).sum::<usize>();
+        let once = pod.finalizers.names().iter().chain(owner).chain([&pod.workload.name]).map(String::len);
+        let bytes = 6 * on_every_series.map(str::len).iter().sum::<usize>() + once.sum::<usize>() + task_id.len();
         bytes.saturating_sub(BYTES_PER_POD)
     };
     if items.len() <= max_pods && items.iter().map(excess).sum::<usize>() <= SHARED_BYTES {
@@ -123,11 +124,13 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
 mod tests {
     use super::*;
     use crate::diagnosis::facts::{Evidence, Pod};
+    use crate::diagnosis::workload::task::{self, Task};
 
     #[test]
     fn oversized_pods_share_a_budget_and_displace_no_ordinary_pod() {
         let item = |pod: Pod| Item::new(pod.into(), &Evidence::default(), Timestamp::UNIX_EPOCH);
-        let oversized = item(Pod { iris_task_id: "x".repeat(1024), gpus: 8, node: Some("n".into()), ..Pod::default() });
+        let task = Some(Task { scheduler: task::scheduler_of("/u/j/0").unwrap(), id: "x".repeat(1024).into() });
+        let oversized = item(Pod { task, gpus: 8, node: Some("n".into()), ..Pod::default() });
         let mut items = [vec![oversized; 20_000], vec![item(Pod::default()); 5000]].concat();
         cap(&mut items, 10_000);
         assert_eq!(items.iter().filter(|item| item.gpus == 0).count(), 5000);

@@ -1,31 +1,12 @@
-//! Commands for Iris and for the provider, as argument lists. No shell ever reads them.
+//! Commands for a scheduler and for the provider, as argument lists. No shell ever reads them.
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
+use super::scheduler::SchedulerFlags;
 use super::session::Session;
-use super::shell::{join, required};
+use super::shell::{Words, join, words};
 use crate::flags;
 use crate::procedure::provider::{Commands, Instance, MACHINE_PLACEHOLDERS, Provider};
-
-const DEFAULT_IRIS: &str = "iris";
-
-/// A command as a user wrote it in a flag, split as a shell would split it.
-#[derive(Clone, Debug)]
-struct Words {
-    text: String,
-    words: Vec<String>,
-}
-
-fn words(text: &str) -> Result<Words, &'static str> {
-    let words =
-        shlex::split(text).filter(|words| !words.is_empty()).ok_or("expected a command, with its quotes closed")?;
-    let for_a_shell = words.iter().any(|word| ["|", "||", "&&", ";", ">"].contains(&word.as_str()));
-    if for_a_shell {
-        Err("no shell runs this command: put pipes and sequences in a script")
-    } else {
-        Ok(Words { text: text.into(), words })
-    }
-}
 
 fn node_command(text: &str) -> Result<Words, &'static str> {
     let names_a_machine = MACHINE_PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder));
@@ -44,14 +25,10 @@ fn provider() -> impl TypedValueParser<Value = &'static Provider> {
 }
 
 #[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Iris and the provider")]
+#[command(next_help_heading = "The scheduler and the provider")]
 pub(crate) struct Outside {
-    /// How to run Iris, such as 'uv run iris'
-    #[arg(long, env = "STUCK_POD_IRIS_COMMAND", value_name = "COMMAND", value_parser = words, default_value = DEFAULT_IRIS)]
-    iris_command: Words,
-    /// The name for iris --cluster [default: that of --iris-config]
-    #[arg(long, value_name = "NAME")]
-    iris_cluster: Option<String>,
+    #[command(flatten)]
+    pub schedulers: SchedulerFlags,
     /// Whose commands reboot and describe a machine [default: the first]
     #[arg(long, env = "STUCK_POD_PROVIDER", value_name = "NAME", ignore_case = true, value_parser = provider())]
     provider: Option<&'static Provider>,
@@ -79,39 +56,16 @@ impl ProviderCommand {
 }
 
 impl Outside {
-    pub fn within(&self, session: &Session) -> Self {
-        Self { iris_cluster: self.iris_cluster.clone().or(session.iris_cluster.clone()), ..self.clone() }
-    }
-
     /// The flags that differ from their defaults.
-    pub fn as_flags(&self) -> Vec<String> {
+    pub fn as_flags(&self, session: &Session) -> Vec<String> {
         let [reboot, describe] =
             [&self.reboot_command, &self.describe_command].map(|given| given.as_ref().map_or("", |words| &words.text));
-        flags::spell_changed([
-            ("iris-cluster", self.iris_cluster.as_deref().unwrap_or_default(), ""),
-            ("iris-command", &self.iris_command.text, DEFAULT_IRIS),
+        let of_provider = flags::spell_changed([
             ("provider", self.provider.map_or("", |provider| provider.name), ""),
             ("reboot-command", reboot, ""),
             ("describe-command", describe, ""),
-        ])
-    }
-
-    /// `None` if nothing names the Iris cluster: its default could hold another job of the same name.
-    pub fn iris(&self, arguments: &[&str]) -> Option<Vec<String>> {
-        let program = &self.iris_command.words;
-        let names_cluster = program.iter().any(|word| word.starts_with("--cluster") || word.starts_with("--config"));
-        let cluster = if names_cluster { None } else { Some(format!("--cluster={}", self.iris_cluster.as_ref()?)) };
-        Some(program.iter().cloned().chain(cluster).chain(arguments.iter().map(|&word| word.into())).collect())
-    }
-
-    /// For pasting. Unless the job is `known` to be in the named Iris cluster, the reader must name one.
-    pub fn iris_line(&self, arguments: &[&str], known: bool) -> String {
-        match self.iris(arguments) {
-            Some(command) if known => join(&command),
-            _ => {
-                format!("{} --cluster={} {}", join(&self.iris_command.words), required("IRIS_CLUSTER"), join(arguments))
-            }
-        }
+        ]);
+        [self.schedulers.as_flags(session), of_provider].concat()
     }
 
     pub fn reboot(&self, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {

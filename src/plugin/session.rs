@@ -8,7 +8,7 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::connection::ConnectionFlags;
-use super::iris_config::IrisConfig;
+use super::scheduler::{ClusterFile, ClusterFileFlag};
 use super::target::Target;
 use crate::api::client::Api;
 use crate::api::connect::Connection;
@@ -18,7 +18,6 @@ use crate::diagnosis::facts::Pod;
 use crate::flags;
 use crate::plugin::kubectl::Kubectl;
 use crate::plugin::output;
-use crate::procedure::world::World;
 use crate::survey::dump::Dump;
 use crate::survey::reader::{Origin, Reader};
 use crate::survey::recovery::Vantage;
@@ -35,9 +34,8 @@ pub(crate) struct SessionFlags {
     /// Namespace [default: the context's, or all with -f]
     #[arg(short, long, global = true, value_name = "NAME", value_parser = flags::namespace)]
     pub namespace: Option<String>,
-    /// Take the kubeconfig, context, namespace and Iris cluster name from an Iris cluster file
-    #[arg(long, global = true, value_name = "FILE")]
-    iris_config: Option<PathBuf>,
+    #[command(flatten)]
+    cluster_file: ClusterFileFlag,
     /// How long after its deletion deadline a pod counts as stuck
     #[arg(long, global = true, value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
     threshold: Duration,
@@ -84,8 +82,7 @@ pub(crate) struct Session {
     connection: Option<Connection>,
     /// `None` stands for every namespace in the files.
     pub namespace: Option<String>,
-    pub iris_cluster: Option<String>,
-    iris_namespace: Option<String>,
+    pub cluster_file: ClusterFile,
     pub extractor: Extractor,
     pub threshold: Duration,
     pub object_threshold: Duration,
@@ -113,11 +110,7 @@ impl SessionFlags {
         if self.contexts.iter().any(|name| !name.is_empty()) || self.connection.names_a_cluster() {
             return Ok(());
         }
-        let path = self.iris_config.as_deref();
-        let path =
-            path.context("recover needs --context or --iris-config: the current context may not be the one you mean")?;
-        let named = IrisConfig::read(path)?.context;
-        named.map(drop).with_context(|| format!("{} has no kube_context, so recover needs --context", path.display()))
+        self.cluster_file.require_a_context()
     }
 
     /// One entry for each cluster; `None` is the default one.
@@ -146,15 +139,12 @@ impl SessionFlags {
     }
 
     pub async fn open(&self, files: &FileFlags, context: Option<&str>) -> anyhow::Result<Session> {
-        let iris = self.iris_config.as_deref().map(IrisConfig::read).transpose()?.unwrap_or_default();
-        if let Some((given, configured)) = context.zip(iris.context.as_deref()) {
-            ensure!(given == configured, "--context is {given:?}, but the Iris config is for {configured:?}");
-        }
-        let (kubeconfig, context) =
-            (self.kubeconfig.clone().or(iris.kubeconfig), context.map(Into::into).or(iris.context));
-        let mut namespace = self.namespace.clone().or(iris.namespace.clone());
-        // The current context's pods must not be paired with another cluster's Iris commands.
-        let iris_cluster = iris.cluster.filter(|_| context.is_some() || !files.files.is_empty());
+        let mut cluster_file = self.cluster_file.read(context)?;
+        let kubeconfig = self.kubeconfig.clone().or(cluster_file.kubeconfig.clone());
+        let context = context.map(Into::into).or(cluster_file.context.clone());
+        let mut namespace = self.namespace.clone().or(cluster_file.namespace.clone());
+        // The current context's pods must not be paired with the commands for another of the scheduler's clusters.
+        cluster_file.cluster.take_if(|_| context.is_none() && files.files.is_empty());
         let (mut frozen_time, mut saved_namespace) = (None, None);
         let (origin, kubectl, connection) = if files.files.is_empty() {
             let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
@@ -193,8 +183,7 @@ impl SessionFlags {
             kubectl: kubectl.with(&self.connection),
             connection,
             namespace,
-            iris_cluster,
-            iris_namespace: iris.namespace,
+            cluster_file,
             extractor: Extractor {
                 gpu_resources: self.gpu_resources.0.clone(),
                 gpu_drivers: self.gpu_drivers.0.clone(),
@@ -246,20 +235,13 @@ impl Session {
         self.kubectl.plugin(namespace, &Vec::from_iter(arguments.iter().chain(&self.as_flags).map(|word| &**word)))
     }
 
-    /// The namespace whose jobs are in the named Iris cluster. In another, the same ID may be another job.
-    pub fn iris_namespace(&self, world: &World) -> Option<String> {
-        let of_jobs = Vec::from_iter(world.jobs.iter().map(|job| &job.namespace));
-        let only = of_jobs.first().copied().filter(|first| of_jobs.iter().all(|other| other == first));
-        self.iris_namespace.as_ref().or(only).cloned()
-    }
-
     /// The namespace to look in, or `None` for all.
     pub fn scope(&self, all_namespaces: bool) -> Option<&str> {
         self.namespace.as_deref().filter(|_| !all_namespaces).or(self.saved_namespace.as_deref())
     }
 
     pub fn now(&self) -> Timestamp {
-        self.frozen_time.unwrap_or_else(Timestamp::now)
+        self.vantage().now()
     }
 
     pub fn is_stuck(&self, pod: &Pod) -> bool {

@@ -29,6 +29,24 @@ pub(crate) fn required(variable: &str) -> String {
     format!("\"${{{variable}:?}}\"")
 }
 
+/// A command as a user wrote it in a flag, split as a shell would split it.
+#[derive(Clone, Debug)]
+pub(crate) struct Words {
+    pub text: String,
+    pub words: Vec<String>,
+}
+
+pub(crate) fn words(text: &str) -> Result<Words, &'static str> {
+    let words =
+        shlex::split(text).filter(|words| !words.is_empty()).ok_or("expected a command, with its quotes closed")?;
+    let for_a_shell = words.iter().any(|word| ["|", "||", "&&", ";", ">"].contains(&word.as_str()));
+    if for_a_shell {
+        Err("no shell runs this command: put pipes and sequences in a script")
+    } else {
+        Ok(Words { text: text.into(), words })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

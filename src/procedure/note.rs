@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::diagnosis::workload::task;
+
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
 pub(crate) const VERSION: u32 = 2;
 
@@ -22,6 +24,14 @@ pub(crate) struct PodRef {
 }
 
 impl PodRef {
+    pub fn job(&self) -> Option<&str> {
+        task::job_of(self.attempt.as_ref()?)
+    }
+
+    pub fn scheduler_name(&self) -> &'static str {
+        task::scheduler_name(self.attempt.as_deref().unwrap_or_default())
+    }
+
     /// Stands for a node whose pod has left the API.
     pub fn of_node(node: &str) -> Self {
         Self { uid: format!("node/{node}"), node: node.into(), ..Self::default() }

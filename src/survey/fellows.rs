@@ -13,7 +13,7 @@ use crate::api::extract::{self, Extractor};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Raw, Time, model};
 use crate::diagnosis::item::Item;
-use crate::diagnosis::workload::{self, iris};
+use crate::diagnosis::workload::{self, task::Task};
 
 #[derive(Debug)]
 pub(crate) struct Fellows {
@@ -47,11 +47,11 @@ pub(crate) async fn of(
     now: Timestamp,
     threshold: Duration,
 ) -> Fellows {
-    let own = extract::workload(subject);
+    let (own, task) = (extract::workload(subject), Task::of(subject));
     let in_gang = |pod: &model::Pod| own.gang.is_some() && own.shares_gang_with(&extract::workload(pod));
     let is_fellow = |pod: &model::Pod| {
         pod.metadata.uid != subject.metadata.uid
-            && (in_gang(pod) || iris::same_job(iris::task_id(subject), iris::task_id(pod)))
+            && (in_gang(pod) || task.as_ref().is_some_and(|task| task.shares_job_with(Task::of(pod).as_ref())))
     };
     let (mut pods, mut complete) = (BTreeMap::new(), true);
     for label_selector in extract::with_marks(subject, workload::related_selectors) {

@@ -9,6 +9,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Typed, model};
 use crate::diagnosis::facts::{Phase, Pod};
 use crate::diagnosis::workload::iris;
+use crate::diagnosis::workload::task::Task;
 use crate::procedure::provider::Instance;
 use crate::survey::reader::Reader;
 
@@ -37,6 +38,8 @@ struct Neighbour {
     owner: Option<String>,
     terminating: bool,
     gpus: u32,
+    #[serde(skip)]
+    task: Option<Task>,
     iris_task_id: String,
     volume_claims: Vec<String>,
     empty_dirs: Vec<String>,
@@ -116,13 +119,15 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Typed<PodDisrup
         name: budget.metadata.name.clone().unwrap_or_default(),
         disruptions_allowed: budget.status.as_ref().map(|status| status.disruptions_allowed),
     };
+    let task = Task::of(pod);
     Neighbour {
         namespace: metadata.namespace.clone(),
         pod: metadata.name.clone(),
         owner: extract::main_owner(metadata.owners.iter()).map(|owner| format!("{}/{}", owner.kind, owner.name)),
         terminating: metadata.deleted != Default::default(),
         gpus: extractor.gpus(spec),
-        iris_task_id: iris::task_id(pod).into(),
+        iris_task_id: iris::own(task.as_ref()).map(|task| task.id.to_string()).unwrap_or_default(),
+        task,
         volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&metadata.name)).collect(),
         empty_dirs: spec
             .volumes
@@ -165,7 +170,7 @@ impl Neighbour {
             Some(self.owner.clone().unwrap_or("NO OWNER, so nothing recreates it".into())),
             self.terminating.then(|| "terminating".into()),
             (self.gpus > 0).then(|| format!("{} GPUs", self.gpus)),
-            (!self.iris_task_id.is_empty()).then(|| format!("Iris {}", self.iris_task_id)),
+            self.task.as_ref().map(Task::to_string),
             list("volume claims", &self.volume_claims),
             list("emptyDir data in", &self.empty_dirs),
             list("disruption budget", &self.disruption_budgets.iter().map(budget).collect::<Vec<_>>()),

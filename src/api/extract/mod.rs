@@ -10,7 +10,8 @@ use globset::GlobSet;
 use super::wire::{Time, model};
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::{Finalizers, Lookup, Owner, Pod};
-use crate::diagnosis::workload::{Environment, Marks, Workload, iris, kueue};
+use crate::diagnosis::workload::task::Task;
+use crate::diagnosis::workload::{Environment, Marks, Workload, kueue};
 use crate::text::bounded;
 pub(crate) use kill_failure::{FAILED_KILL_POD, is_kill_error_word, kill_failure};
 pub(crate) use node::{OUT_OF_SERVICE_TAINT, instance, node, scale_down_taint, virtual_provider};
@@ -57,7 +58,7 @@ impl Extractor {
             gpus: self.gpus(spec),
             claims: self.claims(pod),
             has_devices: devices::has_any(spec),
-            iris_task_id: with_marks(pod, |marks| iris::task_label(marks).into()),
+            task: Task::of(pod).filter(Task::fits_in_a_label),
             workload: workload(pod),
             owner: main_owner(metadata.owners.iter()),
             owning_job: main_owner(metadata.owners.iter().filter(is_job)),
@@ -134,7 +135,7 @@ mod tests {
             (json!({"containers": [{"name": "task", "env": [id(&longest)]}]}), &longest),
             (json!({"containers": [{"name": "task", "env": [id(&too_long)]}]}), ""),
         ] {
-            assert_eq!(facts(spec, json!({})).iris_task_id, expected);
+            assert_eq!(facts(spec, json!({})).task.as_ref().map_or("", |task| &task.id), expected);
         }
     }
 

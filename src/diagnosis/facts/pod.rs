@@ -6,6 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::workload::Workload;
+use crate::diagnosis::workload::task::Task;
 
 pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
@@ -33,8 +34,8 @@ pub(crate) struct Pod {
     pub claims: Vec<DeviceClaim>,
     /// It has a claim or asks for an extended resource, whatever `--gpu-resources` says.
     pub has_devices: bool,
-    /// Empty if the pod has none.
-    pub iris_task_id: String,
+    /// `None` also if its ID is too long for a label.
+    pub task: Option<Task>,
     pub workload: Workload,
     pub owner: Option<Owner>,
     pub owning_job: Option<Owner>,

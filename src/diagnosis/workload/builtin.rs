@@ -33,6 +33,7 @@ impl Scheduler for Builtin {
 
 /// The Job that owns the pod, unless that is one part of something larger.
 pub(super) fn top_job<'a>(pod: &Marks<'a>) -> Option<&'a Owner> {
-    let (top, _) = SCHEDULERS.iter().find_map(|scheduler| scheduler.owner(pod))?;
-    pod.owner.filter(|owner| owner.kind == "Job" && matches!(top, "Job" | "CronJob" | super::iris::KIND))
+    let (scheduler, (top, _)) = SCHEDULERS.iter().find_map(|scheduler| Some((scheduler, scheduler.owner(pod)?)))?;
+    let is_whole = matches!(top, "Job" | "CronJob") || scheduler.tasks().is_some();
+    pod.owner.filter(|owner| owner.kind == "Job" && is_whole)
 }

@@ -9,6 +9,7 @@ mod kubeflow;
 pub(crate) mod kueue;
 mod leader_worker_set;
 mod ray;
+pub(crate) mod task;
 #[cfg(test)]
 mod tests;
 mod volcano;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 
 use super::facts::Owner;
 use crate::text::bounded;
+use task::{Task, TaskScheduler};
 
 /// The first that answers a question decides it, so one that wraps another comes before it.
 const SCHEDULERS: [&dyn Scheduler; 8] = [
@@ -59,6 +61,11 @@ trait Scheduler {
     /// Likewise for environment variables.
     fn variables(&self) -> &'static [&'static str] {
         &[]
+    }
+
+    /// For one that starts new attempts by itself.
+    fn tasks(&self) -> Option<&'static dyn TaskScheduler> {
+        None
     }
 }
 
@@ -127,12 +134,13 @@ impl Workload {
     pub fn of(pod: &Marks) -> Self {
         let (kind, name) = SCHEDULERS.iter().find_map(|scheduler| scheduler.owner(pod)).unwrap_or_default();
         let gang = SCHEDULERS.iter().find_map(|scheduler| scheduler.gang(pod));
+        let attempt_uid = SCHEDULERS.iter().find_map(|scheduler| scheduler.tasks()?.attempt_uid(pod.environment));
         Self {
             kind: bounded(kind),
             name: name.into(),
             queue: bounded(SCHEDULERS.iter().find_map(|scheduler| scheduler.queue(pod)).unwrap_or_default()),
             gang: gang.map(|gang| Gang(format!("{}/{gang}", pod.namespace).into())),
-            attempt_uid: bounded(iris::attempt_uid(pod)),
+            attempt_uid: bounded(attempt_uid.unwrap_or_default()),
         }
     }
 
@@ -150,7 +158,8 @@ pub(crate) fn fellows_selector(pod: &Marks) -> String {
 /// Label selectors that between them match the pod's gang and its job, where it has those.
 pub(crate) fn related_selectors(pod: &Marks) -> Vec<String> {
     let gang = Workload::of(pod).gang.map(|_| fellows_selector(pod));
-    let job = iris::job(iris::task_id(pod.environment)).map(|_| pod.selector(&[iris::JOB_LABEL]));
+    let task = Task::of(pod.environment).filter(|task| task.job().is_some());
+    let job = task.map(|task| pod.selector(&[task.scheduler.job_label()]));
     let selectors: Vec<String> = gang.into_iter().chain(job).collect();
     if selectors.contains(&String::new()) { vec![String::new()] } else { selectors }
 }

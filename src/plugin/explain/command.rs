@@ -64,8 +64,8 @@ impl ExplainFlags {
 async fn several(session_flags: &SessionFlags, flags: &ExplainFlags) -> anyhow::Result<()> {
     let session = session_flags.open_one(&flags.files).await?;
     let selection = flags.selection.selection(session_flags, &session, &flags.targets)?;
-    let (outside, arguments) = (flags.outside.within(&session), flags.selection.spelled(&selection));
-    let several = Several::of(&session, &outside, &selection, arguments, flags.probe).await?;
+    let (outside, arguments) = (&flags.outside, flags.selection.spelled(&selection));
+    let several = Several::of(&session, outside, &selection, arguments, flags.probe).await?;
     let render = |render: fn(&Document) -> String| {
         Vec::from_iter(several.documents(!flags.is_brief()).iter().map(render)).join("\n")
     };
@@ -109,7 +109,7 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
 pub(crate) async fn pod(session: &Session, object: model::Pod, outside: &Outside, probe: bool) -> Option<Explanation> {
     let mut subject = Subject::of(session, object).await?;
     subject.ask_agent(session).await;
-    Some(explain_one(session, subject, &outside.within(session), probe).await)
+    Some(explain_one(session, subject, outside, probe).await)
 }
 
 async fn find(session: &Session, namespace: Option<&str>, name: &str) -> anyhow::Result<model::Pod> {

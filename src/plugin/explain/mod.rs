@@ -19,6 +19,7 @@ use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
 use crate::diagnosis::suspects::Suspect;
 use crate::diagnosis::workload::iris;
+use crate::diagnosis::workload::task::Task;
 use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
 use crate::survey::recovery::selection::{Selected, Selection};
@@ -48,7 +49,9 @@ pub(crate) struct Explanation {
     finalizer_details: Vec<finalizers::Finalizer>,
     /// `None` if they could not be read.
     webhooks: Option<Vec<webhooks::Webhook>>,
-    iris: Option<Task>,
+    #[serde(skip)]
+    task: Option<ShownTask>,
+    iris: Option<ShownTask>,
     /// The other stuck pods of its gang.
     gang: Vec<Item>,
     /// The rest of its gang, whose GPUs idle while they wait for it.
@@ -69,7 +72,9 @@ struct ShownContainer {
 }
 
 #[derive(Debug, Serialize)]
-struct Task {
+struct ShownTask {
+    #[serde(skip)]
+    scheduler: &'static str,
     /// At its full length.
     task_id: String,
     attempt: Option<String>,
@@ -101,7 +106,7 @@ impl Subject {
 /// The diagnosis, without advice.
 pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -> Explanation {
     let Subject { object, pod, evidence, on_the_node } = subject;
-    let (reader, task_id) = (&session.reader, iris::task_id(object));
+    let (reader, task) = (&session.reader, Task::of(object));
     let (blocks, events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
         survey::blocks::of(reader, object, pod),
         events::of(reader, object),
@@ -122,6 +127,13 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -
     let select = |related_by: fn(&Pod, &Pod) -> bool| {
         fellows.stuck.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
     };
+    let shown = |task: &Task| ShownTask {
+        scheduler: task.scheduler.name(),
+        task_id: task.id.to_string(),
+        attempt: task.attempt(),
+        job: task.job().map(Into::into),
+        other_stuck_pods: select(same_job),
+    };
     Explanation {
         item: Item::new(pod.clone().into(), evidence, session.now()),
         context: session.kubectl.context.clone(),
@@ -136,12 +148,8 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -
         events: events::shown(object, &events),
         finalizer_details,
         webhooks,
-        iris: (!task_id.is_empty()).then(|| Task {
-            task_id: task_id.into(),
-            attempt: iris::usable_attempt(task_id),
-            job: iris::job(task_id).map(Into::into),
-            other_stuck_pods: select(same_iris_job),
-        }),
+        iris: iris::own(task.as_ref()).map(shown),
+        task: task.as_ref().map(shown),
         gang: select(same_gang),
         gang_idle_gpus: bound.map(|member| u64::from(member.gpus)).sum(),
         gang_healthy: fellows.healthy,
@@ -178,8 +186,8 @@ async fn explain_one(session: &Session, subject: Subject, outside: &Outside, pro
     Explanation { advice, ..explanation }
 }
 
-fn same_iris_job(a: &Pod, b: &Pod) -> bool {
-    iris::same_job(&a.iris_task_id, &b.iris_task_id)
+fn same_job(a: &Pod, b: &Pod) -> bool {
+    a.task.as_ref().is_some_and(|task| task.shares_job_with(b.task.as_ref()))
 }
 
 fn same_gang(a: &Pod, b: &Pod) -> bool {

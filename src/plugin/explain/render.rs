@@ -68,22 +68,22 @@ impl Explanation {
             .then(|| format!("Only the first {MAX_DESCRIBED} are shown."));
         document.section("Finalizers", self.finalizer_details.iter().map(finalizer).chain(more));
         document.section("Webhooks that match a write to this pod", self.webhook_lines());
-        if let Some(iris) = &self.iris {
-            let identity = match (&iris.attempt, &iris.job) {
+        if let Some(task) = &self.task {
+            let identity = match (&task.attempt, &task.job) {
                 (Some(attempt), Some(job)) => vec![format!("Attempt: {attempt}"), format!("Job: {job}")],
                 _ => vec![
-                    format!("Task ID: {}", iris.task_id),
-                    "It lacks the usual form, so no Iris command is offered.".into(),
+                    format!("Task ID: {}", task.task_id),
+                    format!("It lacks the usual form, so no {} command is offered.", task.scheduler),
                 ],
             };
             let in_gang = |other: &Item| self.gang.iter().any(|member| member.pod.uid == other.pod.uid);
-            let others = iris.other_stuck_pods.iter().map(|other| {
+            let others = task.other_stuck_pods.iter().map(|other| {
                 format!("Also stuck{}: {}", if in_gang(other) { ", in its gang" } else { "" }, sibling(other))
             });
-            document.section("Iris", identity.into_iter().chain(others));
+            document.section(task.scheduler, identity.into_iter().chain(others));
         }
         let shown = |member: &Item| {
-            self.iris.iter().flat_map(|iris| &iris.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
+            self.task.iter().flat_map(|task| &task.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
         };
         document.section("Other stuck pods of its gang", self.gang.iter().filter(|member| !shown(member)).map(sibling));
         document.section("The rest of its gang", self.gang_lines());
@@ -174,6 +174,6 @@ fn member(member: &Member) -> String {
 
 fn sibling(item: &Item) -> String {
     let pod = item.fields();
-    let attempt = if pod.iris_task_id.is_empty() { String::new() } else { format!(", attempt {}", pod.iris_task_id) };
+    let attempt = item.pod.task.as_ref().map(|task| format!(", attempt {}", task.id)).unwrap_or_default();
     format!("{} on {}, {}{attempt}", pod.pod, if pod.node.is_empty() { "no node" } else { pod.node }, pod.cause)
 }

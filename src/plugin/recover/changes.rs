@@ -11,7 +11,6 @@ use super::commands::{Argv, RetryPolicy};
 use super::driver::Driver;
 use super::execute::{self, Failure};
 use super::journal::{Entry, Event};
-use crate::diagnosis::workload::iris;
 use crate::plugin::child::Child;
 use crate::plugin::output::notice;
 use crate::plugin::shell::join;
@@ -69,25 +68,25 @@ impl Driver<'_> {
     pub(super) async fn quiesce(&mut self, actions: Vec<Action>) -> anyhow::Result<()> {
         self.choose_policy(&actions)?;
         for action in &actions {
-            let Action::Quiesce { job, .. } = action else { continue };
+            let Action::Quiesce { job, attempts } = action else { continue };
             let Some((commands, intent)) = self.intend_outside(Step::Quiesce, action)? else { continue };
             let mut outcome = Ok(());
             for command in &commands {
-                outcome = outcome.and(self.run_iris(&job.namespace, command).await);
+                outcome = outcome.and(self.tell_scheduler(&job.namespace, attempts, command).await);
             }
             self.conclude(action, intent, outcome.map_err(Failure::Fatal))?;
         }
         Ok(())
     }
 
-    async fn run_iris(&self, namespace: &str, command: &Argv) -> anyhow::Result<()> {
+    async fn tell_scheduler(&self, namespace: &str, attempts: &[String], command: &Argv) -> anyhow::Result<()> {
         let preempts = self.commands.policy == Some(RetryPolicy::PreemptAttempt);
         let child =
             Child::new(self.session, namespace, command).map(|child| if preempts { child.captured() } else { child });
         let output = run(child, command, self.flags.timeout).await?;
         let said = String::from_utf8_lossy(&[&*output.stdout, &output.stderr].concat()).into_owned();
         said.lines().for_each(notice);
-        if iris::says_attempt_is_over(&said) {
+        if self.flags.outside.schedulers.client(attempts).is_ok_and(|client| client.says_attempt_is_over(&said)) {
             notice("That attempt is already over, which is what the step is for.");
             return Ok(());
         }

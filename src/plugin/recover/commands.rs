@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::RecoverFlags;
 use super::operator::Operator;
-use crate::diagnosis::workload::iris::{self, Request};
 use crate::plugin::outside::Outside;
+use crate::plugin::scheduler::JobRequest;
 use crate::plugin::session::Session;
 use crate::procedure::action::{Action, Stage, Step, Topic};
 use crate::procedure::forecast::Planned;
@@ -14,10 +14,10 @@ use crate::procedure::world::{LiveNode, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum RetryPolicy {
-    /// Stop the whole Iris job
+    /// Stop the whole job
     #[value(alias = "s", alias = "stop")]
     StopJob,
-    /// Mark only this attempt as preempted, so that Iris retries it
+    /// Mark only this attempt as preempted, so that it is retried
     #[value(alias = "p", alias = "preempt")]
     PreemptAttempt,
 }
@@ -27,10 +27,10 @@ pub(super) type Argv = Vec<String>;
 pub(super) struct Commands<'a> {
     session: &'a Session,
     flags: &'a RecoverFlags,
-    pub outside: Outside,
+    pub outside: &'a Outside,
     pub policy: Option<RetryPolicy>,
-    /// The one whose jobs are in the named Iris cluster.
-    iris_namespace: Option<String>,
+    /// The one whose jobs are in the scheduler's named cluster.
+    namespace_of_jobs: Option<String>,
     /// For the child processes, and for commands to paste.
     pub namespace: String,
     message: String,
@@ -42,9 +42,9 @@ impl<'a> Commands<'a> {
         Self {
             session,
             flags,
-            outside: flags.outside.within(session),
+            outside: &flags.outside,
             policy: flags.retry_policy,
-            iris_namespace: session.iris_namespace(world),
+            namespace_of_jobs: session.cluster_file.namespace_of_jobs(world),
             namespace: Some(&*target.namespace)
                 .filter(|name| !name.is_empty())
                 .unwrap_or(session.namespace_for_commands())
@@ -63,22 +63,17 @@ impl<'a> Commands<'a> {
     }
 
     fn quiesce(&self, namespace: &str, attempts: &[String], policy: Option<RetryPolicy>) -> Result<Vec<Argv>, String> {
-        if self.iris_namespace.as_deref() != Some(namespace) {
-            let attempts = attempts.join(", ");
-            return Err(format!("{attempts} in namespace {namespace} may belong to another Iris cluster"));
+        let client = self.outside.schedulers.client(attempts)?;
+        if self.namespace_of_jobs.as_deref() != Some(namespace) {
+            let (attempts, scheduler) = (attempts.join(", "), client.name());
+            return Err(format!("{attempts} in namespace {namespace} may belong to another {scheduler} cluster"));
         }
         let (request, attempts) = match policy {
-            Some(RetryPolicy::StopJob) => (Request::StopJob, &attempts[..attempts.len().min(1)]),
-            Some(RetryPolicy::PreemptAttempt) => (Request::PreemptAttempt, attempts),
+            Some(RetryPolicy::StopJob) => (JobRequest::StopJob, &attempts[..attempts.len().min(1)]),
+            Some(RetryPolicy::PreemptAttempt) => (JobRequest::PreemptAttempt, attempts),
             None => return Err("it needs --retry-policy stop-job or preempt-attempt".into()),
         };
-        let command = |attempt: &String| self.outside.iris(&iris::arguments(request, attempt, self.flags.older_iris));
-        let commands = attempts.iter().map(command).collect::<Option<Vec<Argv>>>();
-        commands
-            .ok_or("it needs the Iris cluster, from --iris-config or --iris-cluster")?
-            .into_iter()
-            .map(found)
-            .collect()
+        attempts.iter().map(|attempt| found(client.command(self.session, request, attempt)?)).collect()
     }
 
     fn reboot(&self, node: &LiveNode) -> Result<Argv, String> {

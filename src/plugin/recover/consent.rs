@@ -73,7 +73,7 @@ impl Driver<'_> {
         }
         let jobs = Vec::from_iter(actions.iter().map(|action| action.topic().to_string())).join(", ");
         let question =
-            format!("For {jobs}: stop-job (s), or preempt-attempt (p) so that Iris retries the stuck attempts?");
+            format!("For {jobs}: stop-job (s), or preempt-attempt (p) so that the stuck attempts are retried?");
         self.commands.policy =
             self.operator.ask(&question).and_then(|answer| RetryPolicy::from_str(&answer, true).ok());
         if self.commands.policy.is_none() {

@@ -67,12 +67,9 @@ pub(crate) struct RecoverFlags {
     /// Steps whose outside command you run yourself
     #[arg(long, value_name = "STEPS", value_delimiter = ',', value_parser = outside_step)]
     by_hand: Vec<Step>,
-    /// What the quiesce step does about Iris' retries of the selected pods' jobs
+    /// What the quiesce step does about the scheduler's retries of the selected pods' jobs
     #[arg(long, value_name = "POLICY")]
     retry_policy: Option<RetryPolicy>,
-    /// Use the commands of an older Iris: job stop and job kick
-    #[arg(long)]
-    older_iris: bool,
     /// The provider's ticket or operation ID for a reboot that has finished; the boot ID is still checked
     #[arg(long, value_name = "[NODES=]REFERENCE", value_parser = references::parse)]
     rebooted: Vec<String>,

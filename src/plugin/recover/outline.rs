@@ -172,7 +172,7 @@ fn so_far(node: &LiveNode) -> Option<String> {
             if node.cordon_is_ours() { "This procedure cordoned it" } else { "This procedure will not uncordon it" }
                 .into(),
         ),
-        (!note.quiesced.is_empty()).then(|| format!("Iris has stopped {}", note.quiesced.join(", "))),
+        (!note.quiesced.is_empty()).then(|| format!("The scheduler has stopped {}", note.quiesced.join(", "))),
         note.reboot_requested.as_ref().map(|when| format!("A reboot was requested {when}")),
     ];
     Some(sentences.into_iter().flatten().collect::<Vec<_>>().join(". ") + ".")

@@ -34,7 +34,8 @@ pub(super) fn text(scope: &Scope, journal: &Journal) -> String {
     document.section(
         "Pods",
         scope.members().into_iter().map(|Member { id: pod, .. }| {
-            let attempt = pod.attempt.as_ref().map(|attempt| format!(", Iris attempt {attempt}")).unwrap_or_default();
+            let attempt = pod.attempt.as_ref().map(|attempt| format!(", {} attempt {attempt}", pod.scheduler_name()));
+            let attempt = attempt.unwrap_or_default();
             format!("{pod} (UID {}) on {}{attempt}", pod.uid, if pod.node.is_empty() { "no node" } else { &pod.node })
         }),
     );

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::diagnosis::workload::iris;
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::output::{self, notice};
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
@@ -96,9 +95,8 @@ fn state(note: &Note) -> &'static str {
 fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
     let noted = || notes.iter().flat_map(|(_, note)| note.pods.iter().map(move |pod| (note.role_of(&pod.uid), pod)));
     let stand_in = |pod: &PodRef| {
-        let job = |pod: &PodRef| pod.attempt.as_deref().and_then(iris::job).map(String::from);
         let is_listed = notes.iter().any(|(_, note)| note.lists(pod));
-        let closest = noted().min_by_key(|(role, other)| (job(other) != job(pod), *role)).map(|(_, other)| other);
+        let closest = noted().min_by_key(|(role, other)| (other.job() != pod.job(), *role)).map(|(_, other)| other);
         closest.filter(|_| !is_listed).unwrap_or(pod).clone()
     };
     let pods = BTreeSet::from_iter(notes[0].1.selected_pods().iter().map(stand_in));
@@ -128,7 +126,7 @@ fn text(recovery: &Recovery) -> String {
     );
     document.section(
         "Resume",
-        [Entry { text: "Add your flags for Iris and the provider.".into(), commands: vec![resume.clone()] }],
+        [Entry { text: "Add your flags for the scheduler and the provider.".into(), commands: vec![resume.clone()] }],
     );
     document.text()
 }

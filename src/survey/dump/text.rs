@@ -122,7 +122,7 @@ impl<'a> Text<'a> {
         };
         self.keeping = (!piece.ends_with(b"\n")).then_some(keep);
         if keep {
-            // A replacement character in an Iris ID would aim a command at the wrong job.
+            // A replacement character in a task ID would aim a command at the wrong job.
             ensure!(str::from_utf8(&piece).is_ok(), "line {} is not UTF-8; save the file as UTF-8", self.line);
             self.ready.get_mut().append(&mut piece);
         } else if self.discarded.finds(&piece) {

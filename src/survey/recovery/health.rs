@@ -112,7 +112,9 @@ async fn of_twins(vantage: Vantage<'_>, notes: &[(&str, &Note)]) -> BTreeMap<Str
             match &twins {
                 Ok(twins) => {
                     let own = twins.iter().filter(|pod| repeats(note, pod));
-                    found.extend(own.map(|pod| format!("{} runs the same Iris attempt", reference(pod))))
+                    found.extend(
+                        own.map(reference).map(|pod| format!("{pod} runs the same {} attempt", pod.scheduler_name())),
+                    )
                 }
                 Err(error) => found.push(format!("{error:#}")),
             }

@@ -6,19 +6,19 @@ use super::{Vantage, reference};
 use crate::api::extract;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::model;
-use crate::diagnosis::workload::iris::{self, Launch};
+use crate::diagnosis::workload::task::{Launch, Task, TaskScheduler};
 use crate::procedure::note::PodRef;
 use crate::procedure::world::{Job, LiveTask, World};
 use crate::survey::impact::has_finished;
 
 fn job_of(pod: &PodRef) -> Option<(&str, &str)> {
-    Some((&pod.namespace, iris::job(pod.attempt.as_ref()?)?))
+    Some((&pod.namespace, pod.job()?))
 }
 
-fn launch(pod: &model::Pod) -> Launch<'_> {
+fn launch(pod: &model::Pod) -> Launch {
     let model::Metadata { created, deleted, grace_seconds, .. } = &pod.metadata;
     Launch {
-        task_id: iris::task_id(pod),
+        task_id: Task::of(pod).map(|task| task.id).unwrap_or_default(),
         attempt_uid: extract::workload(pod).attempt_uid,
         created: created.timestamp().map(|time| time.as_second()),
         deleted: deleted.timestamp().map(|deadline| deadline.as_second().saturating_sub(grace_seconds.unwrap_or(0))),
@@ -36,17 +36,18 @@ pub(super) async fn of(vantage: Vantage<'_>, world: &World, objects: &[model::Po
     let (mut jobs, mut lists) = (Vec::new(), BTreeMap::new());
     for ((namespace, id), stuck) in stuck {
         let Some((_, first)) = stuck.iter().find(|(pod, _)| world.open_attempt(pod).is_some()) else { continue };
-        let label = first.metadata.labels.get(iris::JOB_LABEL).filter(|_| !exhaustive);
-        let place = (namespace, label.map(|value| format!("{}={value}", iris::JOB_LABEL)).unwrap_or_default());
+        let Some(Task { scheduler, .. }) = Task::of(*first) else { continue };
+        let label = first.metadata.labels.get_key_value(scheduler.job_label()).filter(|_| !exhaustive);
+        let place = (namespace, label.map(|(key, value)| format!("{key}={value}")).unwrap_or_default());
         if !lists.contains_key(&place) {
             let pods = Collection { label_selector: place.1.clone(), ..Resource::PODS.within(Some(namespace)) };
             let is_live = |pod: &model::Pod| {
-                !iris::task_id(pod).is_empty() && !has_finished(pod) && vantage.extractor.pod(pod).is_none()
+                Task::of(pod).is_some() && !has_finished(pod) && vantage.extractor.pod(pod).is_none()
             };
             lists.insert(place.clone(), vantage.pods(&pods, is_live).await.ok());
         }
         let launches = Vec::from_iter(stuck.iter().map(|(_, object)| launch(object)));
-        let live = lists[&place].as_ref().map(|pods| tasks(id, pods, &launches));
+        let live = lists[&place].as_ref().map(|pods| tasks(scheduler, id, pods, &launches));
         let stuck = stuck.iter().map(|(pod, _)| pod.id.uid.clone()).collect();
         jobs.push(Job {
             namespace: namespace.into(),
@@ -59,9 +60,10 @@ pub(super) async fn of(vantage: Vantage<'_>, world: &World, objects: &[model::Po
     jobs
 }
 
-fn tasks(job: &str, pods: &[model::Pod], stuck: &[Launch]) -> Vec<LiveTask> {
-    let pods = Vec::from_iter(pods.iter().filter(|pod| iris::is_within(iris::task_id(*pod), job)));
-    let later = iris::later_submissions(&Vec::from_iter(pods.iter().map(|pod| launch(pod))), stuck);
+fn tasks(scheduler: &dyn TaskScheduler, job: &str, pods: &[model::Pod], stuck: &[Launch]) -> Vec<LiveTask> {
+    let is_within = |pod: &&model::Pod| Task::of(*pod).is_some_and(|task| scheduler.is_within(&task.id, job));
+    let pods = Vec::from_iter(pods.iter().filter(is_within));
+    let later = scheduler.later_submissions(&Vec::from_iter(pods.iter().map(|pod| launch(pod))), stuck);
     pods.iter()
         .zip(later)
         .map(|(pod, is_later_submission)| LiveTask { id: reference(pod), is_later_submission })

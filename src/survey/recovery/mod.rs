@@ -25,7 +25,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Raw, model};
 use crate::diagnosis::facts::{Lookup, Pod};
 use crate::diagnosis::node_report::NoReport;
-use crate::diagnosis::workload::iris;
+use crate::diagnosis::workload::task::Task;
 use crate::procedure::note::PodRef;
 
 /// Where to read, and how to judge what is read.
@@ -45,12 +45,12 @@ pub(crate) fn reference(pod: &model::Pod) -> PodRef {
         name: name.clone(),
         uid: uid.clone(),
         node: pod.spec.node.clone(),
-        attempt: iris::usable_attempt(iris::task_id(pod)),
+        attempt: Task::of(pod).and_then(|task| task.attempt()),
     }
 }
 
 impl Vantage<'_> {
-    fn now(self) -> Timestamp {
+    pub fn now(self) -> Timestamp {
         self.frozen_time.unwrap_or_else(Timestamp::now)
     }
 

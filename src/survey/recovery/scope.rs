@@ -12,7 +12,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::model;
 use crate::diagnosis::facts::{Evidence, Lookup};
 use crate::diagnosis::route::{Route, route};
-use crate::diagnosis::workload::{fellows_selector, iris};
+use crate::diagnosis::workload::fellows_selector;
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
 use crate::procedure::scope::{Role, Scope};
 use crate::survey::evidence::each;
@@ -253,9 +253,7 @@ impl Search<'_> {
     fn name_it(&mut self) {
         let mut jobs = BTreeSet::new();
         let selected = self.scope.members().into_iter().filter(|member| member.role == Role::Selected);
-        let first_of_job = |pod: &&PodRef| {
-            jobs.insert(pod.attempt.as_deref().and_then(iris::job).map(|job| (pod.namespace.clone(), job.to_owned())))
-        };
+        let first_of_job = |pod: &&PodRef| jobs.insert(pod.job().map(|job| (pod.namespace.clone(), job.to_owned())));
         self.scope.representatives = selected.map(|member| &member.id).filter(first_of_job).cloned().collect();
         if let Some(node) = self.scope.ghosts.keys().next().filter(|_| self.scope.target == PodRef::default()) {
             self.scope.target = PodRef::of_node(node);

@@ -152,7 +152,7 @@ impl Steps<'_> {
 
     /// With the flags of this run, so that it judges and acts alike.
     fn plugin(&self, namespace: &str, arguments: impl IntoIterator<Item = impl Into<String>>) -> String {
-        let words = arguments.into_iter().map(Into::into).chain(self.question.outside.as_flags());
+        let words = arguments.into_iter().map(Into::into).chain(self.question.outside.as_flags(self.question.session));
         self.question.session.plugin_line(namespace, &Vec::from_iter(words))
     }
 }

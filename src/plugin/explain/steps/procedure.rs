@@ -3,7 +3,7 @@
 use super::Steps;
 use crate::api::tie::Tie;
 use crate::diagnosis::route::Route;
-use crate::diagnosis::workload::iris::{self, Request};
+use crate::plugin::scheduler::JobRequest;
 use crate::procedure::action::{Stage, Topic};
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
@@ -92,29 +92,34 @@ impl Steps<'_> {
     }
 
     fn quiesce(&mut self, world: &World, job: &Job) {
-        let (attempts, outside) = (world.open_attempts(job), self.question.outside);
-        let is_known = self.question.session.iris_namespace(world).as_ref() == Some(&job.namespace);
-        let lines = |request, attempts: &[String]| {
-            let pair = |attempt| {
-                [false, true].map(|older| outside.iris_line(&iris::arguments(request, attempt, older), is_known))
-            };
-            Vec::from_iter(attempts.iter().flat_map(|attempt| pair(attempt)))
+        let (attempts, session) = (world.open_attempts(job), self.question.session);
+        let client = match self.question.outside.schedulers.client(&attempts) {
+            Ok(client) => client,
+            Err(reason) => {
+                return self.add("inspect-job", format!("Stop the retries of job {}; {reason}.", job.id), []);
+            }
         };
-        let first = &attempts[..attempts.len().min(1)];
-        let look = format!("Look at Iris job {}. In each pair, the second command is for an older Iris.", job.id);
+        let is_known = session.cluster_file.namespace_of_jobs(world).as_ref() == Some(&job.namespace);
+        let lines = |request, attempts: &[String]| {
+            Vec::from_iter(attempts.iter().flat_map(|attempt| client.lines(session, request, attempt, is_known)))
+        };
+        let (first, scheduler) = (&attempts[..attempts.len().min(1)], client.name());
+        let remark = client.about_lines().map(|remark| format!(" {remark}")).unwrap_or_default();
+        let look = format!("Look at {scheduler} job {}.{remark}", job.id);
         if let Some(reason) = job.against_stopping() {
             let text = format!("{look} Do NOT stop or preempt it, since {reason}.");
-            return self.add("inspect-job", text, lines(Request::DescribeJob, first));
+            return self.add("inspect-job", text, lines(JobRequest::DescribeJob, first));
         }
         self.add(
             "inspect-job",
             format!("{look} Its live pods: {}.", job.live_pods()),
-            lines(Request::DescribeJob, first),
+            lines(JobRequest::DescribeJob, first),
         );
-        self.add("stop-job", "Either stop the whole job,", lines(Request::StopJob, first));
-        let text =
-            "or mark only the stuck attempts as preempted. Iris refuses that for one that is over, which is fine.";
-        self.add("preempt-attempt", text, lines(Request::PreemptAttempt, &attempts));
+        self.add("stop-job", "Either stop the whole job,", lines(JobRequest::StopJob, first));
+        let text = format!(
+            "or mark only the stuck attempts as preempted. {scheduler} refuses that for one that is over, which is fine."
+        );
+        self.add("preempt-attempt", text, lines(JobRequest::PreemptAttempt, &attempts));
     }
 
     fn reboot(&mut self, world: &World, node: &LiveNode) {
