@@ -1,6 +1,7 @@
-//! Data moves one way through `src/`: a folder imports only the folders before it.
+//! Data moves one way through `src/`: a folder imports only the folders before it. Each name has one place.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 /// Those that share a row are programs, of which none imports another.
 const ORDER: [&[&str]; 9] = [
@@ -64,17 +65,59 @@ fn violations(file: &Path, source: &str) -> Vec<String> {
     backward.chain(impure.map(ToString::to_string)).map(|what| format!("{} uses {what}", file.display())).collect()
 }
 
-#[test]
-fn no_import_goes_against_the_layout() {
+/// The library's files, by their paths in `src/`.
+fn sources() -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let files = walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
-    let files: Vec<_> = files.filter(|path| path.is_file()).collect();
-    assert!(files.len() > 50);
-    let found = files.iter().flat_map(|path| match path.strip_prefix(&root).unwrap() {
-        file if file.starts_with("bin") || file.starts_with("lib.rs") => Vec::new(),
-        file => violations(file, &std::fs::read_to_string(path).unwrap()),
-    });
+    let read = |path: PathBuf| (path.strip_prefix(&root).unwrap().to_owned(), std::fs::read_to_string(&path).unwrap());
+    let mut sources = Vec::from_iter(files.filter(|path| path.is_file()).map(read));
+    sources.retain(|(file, _)| !file.starts_with("bin") && !file.starts_with("lib.rs"));
+    assert!(sources.len() > 50);
+    sources
+}
+
+#[test]
+fn no_import_goes_against_the_layout() {
+    let found = sources().into_iter().flat_map(|(file, source)| violations(&file, &source));
     assert_eq!(found.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn each_type_name_has_one_meaning() {
+    let declaration =
+        regex::Regex::new(r"(?m)^(?:\s*(?:pub\S* )?(?:struct|enum|trait)|(?:pub\S* )?type) (\w+)").unwrap();
+    let mut places: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
+    for (file, source) in sources() {
+        declaration
+            .captures_iter(&source)
+            .for_each(|found| places.entry(found[1].into()).or_default().push(file.clone()));
+    }
+    assert!(places.contains_key("Step"));
+    // The two encodings mirror each other.
+    places.retain(|_, files| files.len() > 1 && !files.iter().all(|file| file.starts_with("api/wire")));
+    assert_eq!(places, BTreeMap::new());
+}
+
+#[test]
+fn a_scheduler_or_a_provider_is_named_only_in_its_own_files() {
+    // The released labels and fields carry Iris' name, and `iris::own` fills them.
+    let released = regex::Regex::new(r"iris_task_id|iris_job|IRIS-TASK-ID|iris: |iris::own|workload::iris;").unwrap();
+    for (name, homes) in [
+        ("iris", &["diagnosis/workload/iris.rs", "diagnosis/workload/mod.rs", "plugin/scheduler"][..]),
+        ("kueue.x-k8s.io", &["diagnosis/workload/kueue.rs"]),
+        ("cwic", &["procedure/provider/coreweave.rs"]),
+    ] {
+        let mut files = sources();
+        files.retain(|(file, source)| {
+            let is_a_test = file.ends_with("tests.rs") || file.iter().any(|part| part == "field_cases");
+            let code = released.replace_all(source.split("#[cfg(test)]\nmod tests {").next().unwrap(), "");
+            !is_a_test && code.to_lowercase().contains(name)
+        });
+        assert!(!files.is_empty(), "{name}");
+        let elsewhere =
+            files.iter().map(|(file, _)| file).filter(|file| !homes.iter().any(|home| file.starts_with(home)));
+        assert_eq!(Vec::from_iter(elsewhere), [Path::new(""); 0], "{name}");
+    }
 }
 
 #[test]

@@ -19,6 +19,8 @@ use crate::flags;
 
 /// For the mount table, and for the processes of one pod.
 const READ_PATIENCE: Duration = Duration::from_secs(3);
+/// For the cgroup tree.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 /// For all pods of one look. Prometheus waits 10 s.
 const LOOK_PATIENCE: Duration = Duration::from_secs(8);
 const DEVICE_FILES: &str = "/dev/nvidia*,/dev/kfd,/dev/dri/*,/dev/accel*,/dev/hl*,/dev/neuron*,/dev/vfio/*";
@@ -72,12 +74,15 @@ impl Kernel {
     }
 
     pub fn survey(&self) -> anyhow::Result<Survey> {
-        let (KernelFlags { cgroup_root, proc_root, .. }, at) = (&*self.flags, Timestamp::now());
         // In a PID namespace of its own, every other pod would look empty.
         ensure!(std::process::id() != 1, "the host's processes are hidden; run the agent with hostPID");
-        let file = proc_root.join("sys/kernel/random/boot_id");
-        let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(Survey { at, boot_id: boot_id.trim().into(), cgroups: cgroups::find(cgroup_root)? })
+        let (flags, at) = (self.flags.clone(), Timestamp::now());
+        let read = move || {
+            let file = flags.proc_root.join("sys/kernel/random/boot_id");
+            let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            Ok(Survey { at, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
+        };
+        self.watchdog.run("/cgroups", SURVEY_PATIENCE, read).context("a read of the node's cgroups does not return")?
     }
 
     /// One report for each of `subjects`, each made when it is asked for.

@@ -16,7 +16,7 @@ use crate::diagnosis::node_report::{NodeReport, ProcessState};
 type Series = Vec<(Vec<(&'static str, String)>, usize)>;
 
 #[derive(Debug, Default)]
-pub(super) struct Scrape {
+pub(super) struct AgentScrape {
     synced: bool,
     contact: Contact,
     processes: Series,
@@ -27,7 +27,7 @@ pub(super) struct Scrape {
     partial: Series,
 }
 
-impl Scrape {
+impl AgentScrape {
     pub fn take(sight: &Sight, contact: Contact) -> Self {
         let Ok(survey) = sight.survey() else { return Self { contact, ..Self::default() } };
         let (subjects, synced) = sight.subjects();
@@ -67,7 +67,7 @@ impl Scrape {
     }
 }
 
-impl Collector for Scrape {
+impl Collector for AgentScrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut out = Families(encoder);
         for (name, help, series) in [

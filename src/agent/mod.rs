@@ -26,7 +26,7 @@ use crate::api::resource::is_object_name;
 use crate::daemon::{DaemonFlags, server};
 use crate::flags;
 use kernel::{Kernel, KernelFlags};
-use metrics::Scrape;
+use metrics::AgentScrape;
 use sight::Sight;
 
 /// Bounds the memory that clients can make the agent use.
@@ -35,7 +35,7 @@ static CONCURRENT_REPORTS: Semaphore = Semaphore::const_new(4);
 /// Serves the processes and mounts that one node still has of stuck pods, and of pods that have left the API.
 #[derive(Debug, clap::Parser)]
 #[command(name = "stuck-pod-agent", version)]
-struct Flags {
+struct AgentFlags {
     /// How long after its deletion deadline a pod counts as stuck, and after leaving the API as a ghost
     #[arg(long, env = "STUCK_POD_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
     threshold: Duration,
@@ -66,27 +66,18 @@ fn node_name(text: &str) -> Result<String, &'static str> {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server or a cgroup tree that cannot be read is retried.
 pub fn run_agent() -> ExitCode {
-    let Flags { threshold, start_spread, open_reports, kernel, daemon } = flags::parse();
+    let AgentFlags { threshold, start_spread, open_reports, kernel, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let api = daemon.connect().await?;
         let sight = Arc::new(Sight::new(daemon.watched.node_name.clone(), threshold, Kernel::new(kernel)));
         tasks.spawn(watch::follow(api.clone(), sight.clone(), start_spread.mul_f64(fastrand::f64())));
 
-        // A ghost's time runs from when it is first seen, whether or not anything scrapes.
-        let (surveyed, interval) =
-            (sight.clone(), (threshold / 2).clamp(Duration::from_secs(1), Duration::from_mins(1)));
-        tasks.spawn(async move {
-            loop {
-                tokio::time::sleep(interval).await;
-                // Off this thread, where the watch runs, since a wedged kernel can hold up a read of its cgroups.
-                let sight = surveyed.clone();
-                drop(tokio::task::spawn_blocking(move || sight.survey().map(drop)).await);
-            }
-        });
+        let interval = (threshold / 2).clamp(Duration::from_secs(1), Duration::from_mins(1));
+        tasks.spawn(sight.clone().keep_surveying(interval));
 
         let scrape = {
             let (api, sight) = (api.clone(), sight.clone());
-            move || Scrape::take(&sight, api.contact())
+            move || AgentScrape::take(&sight, api.contact())
         };
         let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
         let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(sight.clone());

@@ -66,7 +66,7 @@ impl KernelSubject {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Departure {
+struct Vacancy {
     at: Timestamp,
     grace_end: Timestamp,
 }
@@ -76,7 +76,7 @@ pub(super) struct Roster {
     pub is_current: bool,
     threshold: Duration,
     residents: HashMap<String, Resident>,
-    departed: HashMap<String, Departure>,
+    departed: HashMap<String, Vacancy>,
 }
 
 impl Roster {
@@ -99,7 +99,7 @@ impl Roster {
     pub fn remove(&mut self, uid: &str, now: Timestamp) {
         if let Some(pod) = self.residents.remove(uid) {
             let grace_end = pod.grace_end.unwrap_or(now.checked_add(pod.grace).unwrap_or(Timestamp::MAX));
-            self.departed.insert(uid.into(), Departure { at: now, grace_end });
+            self.departed.insert(uid.into(), Vacancy { at: now, grace_end });
         }
     }
 
@@ -118,7 +118,7 @@ impl Roster {
         // A static pod needs no mirror pod, so its absence from the API means nothing.
         let is_stray = |id: &&String| !self.residents.contains_key(*id) && !mirrored.contains(id) && !is_static_pod(id);
         for id in cgroups.keys().filter(is_stray) {
-            self.departed.entry(id.clone()).or_insert(Departure { at: now, grace_end: now });
+            self.departed.entry(id.clone()).or_insert(Vacancy { at: now, grace_end: now });
         }
     }
 
@@ -139,7 +139,7 @@ impl Roster {
     /// The stuck pods and, while the roster is current, those that have been out of the API for the threshold.
     pub fn subjects(&self, now: Timestamp) -> Vec<KernelSubject> {
         let stuck = self.residents.iter().filter(|(_, pod)| self.is_stuck(pod, now)).map(|(uid, _)| self.subject(uid));
-        let long_gone = |departure: &Departure| Deadline::At(departure.at).is_stuck(now, self.threshold);
+        let long_gone = |departure: &Vacancy| Deadline::At(departure.at).is_stuck(now, self.threshold);
         let ghosts = self.departed.iter().filter(|(_, departure)| self.is_current && long_gone(departure));
         let ghosts = ghosts.map(|(uid, departure)| KernelSubject {
             standing: ApiStanding::Departed { in_grace_period: now < departure.grace_end },

@@ -1,10 +1,12 @@
 //! Puts the API's pods beside the kernel's.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::kernel::{Kernel, Survey};
 use super::roster::{KernelSubject, Roster};
@@ -17,6 +19,7 @@ pub(super) struct Sight {
     /// Why the last survey failed.
     blindness: Mutex<Option<String>>,
     has_seen_both: AtomicBool,
+    survey_is_due: Notify,
 }
 
 impl Sight {
@@ -27,12 +30,27 @@ impl Sight {
             kernel,
             blindness: None.into(),
             has_seen_both: false.into(),
+            survey_is_due: Notify::new(),
         }
     }
 
     /// Stays true, so that a blind agent stays among its Service's endpoints and can say that it is blind.
     pub fn has_seen_both(&self) -> bool {
         self.has_seen_both.load(Ordering::Relaxed)
+    }
+
+    /// Never returns. A ghost's time runs from when it is first seen, whether or not anything scrapes.
+    pub async fn keep_surveying(self: Arc<Self>, interval: Duration) {
+        loop {
+            _ = tokio::time::timeout(interval, self.survey_is_due.notified()).await;
+            // Off this thread, where the watch runs, since a wedged kernel can hold up a read of its cgroups.
+            let sight = self.clone();
+            drop(tokio::task::spawn_blocking(move || sight.survey().map(drop)).await);
+        }
+    }
+
+    pub fn survey_soon(&self) {
+        self.survey_is_due.notify_one();
     }
 
     /// Finds the pods' cgroups, and starts the clock for those that belong to no pod.

@@ -94,7 +94,7 @@ impl Watch {
         ]);
         let mut stream = within(WATCH_SLACK, self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience)).await??;
         if !std::mem::replace(&mut self.sight.roster.lock().is_current, true) {
-            drop(self.sight.survey());
+            self.sight.survey_soon();
         }
         let opened = Instant::now();
         let read = async {

@@ -36,7 +36,7 @@ const PROTOBUF_PAUSE: Duration = Duration::from_mins(1);
 const NOTICEABLE_PAUSE: Duration = Duration::from_secs(2);
 const RECONNECT_INTERVAL: Duration = Duration::from_secs(1);
 
-type Result<T> = std::result::Result<T, ApiError>;
+type ApiResult<T> = Result<T, ApiError>;
 
 /// What is known about the conversation with the server.
 #[derive(Clone, Debug, Default)]
@@ -129,7 +129,7 @@ impl Api {
     }
 
     /// Reads one object.
-    pub async fn get<T: Field>(&self, resource: Resource, namespace: &str, name: &str) -> Result<Lookup<T>> {
+    pub async fn get<T: Field>(&self, resource: Resource, namespace: &str, name: &str) -> ApiResult<Lookup<T>> {
         match self.call(resource, Method::GET, &resource.object_path(namespace, name), None).await {
             Err(error) if error.is_not_found() => Ok(Lookup::Missing),
             answer => answer.map(Lookup::Found),
@@ -137,17 +137,17 @@ impl Api {
     }
 
     /// Reads whatever JSON is at `url`.
-    pub async fn read(&self, resource: Resource, url: &str) -> Result<Value> {
+    pub async fn read(&self, resource: Resource, url: &str) -> ApiResult<Value> {
         self.call(resource, Method::GET, url, None).await
     }
 
     /// Sends one object as JSON, and returns the answer.
-    pub async fn write(&self, resource: Resource, method: Method, url: &str, object: &Value) -> Result<Value> {
+    pub async fn write(&self, resource: Resource, method: Method, url: &str, object: &Value) -> ApiResult<Value> {
         self.call(resource, method, url, Some((JSON, object))).await
     }
 
     /// `kind` is `json`, `merge` or `strategic-merge`.
-    pub async fn patch(&self, resource: Resource, url: &str, kind: &str, patch: &Value) -> Result<Value> {
+    pub async fn patch(&self, resource: Resource, url: &str, kind: &str, patch: &Value) -> ApiResult<Value> {
         self.call(resource, Method::PATCH, url, Some((&format!("application/{kind}-patch+json"), patch))).await
     }
 
@@ -158,7 +158,7 @@ impl Api {
         method: Method,
         url: &str,
         body: Option<(&str, &Value)>,
-    ) -> Result<T> {
+    ) -> ApiResult<T> {
         let exchange = async {
             let request = Request::builder().method(method).uri(url).header(ACCEPT, JSON);
             let response = match body {
@@ -173,7 +173,7 @@ impl Api {
     }
 
     /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
-    pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> Result<Stream> {
+    pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> ApiResult<Stream> {
         let request = |accept| {
             let accept = if self.metadata_only { METADATA_LIST } else { accept };
             self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience)
@@ -195,7 +195,7 @@ impl Api {
     }
 
     /// Counts a finished request, and starts afresh after one that casts doubt on the connections or credentials.
-    pub async fn account<T>(&self, resource: Resource, result: Result<T>) -> Result<T> {
+    pub async fn account<T>(&self, resource: Resource, result: ApiResult<T>) -> ApiResult<T> {
         let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
         *self.shared.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
         if let Err(ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Status { code: 401, .. }) = result {
@@ -224,7 +224,7 @@ impl Api {
         mut request: http::request::Builder,
         body: Vec<u8>,
         patience: Duration,
-    ) -> Result<Response<Body>> {
+    ) -> ApiResult<Response<Body>> {
         if let Some(path) = self.shared.dialer.as_ref().and_then(|dialer| dialer.token_file.as_ref()) {
             request = request.header(AUTHORIZATION, bearer(path)?);
         }
@@ -243,7 +243,7 @@ impl Api {
         }
     }
 
-    async fn send_once(&self, request: Request<Body>, patience: Duration) -> Result<Response<Body>> {
+    async fn send_once(&self, request: Request<Body>, patience: Duration) -> ApiResult<Response<Body>> {
         let (client, sent) = (self.shared.client.lock().0.clone(), Instant::now());
         let response = within(self.patience(patience), client.send(request)).await??;
         self.note_contact(&response, sent.elapsed());
@@ -276,7 +276,7 @@ pub(crate) struct Stream {
 
 impl Stream {
     /// Passes on the frames of the next chunk. Returns false at a clean end. Safe to cancel.
-    pub async fn next(&mut self, sink: &mut impl FnMut(Frame) -> Result<()>) -> Result<bool> {
+    pub async fn next(&mut self, sink: &mut impl FnMut(Frame) -> ApiResult<()>) -> ApiResult<bool> {
         let Some(chunk) = within(self.patience, self.body.frame()).await? else {
             self.decoder.finish()?;
             return Ok(false);
@@ -286,7 +286,7 @@ impl Stream {
     }
 
     /// As [`Self::next`], and then for every chunk that has already arrived.
-    pub async fn catch_up(&mut self, sink: &mut impl FnMut(Frame) -> Result<()>) -> Result<bool> {
+    pub async fn catch_up(&mut self, sink: &mut impl FnMut(Frame) -> ApiResult<()>) -> ApiResult<bool> {
         let mut open = self.next(sink).await?;
         while open {
             // The connection's own task reads the socket, so it gets turns before the stream counts as drained.
@@ -304,11 +304,11 @@ impl Stream {
     }
 }
 
-pub(crate) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> Result<T> {
+pub(crate) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> ApiResult<T> {
     tokio::time::timeout(patience, step).await.map_err(|_| ApiError::Silent(patience))
 }
 
-fn bearer(path: &Path) -> Result<HeaderValue> {
+fn bearer(path: &Path) -> ApiResult<HeaderValue> {
     let unusable = |reason: &dyn std::fmt::Display| {
         ApiError::Transport(format!("cannot use token file {}: {reason}", path.display()))
     };
@@ -330,7 +330,7 @@ fn encoding_of(response: &Response<Body>) -> Encoding {
     }
 }
 
-async fn whole_body(response: Response<Body>) -> Result<Bytes> {
+async fn whole_body(response: Response<Body>) -> ApiResult<Bytes> {
     let body = within(PATIENCE, Limited::new(response.into_body(), wire::MAX_OBJECT_BYTES).collect()).await?;
     Ok(body.map_err(|error| ApiError::Transport(error.to_string()))?.to_bytes())
 }

@@ -17,7 +17,7 @@ use crate::api::connect::Connection;
 use crate::api::extract::Extractor;
 use crate::flags;
 use crate::index::Tasks;
-use crate::index::stores::Scope;
+use crate::index::stores::Watched;
 use server::ServerFlags;
 
 /// The alias keeps clap from reading a `Vec` as a repeated flag.
@@ -74,12 +74,12 @@ fn namespaces(text: &str) -> Result<Vec<String>, String> {
 }
 
 impl DaemonFlags {
-    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Scope> {
+    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Watched> {
         let denylist = self.watched.namespaces_denylist.clone().unwrap_or_default();
         let named = self.watched.namespaces.clone().unwrap_or_default();
         let namespaces: Vec<String> = named.iter().filter(|name| !denylist.is_match(name)).cloned().collect();
         ensure!(named.is_empty() || !namespaces.is_empty(), "--namespaces-denylist excludes all of --namespaces");
-        Ok(Scope {
+        Ok(Watched {
             namespaces,
             denylist,
             extractor: Extractor {

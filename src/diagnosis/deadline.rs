@@ -66,12 +66,12 @@ impl std::fmt::Display for Deadline {
     }
 }
 
-/// Parses RFC 3339 with a zone. The shape is checked first because jiff takes much more of ISO 8601.
+/// Parses RFC 3339 with a zone, whose colon `strftime` leaves out. The shape is checked first because jiff takes much more of ISO 8601.
 pub(crate) fn parse_rfc3339(text: &str) -> Option<Timestamp> {
     let shape: String = text.chars().map(|c| if c.is_ascii_digit() { '0' } else { c.to_ascii_uppercase() }).collect();
     let rest = shape.strip_prefix("0000-00-00")?.strip_prefix(['T', ' '])?.strip_prefix("00:00:00")?;
     let zone = rest.strip_prefix(".0").map_or(rest, |fraction| fraction.trim_start_matches('0'));
-    matches!(zone, "Z" | "+00:00" | "-00:00").then(|| text.parse().ok()).flatten()
+    matches!(zone, "Z" | "+00:00" | "-00:00" | "+0000" | "-0000").then(|| text.parse().ok()).flatten()
 }
 
 #[cfg(test)]
@@ -102,7 +102,12 @@ mod tests {
 
     #[test]
     fn only_rfc_3339_with_a_zone_parses() {
-        for text in ["2030-01-01T12:00:00Z", "2030-01-01t12:00:00.000z", "2030-01-01 14:00:00+02:00"] {
+        for text in [
+            "2030-01-01T12:00:00Z",
+            "2030-01-01t12:00:00.000z",
+            "2030-01-01 14:00:00+02:00",
+            "2030-01-01T10:00:00-0200",
+        ] {
             assert_eq!(parse_rfc3339(text), Some(at("2030-01-01T12:00:00Z")), "{text}");
         }
         let malformed = ["", "soon", "2030-01-01", "2030-01-01T12:00:00", "2030-01-01T12:00Z", "20300101T120000Z"];

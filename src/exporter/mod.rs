@@ -30,7 +30,7 @@ use metrics::PodLabel;
 /// Serves the pods that have outlived their deletion deadline, and why, to Prometheus.
 #[derive(Debug, clap::Parser)]
 #[command(name = "stuck-pod-exporter", version)]
-struct Flags {
+struct ExporterFlags {
     /// How long after its deletion deadline a pod counts as stuck: 90s, 2m, 1h30m, or seconds
     #[arg(long, env = "STUCK_POD_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_THRESHOLD)]
     threshold: Duration,
@@ -50,7 +50,7 @@ struct Flags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_exporter() -> ExitCode {
-    let Flags { threshold, pod_labels, max_pods, objects, daemon } = flags::parse();
+    let ExporterFlags { threshold, pod_labels, max_pods, objects, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let labels = pod_labels.unwrap_or_default();
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
@@ -71,7 +71,7 @@ pub fn run_exporter() -> ExitCode {
 
 fn json_route(view: SharedView) -> axum::routing::MethodRouter {
     #[derive(Serialize)]
-    struct Answer<'a> {
+    struct StuckPods<'a> {
         synced: bool,
         omitted: usize,
         items: &'a [Item],
@@ -88,7 +88,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
         }
         serde_json::to_writer(
             out,
-            &Answer { synced: sources.is_synced(), omitted: *omitted, items, removals, ghosts },
+            &StuckPods { synced: sources.is_synced(), omitted: *omitted, items, removals, ghosts },
         )?;
         Ok(StatusCode::OK)
     })

@@ -66,7 +66,7 @@ pub(super) fn encode(
 
 pub(super) fn json_route(view: SharedView) -> MethodRouter {
     #[derive(Serialize)]
-    struct Answer<'a> {
+    struct StuckObjects<'a> {
         synced: bool,
         unread_kinds: Vec<&'static str>,
         omitted: usize,
@@ -77,7 +77,7 @@ pub(super) fn json_route(view: SharedView) -> MethodRouter {
     rendering::route("application/json", move |out| {
         let ObjectSnapshot { items, omitted, totals, unread } = ObjectSnapshot::take(&view.lock(), Timestamp::now());
         let blind = totals.is_empty() && !unread.is_empty();
-        let answer = Answer {
+        let answer = StuckObjects {
             synced: unread.is_empty(),
             unread_kinds: unread.iter().map(Into::into).collect(),
             omitted,

@@ -25,14 +25,14 @@ const TICK: Duration = Duration::from_millis(500);
 
 /// Which pods are watched, and what is kept of them.
 #[derive(Clone, Debug)]
-pub(crate) struct Scope {
+pub(crate) struct Watched {
     /// Empty for all.
     pub namespaces: Vec<String>,
     pub denylist: GlobSet,
     pub extractor: Extractor,
 }
 
-impl Scope {
+impl Watched {
     pub(super) fn parts(&self) -> Vec<Option<&str>> {
         if self.namespaces.is_empty() { vec![None] } else { self.namespaces.iter().map(|name| Some(&**name)).collect() }
     }
@@ -81,7 +81,7 @@ impl Scope {
 
 struct PodStore {
     view: SharedView,
-    scope: Scope,
+    scope: Watched,
     namespace: Option<String>,
     /// The terminating pods of the list under way, and their UIDs with those of the ones that did not decode.
     listed: (Vec<Pod>, HashSet<String>),

@@ -17,16 +17,16 @@ use crate::api::wire::{DecodeError, Header, Raw};
 use crate::diagnosis::facts::Pod;
 
 /// By UID, each pod or why it did not decode.
-type Pods = HashMap<String, Result<Pod, String>>;
+type PodsByUid = HashMap<String, Result<Pod, String>>;
 
 pub(crate) struct TerminatingPods {
     /// Only for the health of the watch.
     view: SharedView,
-    pods: Arc<Mutex<Pods>>,
+    pods: Arc<Mutex<PodsByUid>>,
     _watch: Tasks,
 }
 
-pub(crate) enum Sight {
+pub(crate) enum WatchNews {
     Starting,
     Blind(String),
     Current(Vec<Result<Pod, String>>),
@@ -34,25 +34,26 @@ pub(crate) enum Sight {
 
 impl TerminatingPods {
     pub fn follow(api: &Api, collection: Collection, extractor: Extractor) -> Self {
-        let (view, pods, mut watch) = (View::shared(Duration::ZERO, 0), Arc::<Mutex<Pods>>::default(), Tasks::new());
-        let store = TerminatingStore { extractor, listed: Pods::new(), current: pods.clone() };
+        let (view, pods, mut watch) =
+            (View::shared(Duration::ZERO, 0), Arc::<Mutex<PodsByUid>>::default(), Tasks::new());
+        let store = TerminatingStore { extractor, listed: PodsByUid::new(), current: pods.clone() };
         watch.spawn(Watcher::new(&api.once(), &view, collection, store).run());
         Self { view, pods, _watch: watch }
     }
 
-    pub fn sight(&self) -> Sight {
+    pub fn sight(&self) -> WatchNews {
         match &self.view.lock().sources.all()[0] {
-            source if source.is_up() => Sight::Current(self.pods.lock().values().cloned().collect()),
-            source if source.health == Health::Down => Sight::Blind(source.problem.clone()),
-            _ => Sight::Starting,
+            source if source.is_up() => WatchNews::Current(self.pods.lock().values().cloned().collect()),
+            source if source.health == Health::Down => WatchNews::Blind(source.problem.clone()),
+            _ => WatchNews::Starting,
         }
     }
 }
 
 struct TerminatingStore {
     extractor: Extractor,
-    listed: Pods,
-    current: Arc<Mutex<Pods>>,
+    listed: PodsByUid,
+    current: Arc<Mutex<PodsByUid>>,
 }
 
 impl TerminatingStore {

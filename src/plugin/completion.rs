@@ -35,11 +35,11 @@ pub(super) fn for_kubectl(mut root: Command) -> Option<String> {
     let (flag, partial, before) =
         joined.or_else(apart).map_or((None, partial, before), |(flag, a, b)| (Some(flag), a, b));
 
-    let typed = Typed { command, words: before };
+    let typed = CommandLine { command, words: before };
     let candidates = match flag {
         Some(flag) => typed.values_of(flag),
         None if partial.starts_with('-') => Some(command.get_arguments().flat_map(spellings).collect()),
-        None if ["explain", "recover"].contains(&command.get_name()) => typed.ask(Names::StuckPods),
+        None if ["explain", "recover"].contains(&command.get_name()) => typed.ask(Completable::StuckPods),
         None => Some(command.get_subcommands().map(|command| command.get_name().into()).collect()),
     };
     // kubectl's directive: 0 lets the shell offer file names, and 4 does not.
@@ -54,18 +54,18 @@ fn spellings(flag: &Arg) -> impl Iterator<Item = String> {
 }
 
 /// The words before the cursor.
-struct Typed<'a> {
+struct CommandLine<'a> {
     command: &'a Command,
     words: &'a [String],
 }
 
 #[derive(Clone, Copy)]
-enum Names {
+enum Completable {
     StuckPods,
     Of(Resource),
 }
 
-impl Typed<'_> {
+impl CommandLine<'_> {
     /// The flags that select the cluster or the files. The line is unfinished, so the rest need not parse.
     fn flags(&self) -> Option<(SessionFlags, FileFlags)> {
         let known = FileFlags::augment_args(SessionFlags::augment_args(Command::new("")));
@@ -95,24 +95,24 @@ impl Typed<'_> {
             "context" => kubeconfig()?.contexts.into_iter().map(|entry| entry.name).collect(),
             "cluster" => kubeconfig()?.clusters.into_iter().map(|entry| entry.name).collect(),
             "user" => kubeconfig()?.auth_infos.into_iter().map(|entry| entry.name).collect(),
-            "namespace" | "agent-namespace" => self.ask(Names::Of(Resource::NAMESPACES))?,
-            "node" => self.ask(Names::Of(Resource::NODES))?,
+            "namespace" | "agent-namespace" => self.ask(Completable::Of(Resource::NAMESPACES))?,
+            "node" => self.ask(Completable::Of(Resource::NODES))?,
             _ => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         })
     }
 
     /// `None` on any failure: an error has no place among the candidates.
-    fn ask(&self, names: Names) -> Option<BTreeSet<String>> {
+    fn ask(&self, names: Completable) -> Option<BTreeSet<String>> {
         let (flags, files) = self.flags().filter(|(_, files)| !files.reads_standard_input())?;
         let everywhere = self.words.iter().any(|word| word == "-A" || word == "--all-namespaces");
         let read = async {
             let session = flags.open_one(&files).await.ok()?;
             let found: Vec<String> = match names {
-                Names::Of(resource) => {
+                Completable::Of(resource) => {
                     let name = |object: Raw| Ok(Some(object.header()?.name.into_owned()));
                     session.reader.scan(&resource.within(None), Encoding::Protobuf, name).await.ok()?.items
                 }
-                Names::StuckPods => {
+                Completable::StuckPods => {
                     let (pods, any) = (Resource::PODS.within(session.scope(everywhere)), Default::default());
                     let listing =
                         survey::evidence::terminating(&session.reader, &session.extractor, pods, &any).await.ok()?;

@@ -31,7 +31,7 @@ use session::SessionFlags;
 /// Finds pods that have outlived their deletion deadline, says why, and recovers them safely.
 #[derive(Debug, clap::Parser)]
 #[command(name = "kubectl-stuck", bin_name = "kubectl stuck", version)]
-struct Flags {
+struct PluginFlags {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -60,10 +60,10 @@ enum Command {
 ///
 /// Exits with 1 on an error or an incomplete answer, 2 on a bad flag, and 3 if `--exit-code` found stuck pods.
 pub fn run_plugin() -> ExitCode {
-    if let Some(candidates) = completion::for_kubectl(Flags::command()) {
+    if let Some(candidates) = completion::for_kubectl(PluginFlags::command()) {
         return output::print(&candidates).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let Flags { command, session } = flags::parse();
+    let PluginFlags { command, session } = flags::parse();
     let run = async {
         match command {
             Command::List(flags) => list::run(&session, &flags).await,
@@ -74,7 +74,7 @@ pub fn run_plugin() -> ExitCode {
             Command::WithContext(flags) => child::run(&session, &flags).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Flags::command(), "kubectl-stuck", &mut script);
+                clap_complete::generate(shell, &mut PluginFlags::command(), "kubectl-stuck", &mut script);
                 output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
             }
         }

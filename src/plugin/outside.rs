@@ -6,7 +6,7 @@ use super::scheduler::SchedulerFlags;
 use super::session::Session;
 use super::shell::{Words, join, words};
 use crate::flags;
-use crate::procedure::provider::{Commands, Instance, MACHINE_PLACEHOLDERS, Provider};
+use crate::procedure::provider::{Instance, MACHINE_PLACEHOLDERS, MachineCommands, Provider};
 
 fn node_command(text: &str) -> Result<Words, &'static str> {
     let names_a_machine = MACHINE_PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder));
@@ -79,7 +79,7 @@ impl Outside {
     fn fill(
         &self,
         given: Option<&Words>,
-        choose: fn(Commands) -> Vec<String>,
+        choose: fn(MachineCommands) -> Vec<String>,
         instance: &Instance,
         message: &str,
     ) -> Result<ProviderCommand, String> {

@@ -51,9 +51,8 @@ impl SelectionFlags {
 
     /// The arguments with which another command selects the same.
     pub fn spelled(&self, selection: &Selection) -> Vec<String> {
-        let is_qualified = selection.names.iter().any(|(namespace, _)| namespace.is_some());
         let name = |(namespace, name): &(Option<String>, String)| {
-            let namespace = namespace.as_ref().or(selection.namespace.as_ref()).filter(|_| is_qualified);
+            let namespace = namespace.as_ref().or(selection.namespace.as_ref()).filter(|_| selection.is_qualified());
             namespace.map_or(name.clone(), |namespace| format!("pod/{namespace}/{name}"))
         };
         let text = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();

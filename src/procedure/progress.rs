@@ -67,6 +67,10 @@ impl Progress {
         self.halted.contains_key(&Topic::Node(node.into()))
     }
 
+    pub fn has_halted_pod(&self, pod: &LivePod) -> bool {
+        self.halted.contains_key(&Topic::Pod(pod.id.clone()))
+    }
+
     pub fn is_approved(&self, step: Step, action: &Action) -> bool {
         self.approved_in_advance.contains(&(step, action.topic())) || self.approved.contains(&action.to_string())
     }

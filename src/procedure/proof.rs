@@ -67,7 +67,7 @@ pub(crate) struct Clearance {
 
 impl Clearance {
     pub fn of(pod: &LivePod, world: &World, progress: &Progress) -> Option<Self> {
-        let case = Case { pod, world, progress };
+        let case = ProofCase { pod, world, progress };
         let basis = if !world.needs_proof(pod) {
             Basis::NoneNeeded
         } else if world.process_seen(pod).is_some() {
@@ -89,13 +89,13 @@ impl Clearance {
 
 /// One pod, and all that bears on its proof.
 #[derive(Clone, Copy)]
-pub(super) struct Case<'a> {
+pub(super) struct ProofCase<'a> {
     pub pod: &'a LivePod,
     pub world: &'a World,
     pub progress: &'a Progress,
 }
 
-impl<'a> Case<'a> {
+impl<'a> ProofCase<'a> {
     fn reference(self, claim: Claim) -> Option<String> {
         self.progress.reference(claim, &self.pod.id.node).cloned()
     }

@@ -48,7 +48,7 @@ impl Leadership {
         loop {
             let (was_held, began) = (self.is_held(), Instant::now());
             let problem = match contender.claim().await {
-                Ok(Claim { won, asked }) => {
+                Ok(LeaseClaim { won, asked }) => {
                     self.0.lock().renewed = won.then_some(asked);
                     let took = asked.elapsed();
                     (2 * took >= VALIDITY).then(|| format!("the API server takes {} s to answer", took.as_secs()))
@@ -79,14 +79,14 @@ struct Contender {
     own: Option<Value>,
 }
 
-struct Claim {
+struct LeaseClaim {
     won: bool,
     /// When the last request began.
     asked: Instant,
 }
 
 impl Contender {
-    async fn claim(&mut self) -> Result<Claim, ApiError> {
+    async fn claim(&mut self) -> Result<LeaseClaim, ApiError> {
         let asked = Instant::now();
         let current = match self.own.take() {
             Some(own) => Lookup::Found(own),
@@ -101,7 +101,7 @@ impl Contender {
         }
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if !holder.is_empty() && holder != self.identity && self.seen.1.elapsed() < DURATION {
-            return Ok(Claim { won: false, asked });
+            return Ok(LeaseClaim { won: false, asked });
         }
         let (asked, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
         lease["spec"] =
@@ -110,6 +110,6 @@ impl Contender {
             Err(error) if error.code() == Some(409) => None,
             answer => Some(answer?),
         };
-        Ok(Claim { won: self.own.is_some(), asked })
+        Ok(LeaseClaim { won: self.own.is_some(), asked })
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Report {
 }
 
 #[derive(Debug)]
-pub(super) struct Scrape {
+pub(super) struct ReleaserScrape {
     pub report: Report,
     pub apply: bool,
     pub leader: bool,
@@ -38,7 +38,7 @@ pub(super) struct Scrape {
     pub contact: Contact,
 }
 
-impl Collector for Scrape {
+impl Collector for ReleaserScrape {
     fn encode(&self, encoder: DescriptorEncoder) -> std::fmt::Result {
         let (mut out, Report { writes, declined }) = (Families(encoder), &self.report);
         let actions = ReleaseWrite::VARIANTS.iter().flat_map(|&action| {

@@ -21,12 +21,12 @@ use crate::index::view::View;
 use controller::Controller;
 use guards::Limits;
 use lease::Leadership;
-use metrics::{Report, Scrape};
+use metrics::{ReleaserScrape, Report};
 
 /// Marks opted-in pods on unreachable nodes as Failed, so that their Jobs can replace them.
 #[derive(Debug, clap::Parser)]
 #[command(name = "stuck-pod-releaser", version)]
-struct Flags {
+struct ReleaserFlags {
     /// Change pods; without this it only reports
     #[arg(long, env = "STUCK_POD_APPLY", value_parser = BoolishValueParser::new())]
     apply: bool,
@@ -49,7 +49,7 @@ struct Flags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_releaser() -> ExitCode {
-    let Flags { apply, delay, limits, lease_name, lease_namespace, daemon } = flags::parse();
+    let ReleaserFlags { apply, delay, limits, lease_name, lease_namespace, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let (scope, api, view) = (daemon.scope(Vec::new())?, daemon.connect().await?, View::shared(delay, 0));
         scope.watch_pods_and_nodes(&api, &view, tasks);
@@ -66,7 +66,7 @@ pub fn run_releaser() -> ExitCode {
             let (api, view) = (api.clone(), view.clone());
             move || {
                 let sources = view.lock().sources.clone();
-                Scrape {
+                ReleaserScrape {
                     report: report.lock().clone(),
                     apply,
                     leader: leadership.is_held(),

@@ -105,13 +105,13 @@ async fn installed_in(api: &Api) -> Result<BTreeSet<String>, NoReport> {
 
 async fn labelled<T: DeserializeOwned>(api: &Api, collection: Collection) -> Result<Vec<T>, NoReport> {
     #[derive(Deserialize)]
-    struct List<T> {
+    struct Items<T> {
         items: Vec<T>,
     }
     let url = Collection { label_selector: LABEL.into(), ..collection.clone() }.url(&[]);
     let answer = api.read(collection.resource, &url).await;
     let list =
-        serde_json::from_value::<List<T>>(answer.map_err(|error| failure(&error, format!("list on {collection}")))?);
+        serde_json::from_value::<Items<T>>(answer.map_err(|error| failure(&error, format!("list on {collection}")))?);
     list.map(|list| list.items).map_err(|_| NoReport::Silent(format!("the list of {collection} is unreadable")))
 }
 

@@ -7,7 +7,7 @@ use futures::StreamExt;
 use kube::core::{Selector, SelectorExt};
 
 use super::claims;
-use super::reader::{Listing, Reader};
+use super::reader::{Listing, Reader, Unlisted};
 use crate::api::extract::{self, Extractor, FAILED_KILL_POD};
 use crate::api::resource::{Collection, Resource, is_object_name};
 use crate::api::wire::{Encoding, Field, Raw, model};
@@ -24,7 +24,7 @@ pub(crate) async fn terminating(
     extractor: &Extractor,
     pods: Collection,
     selector: &Selector,
-) -> Result<Listing<Pod>, String> {
+) -> Result<Listing<Pod>, Unlisted> {
     let pick = |object: Raw| {
         if !object.header()?.terminating {
             return Ok(None);
@@ -40,7 +40,7 @@ pub(crate) async fn terminating(
 struct Findings<'a> {
     nodes: HashMap<&'a str, Lookup<Arc<Node>>>,
     namespaces: HashMap<&'a str, Lookup<()>>,
-    kill_failures: HashMap<&'a str, KillFailures>,
+    kill_failures: HashMap<&'a str, ListedKillFailures>,
     claims: HashMap<(&'a str, &'a str), u32>,
     jobs: HashMap<(&'a str, Option<&'a Owner>), Lookup<()>>,
 }
@@ -145,7 +145,7 @@ async fn by_name<'a, T: Field, U: Clone>(
 
 /// Those of one namespace.
 #[derive(Default)]
-struct KillFailures {
+struct ListedKillFailures {
     /// By pod UID.
     latest: HashMap<String, KillFailure>,
     /// Every event could be read.
@@ -153,17 +153,19 @@ struct KillFailures {
 }
 
 /// One query for the namespace: a query by UID would read all its events just the same.
-async fn kill_failures(reader: &Reader, namespace: &str) -> KillFailures {
+async fn kill_failures(reader: &Reader, namespace: &str) -> ListedKillFailures {
     let events = Resource::EVENTS.within(Some(namespace)).with_field("reason", FAILED_KILL_POD);
     let pick = |object: Raw| {
         let event: model::Event = object.decode()?;
         Ok(extract::kill_failure(&event).map(|failure| (event.involved.uid, failure)))
     };
     let listing = reader.scan(&events, Encoding::Protobuf, pick).await;
-    let Ok(mut listing) = listing.map_err(|reason| reader.note_unseen(reason)) else { return KillFailures::default() };
+    let Ok(mut listing) = listing.map_err(|reason| reader.note_unseen(reason)) else {
+        return ListedKillFailures::default();
+    };
     let complete = listing.skipped.is_empty();
     listing.skipped.into_iter().for_each(|reason| reader.note_unseen(reason));
     // Of two for one pod, the later goes into the map last.
     listing.items.sort_unstable();
-    KillFailures { latest: listing.items.into_iter().collect(), complete }
+    ListedKillFailures { latest: listing.items.into_iter().collect(), complete }
 }

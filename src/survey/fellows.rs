@@ -20,14 +20,14 @@ pub(crate) struct Fellows {
     /// Of the gang or the job, most overdue first.
     pub stuck: Vec<Item>,
     /// The rest of the gang, but for those that have finished. By name.
-    pub healthy: Vec<Member>,
+    pub healthy: Vec<HealthyMember>,
     /// False if some may be missing, which the reader has noted.
     pub complete: bool,
 }
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Debug, Serialize)]
-pub(crate) struct Member {
+pub(crate) struct HealthyMember {
     pub pod: String,
     pub uid: String,
     /// Empty for an unbound pod, which holds no GPU yet.
@@ -62,7 +62,7 @@ pub(crate) async fn of(
         };
         let (found, problems) = match reader.scan(&collection, Encoding::Protobuf, pick).await {
             Ok(listing) => (listing.items, listing.skipped),
-            Err(reason) => (Vec::new(), vec![reason]),
+            Err(reason) => (Vec::new(), vec![reason.to_string()]),
         };
         complete &= problems.is_empty();
         problems.into_iter().for_each(|reason| reader.note_unseen(reason));
@@ -83,8 +83,8 @@ pub(crate) async fn of(
     Fellows { stuck, healthy, complete }
 }
 
-fn member(extractor: &Extractor, pod: &model::Pod) -> Member {
-    Member {
+fn member(extractor: &Extractor, pod: &model::Pod) -> HealthyMember {
+    HealthyMember {
         pod: pod.metadata.name.clone(),
         uid: pod.metadata.uid.clone(),
         node: pod.spec.node.clone(),

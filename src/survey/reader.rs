@@ -1,16 +1,18 @@
 //! One-off reads, from a cluster or from files, that keep a list of what could not be seen.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
 
-use super::dump::{Coverage, Dump};
+use super::agent::Agents;
+use super::dump::{Completeness, Dump};
 use super::recording::TERMINATING;
 use crate::api::client::Api;
 use crate::api::list::list_current;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Field, Raw};
 use crate::diagnosis::facts::Lookup;
+use crate::diagnosis::node_report::NoReport;
 
 const PAGE_SIZE: u32 = 2000;
 
@@ -22,6 +24,7 @@ pub(crate) enum Origin {
 pub(crate) struct Reader {
     pub origin: Origin,
     unseen: RefCell<BTreeSet<String>>,
+    agents: OnceCell<Result<Agents, NoReport>>,
 }
 
 /// What a list gave, and why each object that did not decode was left out.
@@ -30,13 +33,33 @@ pub(crate) struct Listing<T> {
     pub skipped: Vec<String>,
 }
 
+/// Why a list could not be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{reason}")]
+pub(crate) struct Unlisted {
+    reason: String,
+    /// The HTTP status, if a server answered.
+    pub code: Option<u16>,
+}
+
 impl Reader {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, unseen: RefCell::default() }
+        Self { origin, unseen: RefCell::default(), agents: OnceCell::new() }
     }
 
     pub fn api(&self) -> Option<&Api> {
         if let Origin::Cluster(api) = &self.origin { Some(api) } else { None }
+    }
+
+    /// `None` for files. They are looked for once, unless that look gets no answer.
+    pub async fn agents(&self, namespace: Option<&str>) -> Option<Result<Agents, NoReport>> {
+        if let Some(known) = self.agents.get() {
+            return Some(known.clone());
+        }
+        Some(match Agents::find(self.api()?, namespace).await {
+            silent @ Err(NoReport::Silent(_)) => silent,
+            answer => self.agents.get_or_init(|| answer).clone(),
+        })
     }
 
     /// For a caller that keeps only what is being deleted. Only a recording can leave out the rest.
@@ -45,8 +68,8 @@ impl Reader {
         if can_narrow { Collection { field_selector: TERMINATING.into(), ..collection } } else { collection }
     }
 
-    pub fn note_unseen(&self, what: String) {
-        self.unseen.borrow_mut().insert(what);
+    pub fn note_unseen(&self, what: impl ToString) {
+        self.unseen.borrow_mut().insert(what.to_string());
     }
 
     /// What could not be read since the last call, and why.
@@ -61,7 +84,7 @@ impl Reader {
         collection: &Collection,
         encoding: Encoding,
         pick: impl Fn(Raw) -> Result<Option<T>, DecodeError>,
-    ) -> Result<Listing<T>, String> {
+    ) -> Result<Listing<T>, Unlisted> {
         let mut listing = Listing { items: Vec::new(), skipped: Vec::new() };
         let mut take = |object: Raw, place: &dyn Fn() -> String| match pick(object) {
             Ok(item) => listing.items.extend(item),
@@ -72,13 +95,14 @@ impl Reader {
                 let (resource, namespace) = (collection.resource, collection.namespace.as_deref());
                 let mut gaps = dump.gaps(resource, namespace);
                 if !dump.can_list(resource, namespace) {
-                    return Err(format!("{collection}: {}", gaps.next().unwrap_or("none are in the files".into())));
+                    let reason = format!("{collection}: {}", gaps.next().unwrap_or("none are in the files".into()));
+                    return Err(Unlisted { reason, code: None });
                 }
                 dump.objects(resource, namespace).for_each(|(object, place)| take(object, &place));
                 listing.skipped.extend(gaps);
             }
             Origin::Cluster(api) => {
-                let mut progress = Progress { what: collection.resource.plural, count: 0 };
+                let mut progress = Ticker { what: collection.resource.plural, count: 0 };
                 let each = |object: Raw| {
                     progress.advance();
                     take(object, &|| {
@@ -86,7 +110,7 @@ impl Reader {
                     });
                 };
                 let listed = list_current(api, collection, PAGE_SIZE, encoding, each).await;
-                listed.map_err(|error| format!("{collection}: {error}"))?;
+                listed.map_err(|error| Unlisted { reason: format!("{collection}: {error}"), code: error.code() })?;
             }
         }
         Ok(listing)
@@ -112,8 +136,8 @@ impl Reader {
             Origin::Files(dump) => match dump.object(resource, namespace, name) {
                 Some(object) => object.decode().map(Lookup::Found).map_err(|error| format!("{name}: {error}")),
                 None => match dump.coverage(resource, namespace) {
-                    Some(Coverage::Whole | Coverage::Collected) => Ok(Lookup::Missing),
-                    Some(Coverage::Presumed) => {
+                    Some(Completeness::Whole | Completeness::Collected) => Ok(Lookup::Missing),
+                    Some(Completeness::Presumed) => {
                         let plural = resource.plural;
                         self.note_unseen(format!("{plural}: {name} is not in the saved list, and is taken to be gone"));
                         Ok(Lookup::Missing)
@@ -131,12 +155,12 @@ impl Reader {
 }
 
 /// A count on the terminal, for a list of more than one page.
-struct Progress {
+struct Ticker {
     what: &'static str,
     count: u32,
 }
 
-impl Progress {
+impl Ticker {
     fn advance(&mut self) {
         self.count += 1;
         if self.count.is_multiple_of(PAGE_SIZE) && std::io::stderr().is_terminal() {
@@ -145,7 +169,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for Ticker {
     fn drop(&mut self) {
         if self.count >= PAGE_SIZE && std::io::stderr().is_terminal() {
             eprint!("\r\x1b[K");

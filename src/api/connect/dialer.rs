@@ -19,19 +19,19 @@ use tokio::time::{Instant, timeout_at};
 use tower::{BoxError, ServiceBuilder};
 
 use super::exec::CredentialPlugin;
-use super::tls::Identity;
+use super::tls::ClientCertificate;
 use super::{Connection, proxy, tls};
 use crate::api::error::ApiError;
 
 pub(crate) const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 
-type Pool = Client<TimeoutConnector<HttpsConnector<proxy::Route>>, Body>;
+type Pool = Client<TimeoutConnector<HttpsConnector<proxy::Connector>>, Body>;
 
 /// Its clients share one credential, and read the certificates' files afresh.
 #[derive(Clone)]
 pub(crate) struct Dialer {
     connection: Connection,
-    identity: Arc<Identity>,
+    identity: Arc<ClientCertificate>,
     plugin: Option<Arc<CredentialPlugin>>,
     /// kube caches a token file for a minute and rejects one that ends in a newline, so the caller reads it.
     pub token_file: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub(crate) struct Dialer {
 impl Dialer {
     /// Runs the credential plugin, with no limit on how long a login takes.
     pub async fn new(mut connection: Connection) -> anyhow::Result<Self> {
-        let (user, identity) = (&mut connection.user, Arc::<Identity>::default());
+        let (user, identity) = (&mut connection.user, Arc::<ClientCertificate>::default());
         let token_file = user.token_file.take().map(PathBuf::from);
         user.token.take_if(|_| token_file.is_some());
         // kubectl asks the plugin only if nothing else says who the user is.

@@ -11,7 +11,7 @@ use kube::config::{Cluster, ExecAuthCluster, ExecConfig, ExecInteractiveMode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::tls::Identity;
+use super::tls::ClientCertificate;
 
 /// So that a credential does not expire on its way to the server.
 const MARGIN: SignedDuration = SignedDuration::from_secs(5);
@@ -19,7 +19,7 @@ const MARGIN: SignedDuration = SignedDuration::from_secs(5);
 pub(super) struct CredentialPlugin {
     pub config: ExecConfig,
     pub cluster: Cluster,
-    pub identity: Arc<Identity>,
+    pub identity: Arc<ClientCertificate>,
     pub current: tokio::sync::Mutex<Option<Credential>>,
 }
 

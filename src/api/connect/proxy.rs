@@ -18,7 +18,7 @@ use tower::{BoxError, ServiceExt};
 use super::buffered::Buffered;
 
 /// Opens a byte stream to the server.
-pub(super) type Route = BoxCloneSyncService<Uri, Buffered<Socket>, BoxError>;
+pub(super) type Connector = BoxCloneSyncService<Uri, Buffered<Socket>, BoxError>;
 type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 fn unencrypted(socket: TokioIo<TcpStream>) -> Buffered<Socket> {
@@ -57,12 +57,12 @@ fn exempts(entry: &str, host: &str, port: u16) -> bool {
 }
 
 /// No error quotes the proxy's URL, which can hold a password.
-pub(super) fn route(proxy: Option<&str>, server: &Uri, tls: &ClientConfig) -> anyhow::Result<Route> {
+pub(super) fn route(proxy: Option<&str>, server: &Uri, tls: &ClientConfig) -> anyhow::Result<Connector> {
     const UNSUPPORTED: &str = "the proxy's scheme is not http, https or socks5, or its URL is malformed";
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     let Some(proxy) = proxy else {
-        return Ok(Route::new(tcp.map_response(unencrypted).map_err(Into::into)));
+        return Ok(Connector::new(tcp.map_response(unencrypted).map_err(Into::into)));
     };
     let url = if proxy.contains("://") { proxy.into() } else { format!("http://{proxy}") };
     let proxy = Matcher::builder().all(url).build().intercept(server).context(UNSUPPORTED)?;
@@ -71,14 +71,14 @@ pub(super) fn route(proxy: Option<&str>, server: &Uri, tls: &ClientConfig) -> an
             let to_proxy = HttpsConnectorBuilder::new().with_tls_config(tls.clone()).https_or_http().enable_http1();
             let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy.wrap_connector(tcp));
             let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-            Route::new(tunnel.map_response(Buffered::new).map_err(Into::into))
+            Connector::new(tunnel.map_response(Buffered::new).map_err(Into::into))
         }
         Some("socks5" | "socks5h") => {
             let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.into(), password.into());
             }
-            Route::new(socks.map_response(unencrypted).map_err(Into::into))
+            Connector::new(socks.map_response(unencrypted).map_err(Into::into))
         }
         _ => bail!(UNSUPPORTED),
     })

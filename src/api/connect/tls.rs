@@ -61,9 +61,9 @@ fn certificates(what: &str, pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'st
 
 /// The client's certificate, which a credential plugin can replace.
 #[derive(Debug, Default)]
-pub(super) struct Identity(Mutex<Option<Arc<CertifiedKey>>>);
+pub(super) struct ClientCertificate(Mutex<Option<Arc<CertifiedKey>>>);
 
-impl Identity {
+impl ClientCertificate {
     /// Does nothing for a user without a certificate.
     pub fn load(&self, user: &AuthInfo) -> anyhow::Result<()> {
         let chain =
@@ -93,7 +93,7 @@ impl Identity {
     }
 }
 
-impl ResolvesClientCert for Identity {
+impl ResolvesClientCert for ClientCertificate {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.0.lock().clone()
     }
@@ -104,7 +104,11 @@ impl ResolvesClientCert for Identity {
 }
 
 /// `encrypted` is false if no TLS will be spoken, so that a machine without a trust store can still connect.
-pub(super) fn config(cluster: &Cluster, identity: Arc<Identity>, encrypted: bool) -> anyhow::Result<ClientConfig> {
+pub(super) fn config(
+    cluster: &Cluster,
+    identity: Arc<ClientCertificate>,
+    encrypted: bool,
+) -> anyhow::Result<ClientConfig> {
     let (provider, authority) = (provider(), authority(cluster)?);
     let verifier: Arc<dyn ServerCertVerifier> = match (authority, cluster.insecure_skip_tls_verify == Some(true)) {
         (Some(_), true) => anyhow::bail!("certificate-authority and insecure-skip-tls-verify exclude each other"),

@@ -31,12 +31,12 @@ pub(crate) fn route<C: Collector>(
 pub(crate) fn encode(out: &mut dyn Write, cluster: Option<String>, series: impl Collector) -> io::Result<()> {
     let mut registry = Registry::with_labels(cluster.map(|name| ("cluster".into(), name.into())).into_iter());
     registry.register_collector(Box::new(series));
-    prometheus_text::encode(&mut Text(out), &registry).map_err(io::Error::other)
+    prometheus_text::encode(&mut TextWriter(out), &registry).map_err(io::Error::other)
 }
 
-struct Text<'a>(&'a mut dyn Write);
+struct TextWriter<'a>(&'a mut dyn Write);
 
-impl fmt::Write for Text<'_> {
+impl fmt::Write for TextWriter<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }

@@ -118,12 +118,12 @@ fn accepts_gzip(headers: &HeaderMap) -> bool {
     })
 }
 
-struct Reader {
+struct BodyReader {
     rendering: Arc<Rendering>,
     position: usize,
 }
 
-impl Read for Reader {
+impl Read for BodyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let gzip = self.rendering.gzip.lock();
         let read = (&gzip.as_ref().ok_or(io::ErrorKind::TimedOut)?[self.position..]).read(buffer)?;
@@ -133,7 +133,7 @@ impl Read for Reader {
 }
 
 fn respond(rendering: Arc<Rendering>, content_type: &'static str, gzip: bool) -> Response {
-    let (status, reader) = (rendering.status, Reader { rendering, position: 0 });
+    let (status, reader) = (rendering.status, BodyReader { rendering, position: 0 });
     let reader: Box<dyn Read + Send> = if gzip { Box::new(reader) } else { Box::new(GzDecoder::new(reader)) };
     let chunks = futures::stream::try_unfold(reader, |mut reader| async move {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
@@ -164,7 +164,7 @@ mod tests {
             || Arc::new(Rendering { status: StatusCode::OK, gzip: Mutex::new(Some(vec![0; PINNED_BYTES])) });
         let renderings = [rendering(), rendering(), rendering()];
         cut_off_slow_readers(&mut renderings.iter().map(Arc::downgrade).collect());
-        let readable = renderings.map(|rendering| Reader { rendering, position: 0 }.read(&mut [0]).is_ok());
+        let readable = renderings.map(|rendering| BodyReader { rendering, position: 0 }.read(&mut [0]).is_ok());
         assert_eq!(readable, [false, true, true]);
     }
 

@@ -53,7 +53,7 @@ pub struct Seen {
 }
 
 /// The revision, name and time of a write to the watched resource.
-type Change = (u64, String, Instant);
+type FakeChange = (u64, String, Instant);
 
 #[derive(Default)]
 pub struct Cluster {
@@ -65,13 +65,13 @@ pub struct Cluster {
     pub cache_delay: Duration,
     /// A watch cannot start before this revision.
     pub compacted: u64,
-    pub changes: Vec<Change>,
+    pub changes: Vec<FakeChange>,
     /// Each applies to requests that arrive while it is here.
     pub faults: Vec<(Verb, Fault)>,
     pub requests: Vec<Seen>,
 }
 
-pub type Shared = Arc<Mutex<Cluster>>;
+pub type SharedCluster = Arc<Mutex<Cluster>>;
 
 impl Cluster {
     pub fn write(&mut self, name: &str) {
@@ -84,7 +84,7 @@ impl Cluster {
         objects_after(&self.changes)
     }
 
-    fn cached_changes(&self) -> &[Change] {
+    fn cached_changes(&self) -> &[FakeChange] {
         &self.changes[..self.changes.partition_point(|change| change.2.elapsed() >= self.cache_delay)]
     }
 
@@ -98,7 +98,7 @@ impl Cluster {
     }
 }
 
-fn objects_after(changes: &[Change]) -> BTreeMap<String, u64> {
+fn objects_after(changes: &[FakeChange]) -> BTreeMap<String, u64> {
     changes.iter().map(|(revision, name, _)| (name.clone(), *revision)).collect()
 }
 
@@ -108,11 +108,11 @@ fn too_large_version() -> Response {
     (StatusCode::GATEWAY_TIMEOUT, status.to_string()).into_response()
 }
 
-pub fn router(cluster: &Shared) -> axum::Router {
+pub fn router(cluster: &SharedCluster) -> axum::Router {
     axum::Router::new().fallback(answer).with_state(cluster.clone())
 }
 
-async fn answer(State(cluster): State<Shared>, request: Request) -> Response {
+async fn answer(State(cluster): State<SharedCluster>, request: Request) -> Response {
     let (head, _) = request.into_parts();
     let query: HashMap<&str, &str> = head.uri.query().unwrap().split('&').filter_map(|p| p.split_once('=')).collect();
     let number = |name| query.get(name).map(|text| text.parse::<u64>().unwrap());
@@ -176,7 +176,7 @@ fn list(cluster: &Cluster, verb: Verb, from_etcd: bool) -> String {
 }
 
 /// Looks for changes once a second, and like the real one sends a bookmark 2 s before its end.
-fn watch(cluster: Shared, from: u64, seconds: u64, bookmarks: bool) -> BoxStream<'static, String> {
+fn watch(cluster: SharedCluster, from: u64, seconds: u64, bookmarks: bool) -> BoxStream<'static, String> {
     let event = |kind: &str, object: Value| json!({"type": kind, "object": object}).to_string() + "\n";
     if from < cluster.lock().compacted {
         return stream::iter([event("ERROR", json!({"code": 410, "reason": "Expired"}))]).boxed();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Failure, State, Store, Watcher};
+use super::{Setback, State, Store, Watcher};
 use crate::api::client::{Stream, within};
 use crate::api::error::ApiError;
 use crate::api::wire::{DecodeError, Encoding, Frame, Shape, model};
@@ -27,7 +27,7 @@ const FIRST_GATHERING: Duration = Duration::from_millis(20);
 const BATCH: u32 = 25;
 
 impl<S: Store> Watcher<S> {
-    pub(super) async fn watch(&mut self) -> Result<State, Failure> {
+    pub(super) async fn watch(&mut self) -> Result<State, Setback> {
         let urgent = self.progress.misses > 0 || self.view.lock().sources.awaits_evidence(self.source);
         let seconds = if urgent { SHORT_WATCH_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
         let outcome = self.follow(seconds).await;

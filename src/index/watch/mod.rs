@@ -20,7 +20,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Header, Raw};
 use cache_lag::CacheLag;
 use pace::Pace;
-use progress::Progress;
+use progress::WatchProgress;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -45,7 +45,7 @@ enum State {
 }
 
 /// What went wrong, and where to go on after the back-off.
-type Failure = (ApiError, State);
+type Setback = (ApiError, State);
 
 pub(super) struct Watcher<S> {
     api: Api,
@@ -53,7 +53,7 @@ pub(super) struct Watcher<S> {
     collection: Collection,
     source: SourceId,
     store: S,
-    progress: Progress,
+    progress: WatchProgress,
     cache_lag: CacheLag,
     pace: Pace,
     /// When the last whole list began.
@@ -69,7 +69,7 @@ impl<S: Store> Watcher<S> {
             collection,
             source,
             store,
-            progress: Progress::listed(ANY_VERSION.into()),
+            progress: WatchProgress::listed(ANY_VERSION.into()),
             cache_lag: CacheLag::default(),
             pace: Pace::new(),
             listed_at: Instant::now(),
@@ -122,7 +122,7 @@ impl<S: Store> Watcher<S> {
         }
     }
 
-    async fn list(&mut self, state: State) -> Result<State, Failure> {
+    async fn list(&mut self, state: State) -> Result<State, Setback> {
         sleep(self.pace.list_pause()).await;
         let freshness = if state == State::ListFromCache {
             Freshness::NotOlderThan(self.progress.latest())
@@ -144,7 +144,7 @@ impl<S: Store> Watcher<S> {
         });
         let version = version.await;
         self.pace.count_list();
-        self.progress = Progress::listed(version.map_err(|error| self.after_list_failure(state, error))?);
+        self.progress = WatchProgress::listed(version.map_err(|error| self.after_list_failure(state, error))?);
         self.listed_at = asked;
         self.store.commit_list(all_named);
         let sources = &mut self.view.lock().sources;
@@ -155,7 +155,7 @@ impl<S: Store> Watcher<S> {
         Ok(State::Probe)
     }
 
-    fn after_list_failure(&self, state: State, error: ApiError) -> Failure {
+    fn after_list_failure(&self, state: State, error: ApiError) -> Setback {
         // If the pages failed, or the whole list was too much for the server, the other way may work.
         let next = match (&error, error.code()) {
             _ if state == State::ListInPages => self.relist(),
@@ -169,7 +169,7 @@ impl<S: Store> Watcher<S> {
     ///
     /// Reading etcd's proves that the server is more than a frozen cache, and shows a restore from backup, after which a
     /// watch from a later version would stay silent for good.
-    async fn probe(&mut self) -> Result<State, Failure> {
+    async fn probe(&mut self) -> Result<State, Setback> {
         let (mut goal, mut asked) = self.server_version(Freshness::Latest(1)).await?;
         if is_older(&goal, self.progress.version()) {
             let error = ApiError::Transport("the server's data is older than the view, as after a restore".into());
@@ -190,7 +190,7 @@ impl<S: Store> Watcher<S> {
     }
 
     /// Also returns when it was asked for.
-    async fn server_version(&mut self, freshness: Freshness<'_>) -> Result<(String, Instant), Failure> {
+    async fn server_version(&mut self, freshness: Freshness<'_>) -> Result<(String, Instant), Setback> {
         let asked = Instant::now();
         let version = version(&self.api, &self.collection, freshness).await;
         version.map(|version| (version, asked)).map_err(|error| (error, State::Probe))

@@ -19,11 +19,11 @@ const EVERY_VERB: [Verb; 4] = [Verb::List, Verb::PagedList, Verb::Probe, Verb::W
 const LISTS: [Verb; 2] = [Verb::List, Verb::PagedList];
 
 /// The revision of each object.
-type Objects = BTreeMap<String, u64>;
+type Versions = BTreeMap<String, u64>;
 
 struct Mirror {
-    served: Arc<Mutex<Objects>>,
-    listed: Objects,
+    served: Arc<Mutex<Versions>>,
+    listed: Versions,
 }
 
 impl Store for Mirror {
@@ -51,10 +51,10 @@ impl Store for Mirror {
 }
 
 struct Rig {
-    cluster: fake::Shared,
+    cluster: fake::SharedCluster,
     api: Api,
     view: SharedView,
-    served: Arc<Mutex<Objects>>,
+    served: Arc<Mutex<Versions>>,
     /// The watched resource changes every so many seconds. Others change all the time.
     change_every: Option<u64>,
     clock: u64,
@@ -74,9 +74,9 @@ impl Rig {
         rig
     }
 
-    fn watch(&mut self, resource: Resource) -> Arc<Mutex<Objects>> {
-        let served = Arc::<Mutex<Objects>>::default();
-        let store = Mirror { served: served.clone(), listed: Objects::new() };
+    fn watch(&mut self, resource: Resource) -> Arc<Mutex<Versions>> {
+        let served = Arc::<Mutex<Versions>>::default();
+        let store = Mirror { served: served.clone(), listed: Versions::new() };
         self.tasks.spawn(Watcher::new(&self.api, &self.view, resource.within(None), store).run());
         served
     }

@@ -32,7 +32,7 @@ pub(crate) struct ExplainFlags {
     full: bool,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: ExplainFormat,
     #[command(flatten)]
     files: FileFlags,
     #[command(flatten)]
@@ -40,7 +40,7 @@ pub(crate) struct ExplainFlags {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum ExplainFormat {
     Text,
     #[value(alias = "md")]
     Markdown,
@@ -57,7 +57,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ExplainFlags) -> anyhow:
 
 impl ExplainFlags {
     fn is_brief(&self) -> bool {
-        self.output == Format::Text && !self.full && std::io::stdout().is_terminal()
+        self.output == ExplainFormat::Text && !self.full && std::io::stdout().is_terminal()
     }
 }
 
@@ -70,9 +70,9 @@ async fn several(session_flags: &SessionFlags, flags: &ExplainFlags) -> anyhow::
         Vec::from_iter(several.documents(!flags.is_brief()).iter().map(render)).join("\n")
     };
     output::print(&match flags.output {
-        Format::Text => render(Document::text),
-        Format::Markdown => render(Document::markdown),
-        Format::Json => output::json(&several)?,
+        ExplainFormat::Text => render(Document::text),
+        ExplainFormat::Markdown => render(Document::markdown),
+        ExplainFormat::Json => output::json(&several)?,
     })
 }
 
@@ -82,26 +82,28 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
     if let Some(kind) = target.kind {
         let explanation = super::object::explain(&session, kind, namespace, &target.name).await?;
         return output::print(&match flags.output {
-            Format::Text => explanation.document().text(),
-            Format::Markdown => explanation.document().markdown(),
-            Format::Json => output::json(&explanation)?,
+            ExplainFormat::Text => explanation.document().text(),
+            ExplainFormat::Markdown => explanation.document().markdown(),
+            ExplainFormat::Json => output::json(&explanation)?,
         });
     }
     let object = find(&session, namespace, &target.name).await?;
     let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
     let Some(explanation) = pod(&session, object, &flags.outside, flags.probe).await else {
         return output::print(&match flags.output {
-            Format::Json => output::json(
+            ExplainFormat::Json => output::json(
                 &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
             )?,
-            Format::Text | Format::Markdown => format!("Pod {name} is not being deleted, so it is not stuck.\n"),
+            ExplainFormat::Text | ExplainFormat::Markdown => {
+                format!("Pod {name} is not being deleted, so it is not stuck.\n")
+            }
         });
     };
     output::print(&match flags.output {
-        Format::Text if flags.is_brief() => explanation.summary(),
-        Format::Text => explanation.document().text(),
-        Format::Markdown => explanation.document().markdown(),
-        Format::Json => output::json(&explanation)?,
+        ExplainFormat::Text if flags.is_brief() => explanation.summary(),
+        ExplainFormat::Text => explanation.document().text(),
+        ExplainFormat::Markdown => explanation.document().markdown(),
+        ExplainFormat::Json => output::json(&explanation)?,
     })
 }
 

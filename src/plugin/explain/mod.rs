@@ -55,7 +55,7 @@ pub(crate) struct Explanation {
     /// The other stuck pods of its gang.
     gang: Vec<Item>,
     /// The rest of its gang, whose GPUs idle while they wait for it.
-    gang_healthy: Vec<fellows::Member>,
+    gang_healthy: Vec<fellows::HealthyMember>,
     gang_idle_gpus: u64,
     /// False if pods of its gang or job may be missing here.
     gang_complete: bool,

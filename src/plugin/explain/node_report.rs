@@ -5,7 +5,6 @@ use serde::Serialize;
 use super::Subject;
 use crate::diagnosis::node_report::{NoReport, NodeReport, Process};
 use crate::plugin::session::Session;
-use crate::survey::agent::Agents;
 
 /// In text. The JSON has all.
 const MAX_LISTED: usize = 20;
@@ -33,9 +32,8 @@ impl From<Result<NodeReport, NoReport>> for OnTheNode {
 impl Subject {
     pub async fn ask_agent(&mut self, session: &Session) {
         let Some((api, node)) = session.reader.api().zip(self.pod.node.as_deref()) else { return };
-        let ask = async {
-            Agents::find(api, session.agent_namespace.as_deref()).await?.report(api, node, &self.pod.uid).await
-        };
+        let Some(agents) = session.reader.agents(session.agent_namespace.as_deref()).await else { return };
+        let ask = async { agents?.report(api, node, &self.pod.uid).await };
         self.on_the_node = ask.await.into();
         self.evidence.process_seen = self.on_the_node.node_report.as_ref().is_some_and(NodeReport::sees_a_process);
     }

@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::diagnosis::item::Item;
 use crate::plugin::document::Document;
-use crate::survey::fellows::Member;
+use crate::survey::fellows::HealthyMember;
 use crate::survey::finalizers::{Finalizer, MAX_DESCRIBED};
 
 impl Explanation {
@@ -164,8 +164,8 @@ fn finalizer(finalizer: &Finalizer) -> String {
     format!("{}: {controller}{}", finalizer.name, probe.unwrap_or_default())
 }
 
-fn member(member: &Member) -> String {
-    let Member { pod, node, phase, gpus, claims, .. } = member;
+fn member(member: &HealthyMember) -> String {
+    let HealthyMember { pod, node, phase, gpus, claims, .. } = member;
     let node = if node.is_empty() { "no node" } else { node };
     let terminating = if member.terminating { " and terminating" } else { "" };
     let claims = if *claims > 0 { " and device claims" } else { "" };

@@ -46,8 +46,7 @@ impl Several {
             explained.push((subject, explanation));
         }
         // An argument that holds its namespace must not meet another in -n.
-        let is_qualified = selection.names.iter().any(|(namespace, _)| namespace.is_some());
-        let namespace = if is_qualified { "" } else { session.namespace_for_commands() };
+        let namespace = if selection.is_qualified() { "" } else { session.namespace_for_commands() };
         let question =
             Question { session, outside, selection, selected: &selected, explained: &explained, arguments, namespace };
         let advice = match selected.stuck.is_empty() && !selection.names.is_empty() {

@@ -6,7 +6,7 @@ use kube::core::Selector;
 use serde::Serialize;
 
 use super::ListFlags;
-use super::objects::{Answer, Listed};
+use super::objects::{Listed, ObjectListing};
 use super::table::{Cell, shown};
 use crate::api::objects;
 use crate::api::resource::Resource;
@@ -31,7 +31,11 @@ pub(super) struct StuckObject {
 impl Listed for StuckObject {
     const NONE_FOUND: &str = "stuck objects of these kinds";
 
-    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
+    async fn search(
+        common: &SessionFlags,
+        session: &Session,
+        flags: &ListFlags,
+    ) -> anyhow::Result<ObjectListing<Self>> {
         let (reader, kinds, now) = (&session.reader, flags.objects.kinds(), session.now());
         let namespace = session.scope(flags.all_namespaces);
         if let Some(name) = namespace.filter(|_| !kinds.contains(&ObjectKind::Namespace)) {
@@ -47,7 +51,7 @@ impl Listed for StuckObject {
                     objects.extend(listing.items);
                     errors.extend(listing.skipped.iter().map(|error| format!("skipped {error}")));
                 }
-                Err(reason) => unread.push(reason),
+                Err(reason) => unread.push(reason.to_string()),
             }
         }
         if unread.len() == kinds.len() {
@@ -80,7 +84,7 @@ impl Listed for StuckObject {
             stuck: flags.all.then(|| item.object.is_stuck(now, session.object_threshold)),
             item,
         };
-        Ok(Answer { items: items.into_iter().map(line).collect(), errors, stuck_pods, notes })
+        Ok(ObjectListing { items: items.into_iter().map(line).collect(), errors, stuck_pods, notes })
     }
 
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {

@@ -64,7 +64,7 @@ pub(crate) struct ListFlags {
     #[arg(short = 'L', long, value_name = "KEYS", value_delimiter = ',')]
     label_columns: Vec<String>,
     #[command(flatten)]
-    objects: objects::ObjectFlags,
+    objects: objects::KindFlags,
     /// Leave out the table's header and total
     #[arg(long)]
     no_headers: bool,
@@ -76,7 +76,7 @@ pub(crate) struct ListFlags {
     exit_code: bool,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table", ignore_case = true)]
-    output: Format,
+    output: ListFormat,
     #[command(flatten)]
     files: FileFlags,
 }
@@ -100,7 +100,7 @@ impl ListFlags {
 
     /// Always with its header.
     fn table(&self, rows: &[Row], groups: Option<&[Group]>, with_namespace: bool) -> String {
-        let (workload, wide) = (std::io::stdout().is_terminal(), self.output == Format::Wide);
+        let (workload, wide) = (std::io::stdout().is_terminal(), self.output == ListFormat::Wide);
         let columns = Columns { namespace: with_namespace, wide, workload, labels: &self.label_keys() };
         groups.map_or_else(|| columns.pods(rows), |groups| columns.groups(groups))
     }
@@ -115,7 +115,7 @@ impl ListFlags {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum ListFormat {
     Table,
     Wide,
     Json,
@@ -148,7 +148,7 @@ impl Row<'_> {
 }
 
 #[derive(Default, Serialize)]
-struct Answer<'a> {
+struct PodListing<'a> {
     items: Vec<Row<'a>>,
     /// Why stuck pods may be missing from `items`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -158,7 +158,7 @@ struct Answer<'a> {
 /// What one cluster gave.
 #[derive(Default)]
 struct Found<'a> {
-    answer: Answer<'a>,
+    answer: PodListing<'a>,
     unseen: Vec<String>,
     namespace: Option<String>,
     /// Where it looked, as in "No stuck pods found in ...".
@@ -168,8 +168,11 @@ struct Found<'a> {
 pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
     let contexts = session.contexts(&flags.files)?;
     let several = contexts.len() > 1;
-    ensure!(!several || flags.output != Format::Name, "-o name takes one --context: a name does not say its cluster");
-    ensure!(flags.group_by.is_none() || flags.output != Format::Name, "-o name lists pods: leave out --group-by");
+    ensure!(
+        !several || flags.output != ListFormat::Name,
+        "-o name takes one --context: a name does not say its cluster"
+    );
+    ensure!(flags.group_by.is_none() || flags.output != ListFormat::Name, "-o name lists pods: leave out --group-by");
     if flags.objects.are_given() {
         ensure!(!flags.watch, "--watch is for pods: leave out --kind and --orphans");
         return objects::run(session, flags).await;
@@ -180,7 +183,7 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     let searches = contexts.iter().map(async |&context| {
         search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
     });
-    let (mut answer, mut scopes) = (Answer::default(), Vec::new());
+    let (mut answer, mut scopes) = (PodListing::default(), Vec::new());
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
         let prefix = context.filter(|_| several).map(|name| format!("context {name}: ")).unwrap_or_default();
         match found {
@@ -223,11 +226,11 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     })
 }
 
-fn render(answer: &Answer, flags: &ListFlags, with_namespace: bool) -> anyhow::Result<String> {
+fn render(answer: &PodListing, flags: &ListFlags, with_namespace: bool) -> anyhow::Result<String> {
     #[derive(Serialize)]
     struct Grouped<'a> {
         #[serde(flatten)]
-        answer: &'a Answer<'a>,
+        answer: &'a PodListing<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         groups: Option<Vec<Group<'a>>>,
     }
@@ -235,10 +238,10 @@ fn render(answer: &Answer, flags: &ListFlags, with_namespace: bool) -> anyhow::R
     let mut groups = flags.group_by.map(|key| key.groups(rows));
     groups.iter_mut().for_each(|groups| groups.sort_by(|a, b| flags.sort_by.groups(a, b)));
     match flags.output {
-        Format::Json => output::json(&Grouped { answer, groups }),
-        Format::Yaml => output::yaml(&Grouped { answer, groups }),
-        Format::Name => Ok(rows.iter().map(Row::name_line).collect()),
-        Format::Table | Format::Wide => {
+        ListFormat::Json => output::json(&Grouped { answer, groups }),
+        ListFormat::Yaml => output::yaml(&Grouped { answer, groups }),
+        ListFormat::Name => Ok(rows.iter().map(Row::name_line).collect()),
+        ListFormat::Table | ListFormat::Wide => {
             let table = flags.headed(flags.table(rows, groups.as_deref(), with_namespace));
             let with_total = std::io::stdout().is_terminal() && !rows.is_empty() && !flags.no_headers;
             Ok(if with_total { format!("{table}\n{}\n", Total::of(rows.iter())) } else { table })
@@ -299,5 +302,5 @@ async fn judge<'a>(
     let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
         .then(|| "--cause may miss pods whose evidence could not be seen".into());
     let errors = listing.skipped.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
-    Found { answer: Answer { items, errors }, unseen, ..Found::default() }
+    Found { answer: PodListing { items, errors }, unseen, ..Found::default() }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::table::{Cell, render, shown};
-use super::{FOUND_STUCK_PODS, Format, ListFlags};
+use super::{FOUND_STUCK_PODS, ListFlags, ListFormat};
 use crate::diagnosis::objects::kind::{ObjectKind, spells_pod};
 use crate::flags;
 use crate::plugin::output;
@@ -15,7 +15,7 @@ use crate::plugin::session::{Session, SessionFlags};
 use crate::text::printable;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct ObjectFlags {
+pub(super) struct KindFlags {
     /// List other kinds than pods: all, or some of namespace, node, pvc, pv, volumeattachment and resourceclaim
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds)]
     kind: Vec<Kinds>,
@@ -31,7 +31,7 @@ fn kinds(word: &str) -> Result<Kinds, String> {
     if spells_pod(word) { Ok(Vec::new()) } else { flags::object_kinds(word) }
 }
 
-impl ObjectFlags {
+impl KindFlags {
     pub fn are_given(&self) -> bool {
         self.orphans || self.kind.iter().any(|kinds| !kinds.is_empty())
     }
@@ -54,7 +54,8 @@ pub(super) trait Listed: Serialize + Sized {
     /// Ends "No ...".
     const NONE_FOUND: &str;
 
-    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>>;
+    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags)
+    -> anyhow::Result<ObjectListing<Self>>;
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell>;
     /// As `kubectl get -o name` has it.
     fn name(&self) -> String;
@@ -62,7 +63,7 @@ pub(super) trait Listed: Serialize + Sized {
 }
 
 #[derive(Serialize)]
-pub(super) struct Answer<T> {
+pub(super) struct ObjectListing<T> {
     pub items: Vec<T>,
     /// Why objects may be missing from `items`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -75,7 +76,7 @@ pub(super) struct Answer<T> {
     pub notes: Vec<String>,
 }
 
-impl<T> Answer<T> {
+impl<T> ObjectListing<T> {
     pub fn new(items: Vec<T>, errors: Vec<String>) -> Self {
         Self { items, errors, stuck_pods: None, notes: Vec::new() }
     }
@@ -106,7 +107,7 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         let session = common.open(&flags.files, context).await?;
         anyhow::Ok((T::search(common, &session, flags).await?, session.reader.take_unseen()))
     });
-    let (mut answer, mut read) = (Answer::new(Vec::new(), Vec::new()), false);
+    let (mut answer, mut read) = (ObjectListing::new(Vec::new(), Vec::new()), false);
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
         let context = context.filter(|_| several);
         let prefix = context.map(|name| format!("context {name}: ")).unwrap_or_default();
@@ -129,13 +130,13 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
 
     let line = |row: &InContext<T>| {
         let context = shown([("CONTEXT", several, row.context.unwrap_or_default().into())]);
-        (context.chain(row.object.cells(flags.output == Format::Wide)).collect(), false)
+        (context.chain(row.object.cells(flags.output == ListFormat::Wide)).collect(), false)
     };
     output::print(&match flags.output {
-        Format::Json => output::json(&answer)?,
-        Format::Yaml => output::yaml(&answer)?,
-        Format::Name => answer.items.iter().map(|row| format!("{}\n", printable(&row.object.name()))).collect(),
-        Format::Table | Format::Wide => flags.headed(render(answer.items.iter().map(line).collect())),
+        ListFormat::Json => output::json(&answer)?,
+        ListFormat::Yaml => output::yaml(&answer)?,
+        ListFormat::Name => answer.items.iter().map(|row| format!("{}\n", printable(&row.object.name()))).collect(),
+        ListFormat::Table | ListFormat::Wide => flags.headed(render(answer.items.iter().map(line).collect())),
     })?;
     if answer.items.is_empty() {
         let place = if answer.errors.is_empty() { "" } else { " in what could be read" };

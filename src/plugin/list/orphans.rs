@@ -5,7 +5,7 @@ use kube::core::SelectorExt;
 use serde::Serialize;
 
 use super::ListFlags;
-use super::objects::{Answer, Listed};
+use super::objects::{Listed, ObjectListing};
 use super::table::{Cell, shown};
 use crate::api::discovery::Served;
 use crate::api::wire::model;
@@ -21,7 +21,11 @@ impl Listed for Orphan {
     const NONE_FOUND: &str = "orphans";
 
     /// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
-    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags) -> anyhow::Result<Answer<Self>> {
+    async fn search(
+        common: &SessionFlags,
+        session: &Session,
+        flags: &ListFlags,
+    ) -> anyhow::Result<ObjectListing<Self>> {
         let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
         let any_kind = kinds.is_empty() && !pods || flags.objects.are_all();
         let wanted = |served: &Served, object: &model::Metadata| {
@@ -41,7 +45,7 @@ impl Listed for Orphan {
         let omitted =
             (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));
         let errors = found.gaps.iter().map(|gap| format!("could not see {gap}")).chain(omitted).collect();
-        Ok(Answer { notes, ..Answer::new(found.items.into_iter().map(Self).collect(), errors) })
+        Ok(ObjectListing { notes, ..ObjectListing::new(found.items.into_iter().map(Self).collect(), errors) })
     }
 
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {

@@ -11,9 +11,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Format, Found, ListFlags, Row, judge, search};
+use super::{Found, ListFlags, ListFormat, Row, judge, search};
 use crate::api::resource::{Collection, Resource};
-use crate::index::terminating::{Sight, TerminatingPods};
+use crate::index::terminating::{TerminatingPods, WatchNews};
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
 use crate::survey::reader::Listing;
@@ -75,12 +75,12 @@ async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&
         sleep(TICK).await;
         let mut listing = Listing { items: Vec::new(), skipped: Vec::new() };
         match watched.sight() {
-            Sight::Starting => continue,
-            Sight::Blind(why) => {
+            WatchNews::Starting => continue,
+            WatchNews::Blind(why) => {
                 screen.say(vec![format!("error: {prefix}cannot watch pods, so the rows may be out of date: {why}")]);
                 continue;
             }
-            Sight::Current(pods) => pods.into_iter().for_each(|pod| match pod {
+            WatchNews::Current(pods) => pods.into_iter().for_each(|pod| match pod {
                 Ok(pod) => listing.items.extend((flags.all || session.is_stuck(&pod)).then_some(pod)),
                 Err(reason) => listing.skipped.push(reason),
             }),
@@ -144,12 +144,12 @@ impl<'a> Screen<'a> {
         let count = changed.len();
         match self.flags.output {
             _ if changed.is_empty() => Ok(String::new()),
-            Format::Json => {
+            ListFormat::Json => {
                 changed.iter().map(|row| Ok(output::escape_json(&serde_json::to_string(row)?) + "\n")).collect()
             }
-            Format::Yaml => changed.iter().map(|row| Ok(format!("---\n{}", output::yaml(row)?))).collect(),
-            Format::Name => Ok(changed.iter().map(Row::name_line).collect()),
-            Format::Table | Format::Wide => {
+            ListFormat::Yaml => changed.iter().map(|row| Ok(format!("---\n{}", output::yaml(row)?))).collect(),
+            ListFormat::Name => Ok(changed.iter().map(Row::name_line).collect()),
+            ListFormat::Table | ListFormat::Wide => {
                 rows.iter_mut().for_each(|row| _ = row.event.get_or_insert(Change::Modified));
                 let table = self.flags.table(&rows, None, self.with_namespace);
                 let header = usize::from(self.header_due.take());

@@ -10,7 +10,7 @@ use tokio::time::error::Elapsed;
 use super::commands::{Argv, RetryPolicy};
 use super::driver::Driver;
 use super::execute::{self, Failure};
-use super::journal::{Entry, Event};
+use super::journal::{EntryKind, JournalEntry};
 use crate::plugin::child::Child;
 use crate::plugin::output::notice;
 use crate::plugin::shell::join;
@@ -22,7 +22,7 @@ const MAX_CONFLICTS: u32 = 10;
 /// A provider's command that has ended.
 pub(super) struct Rebooting {
     action: Action,
-    intent: Entry,
+    intent: JournalEntry,
     /// The Node's resource version once the request was noted on it.
     version: String,
     outcome: anyhow::Result<()>,
@@ -142,7 +142,7 @@ impl Driver<'_> {
     }
 
     /// The commands to run, of which a step by hand has none. `None` if they cannot be made, which halts the action.
-    fn intend_outside(&mut self, step: Step, action: &Action) -> anyhow::Result<Option<(Vec<Argv>, Entry)>> {
+    fn intend_outside(&mut self, step: Step, action: &Action) -> anyhow::Result<Option<(Vec<Argv>, JournalEntry)>> {
         if self.flags.by_hand.contains(&step) || self.by_hand.contains(&(step, action.topic())) {
             return Ok(Some((Vec::new(), self.intend(action, " (by hand)", None)?)));
         }
@@ -156,21 +156,21 @@ impl Driver<'_> {
         Ok(Some((commands, intent)))
     }
 
-    fn intend(&mut self, action: &Action, remark: &str, command: Option<String>) -> anyhow::Result<Entry> {
+    fn intend(&mut self, action: &Action, remark: &str, command: Option<String>) -> anyhow::Result<JournalEntry> {
         let (topic, step) = (action.topic(), action.stage().step().map(|step| step.to_string()));
-        let about = Entry::about_node(topic.node().unwrap_or_default(), format!("{action}{remark}"));
-        let intent = Entry { event: Event::Intent, step, command, ..about };
+        let about = JournalEntry::about_node(topic.node().unwrap_or_default(), format!("{action}{remark}"));
+        let intent = JournalEntry { event: EntryKind::Intent, step, command, ..about };
         self.journal.write(intent.clone())?;
         intent.step.iter().for_each(|step| notice(&format!("{step}: {}", intent.text)));
         Ok(intent)
     }
 
-    fn conclude(&mut self, action: &Action, intent: Entry, outcome: Result<(), Failure>) -> anyhow::Result<()> {
+    fn conclude(&mut self, action: &Action, intent: JournalEntry, outcome: Result<(), Failure>) -> anyhow::Result<()> {
         let (event, text) = match outcome {
             Ok(()) => {
                 self.progress.record(action);
                 self.conflicts.remove(&action.topic());
-                (Event::Done, intent.text.clone())
+                (EntryKind::Done, intent.text.clone())
             }
             Err(Failure::Outdated) => {
                 let (topic, conflicts) = (action.topic(), self.conflicts.entry(action.topic()).or_default());
@@ -178,13 +178,13 @@ impl Driver<'_> {
                 if *conflicts >= MAX_CONFLICTS {
                     self.progress.halt(&topic, &format!("{topic} keeps changing; is someone else recovering it?"));
                 }
-                (Event::Failed, format!("{topic} had changed, so nothing was done"))
+                (EntryKind::Failed, format!("{topic} had changed, so nothing was done"))
             }
             Err(Failure::Fatal(error)) => {
                 self.progress.halt(&action.topic(), &format!("{error:#}"));
-                (Event::Failed, format!("{error:#}"))
+                (EntryKind::Failed, format!("{error:#}"))
             }
         };
-        self.journal.write(Entry { event, text, ..intent })
+        self.journal.write(JournalEntry { event, text, ..intent })
     }
 }

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::commands::RetryPolicy;
 use super::driver::Driver;
-use super::journal::Entry;
+use super::journal::JournalEntry;
 use super::operator::{self, Answer};
 use super::references;
 use crate::plugin::output::notice;
@@ -85,7 +85,7 @@ impl Driver<'_> {
     fn leave_out(&mut self, node: &str) -> anyhow::Result<()> {
         self.observer.scope.leave_out(node);
         self.left_out.push(node.into());
-        self.journal.write(Entry::about_node(node, format!("Leave out {node}")))
+        self.journal.write(JournalEntry::about_node(node, format!("Leave out {node}")))
     }
 
     /// One answer covers the nodes that are shown, or those of them that it names. The rest are then asked about again.
@@ -133,7 +133,7 @@ impl Driver<'_> {
             return Ok(());
         };
         for node in nodes {
-            self.journal.write(Entry::reference(claim, &node, &reference))?;
+            self.journal.write(JournalEntry::reference(claim, &node, &reference))?;
             self.progress.references.insert((claim, node.clone()), reference.clone());
             actions
                 .iter()

@@ -9,9 +9,9 @@ use tokio::task::JoinSet;
 
 use super::changes::Rebooting;
 use super::commands::Commands;
-use super::journal::{Entry, Event, Journal};
+use super::journal::{EntryKind, Journal, JournalEntry};
 use super::operator::Operator;
-use super::waiting::Waiting;
+use super::waiting::Waits;
 use super::{RecoverFlags, summary};
 use crate::api::client::Api;
 use crate::plugin::explain::Explanation;
@@ -40,7 +40,7 @@ pub(super) struct Driver<'a> {
     pub left_out: Vec<String>,
     pub conflicts: HashMap<Topic, u32>,
     pub reboots: JoinSet<Rebooting>,
-    pub waiting: Waiting,
+    pub waiting: Waits,
 }
 
 /// Why the procedure stopped, with what the reader could not see.
@@ -84,9 +84,10 @@ impl<'a> Driver<'a> {
             self.progress.machines.iter().filter(|(uid, _)| first.scope.covers(uid)).collect();
         let evidence = json!({"pods": pods, "machines": machines, "explanations": explanations});
         let began = if first.scope.resumed.is_empty() { "Started" } else { "Resumed" };
-        self.journal.write(Entry { evidence: Some(evidence), ..Entry::new(Event::Started, began) })?;
+        self.journal
+            .write(JournalEntry { evidence: Some(evidence), ..JournalEntry::new(EntryKind::Started, began) })?;
         for ((claim, node), reference) in &self.progress.references {
-            self.journal.write(Entry::reference(*claim, node, reference))?;
+            self.journal.write(JournalEntry::reference(*claim, node, reference))?;
         }
 
         let mut outcome = self.walk().await.and_then(|world| self.verdict(&world).map(|()| world));
@@ -96,7 +97,7 @@ impl<'a> Driver<'a> {
         }
         let recorded = self.journal.write(match &outcome {
             Ok(world) => summary::finished(world, &self.left_out),
-            Err(error) => Entry::new(Event::Stopped, format!("{error:#}")),
+            Err(error) => JournalEntry::new(EntryKind::Stopped, format!("{error:#}")),
         });
         output::print(&summary::text(&first.scope, &self.journal))?;
         outcome.context("stopped (running this again resumes)").and(recorded).map(|()| ExitCode::SUCCESS)
@@ -145,9 +146,7 @@ impl<'a> Driver<'a> {
     /// A run has failed if a part of it was halted, or if a pod that was selected is still there.
     fn verdict(&self, world: &World) -> anyhow::Result<()> {
         let left = forecast::left_out(world, &[]).into_iter().filter(|(pod, _)| {
-            pod.role == Role::Selected
-                && world.needs_proof(pod)
-                && !self.progress.halted.contains_key(&Topic::Pod(pod.id.clone()))
+            pod.role == Role::Selected && world.needs_proof(pod) && !self.progress.has_halted_pod(pod)
         });
         let left = left.map(|(_, reason)| format!("{reason} If that fails, pass --inspected or --escalate"));
         let halted = self

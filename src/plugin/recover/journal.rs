@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Event {
+pub(super) enum EntryKind {
     #[default]
     Started,
     /// Written before a change. One with no `Done` or `Failed` after it may or may not have happened.
@@ -34,31 +34,31 @@ pub(super) enum Event {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Entry {
+pub(super) struct JournalEntry {
     pub version: u32,
     pub time: String,
     pub operator: String,
     pub context: Option<String>,
     pub target: PodRef,
-    pub event: Event,
+    pub event: EntryKind,
     pub step: Option<String>,
     pub text: String,
     pub command: Option<String>,
     pub evidence: Option<Value>,
 }
 
-impl Entry {
-    pub fn new(event: Event, text: impl Into<String>) -> Self {
+impl JournalEntry {
+    pub fn new(event: EntryKind, text: impl Into<String>) -> Self {
         Self { event, text: text.into(), ..Self::default() }
     }
 
     pub fn about_node(node: &str, text: String) -> Self {
-        Self { evidence: Some(json!({"node": node})), ..Self::new(Event::Reference, text) }
+        Self { evidence: Some(json!({"node": node})), ..Self::new(EntryKind::Reference, text) }
     }
 
     pub fn reference(claim: Claim, node: &str, reference: &str) -> Self {
         let text = format!("Given as {} that {}: {reference}", claim.witness(), claim.about(node));
-        Self { evidence: Some(json!({"node": node, "reference": reference})), ..Self::new(Event::Reference, text) }
+        Self { evidence: Some(json!({"node": node, "reference": reference})), ..Self::new(EntryKind::Reference, text) }
     }
 }
 
@@ -75,7 +75,7 @@ struct Recalled {
 pub(super) struct History {
     path: PathBuf,
     context: Option<String>,
-    entries: Vec<Entry>,
+    entries: Vec<JournalEntry>,
     /// A crash can leave half a line, which must not swallow the next.
     ends_mid_line: bool,
 }
@@ -89,7 +89,7 @@ impl History {
         Ok(Self { path, context, entries: parse(&content).collect(), ends_mid_line })
     }
 
-    fn recalled(&self) -> impl DoubleEndedIterator<Item = (&Entry, Recalled)> {
+    fn recalled(&self) -> impl DoubleEndedIterator<Item = (&JournalEntry, Recalled)> {
         self.entries.iter().filter_map(|entry| Some((entry, Recalled::deserialize(entry.evidence.as_ref()?).ok()?)))
     }
 
@@ -104,7 +104,7 @@ impl History {
             memory.pods.extend(pods);
             let settles = matches!(entry.step.as_deref(), Some("force-delete" | "remove-finalizer" | "uncordon"));
             memory.settled.extend(
-                entry.time.parse().ok().filter(|_| settles && entry.event == Event::Done).map(|time| (node, time)),
+                entry.time.parse().ok().filter(|_| settles && entry.event == EntryKind::Done).map(|time| (node, time)),
             );
         }
         memory
@@ -114,10 +114,10 @@ impl History {
 pub(super) struct Journal {
     pub path: PathBuf,
     /// This recovery's entries, also from earlier runs.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
     file: File,
     /// What every entry has in common.
-    common: Entry,
+    common: JournalEntry,
 }
 
 impl Journal {
@@ -134,14 +134,15 @@ impl Journal {
         };
         let file = open().with_context(|| format!("cannot open journal {}", path.display()))?;
         entries.retain(|entry| entry.target.uid == target.uid);
-        let common = Entry { version: VERSION, operator: operator.into(), context, target, ..Entry::default() };
+        let common =
+            JournalEntry { version: VERSION, operator: operator.into(), context, target, ..JournalEntry::default() };
         Ok(Self { path, entries, file, common })
     }
 
     /// Returns once the entry is on disk.
-    pub fn write(&mut self, entry: Entry) -> anyhow::Result<()> {
-        let Entry { event, step, text, command, evidence, .. } = entry;
-        let entry = Entry {
+    pub fn write(&mut self, entry: JournalEntry) -> anyhow::Result<()> {
+        let JournalEntry { event, step, text, command, evidence, .. } = entry;
+        let entry = JournalEntry {
             time: format!("{:.0}", jiff::Timestamp::now()),
             event,
             step,
@@ -158,7 +159,7 @@ impl Journal {
 }
 
 /// No proof rests on the journal, so a line that cannot be read is passed over.
-fn parse(content: &[u8]) -> impl Iterator<Item = Entry> {
+fn parse(content: &[u8]) -> impl Iterator<Item = JournalEntry> {
     content.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
 }
 
@@ -191,7 +192,7 @@ mod tests {
         let target = parse(STORED.as_bytes()).next().unwrap().target;
         let open =
             || Journal::open(History::read(Some(file.path().into()), None).unwrap(), "next", target.clone()).unwrap();
-        open().write(Entry::new(Event::Started, "again")).unwrap();
+        open().write(JournalEntry::new(EntryKind::Started, "again")).unwrap();
         assert_eq!(open().entries.len(), STORED.lines().count() + 1);
         assert!(std::fs::read_to_string(&file).unwrap().starts_with(&damaged));
     }

@@ -31,7 +31,7 @@ use crate::procedure::forecast;
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
 use crate::survey::recovery::observer::Observer;
-use crate::survey::recovery::scope::{self, Finding};
+use crate::survey::recovery::scope::{self, FoundScope};
 use crate::survey::recovery::selection::Selection;
 use commands::{Commands, RetryPolicy};
 use driver::Driver;
@@ -111,7 +111,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
     let (operator, history) = (Operator::new(), History::read(flags.journal.clone(), session.kubectl.context.clone())?);
 
-    let Some(Finding { mut scope, newcomers }) = find(&session, &selection, &history, flags, operator).await? else {
+    let Some(FoundScope { mut scope, newcomers }) = find(&session, &selection, &history, flags, operator).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     let mut progress = Progress::default();
@@ -166,7 +166,7 @@ async fn find(
     history: &History,
     flags: &RecoverFlags,
     operator: Operator,
-) -> anyhow::Result<Option<Finding>> {
+) -> anyhow::Result<Option<FoundScope>> {
     let selected = selection.read(session.vantage()).await?;
     let mut finding = scope::find(session.vantage(), selection, &selected, &history.memory()).await?;
     let by_node_alone = selection.names.is_empty() && !selection.filters_pods();

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::journal::{Entry, Event, Journal};
+use super::journal::{EntryKind, Journal, JournalEntry};
 use crate::plugin::document::{self, Document};
 use crate::procedure::scope::{Member, Scope};
 use crate::procedure::world::World;
 
-pub(super) fn finished(world: &World, left_out: &[String]) -> Entry {
+pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
     let remaining = Vec::from_iter(world.pods.iter().map(|pod| pod.id.to_string()).chain(left_out.iter().cloned()));
     let mut text = match &remaining[..] {
         [] => "Every pod is gone.".into(),
@@ -26,7 +26,7 @@ pub(super) fn finished(world: &World, left_out: &[String]) -> Entry {
     });
     let gone = world.scope.members().into_iter().map(|member| &member.id).filter(|pod| world.pod(&pod.uid).is_none());
     let evidence = json!({"gone": Vec::from_iter(gone), "nodes": Vec::from_iter(nodes)});
-    Entry { evidence: Some(evidence), ..Entry::new(Event::Finished, text) }
+    JournalEntry { evidence: Some(evidence), ..JournalEntry::new(EntryKind::Finished, text) }
 }
 
 pub(super) fn text(scope: &Scope, journal: &Journal) -> String {
@@ -41,17 +41,17 @@ pub(super) fn text(scope: &Scope, journal: &Journal) -> String {
     );
     let entries = &journal.entries;
     let timeline = entries.iter().enumerate().filter_map(|(index, entry)| {
-        let mut same_run = entries[index + 1..].iter().take_while(|later| later.event != Event::Started);
-        let answers = |later: &Entry| {
-            matches!(later.event, Event::Done | Event::Failed)
+        let mut same_run = entries[index + 1..].iter().take_while(|later| later.event != EntryKind::Started);
+        let answers = |later: &JournalEntry| {
+            matches!(later.event, EntryKind::Done | EntryKind::Failed)
                 && (&later.step, &later.command, &later.evidence) == (&entry.step, &entry.command, &entry.evidence)
         };
         let label = match entry.event {
-            Event::Intent if same_run.any(answers) => return None,
-            Event::Done if entry.step.is_none() => return None,
-            Event::Intent => "Interrupted, outcome unknown: ",
-            Event::Failed => "Failed: ",
-            Event::Stopped => "Stopped: ",
+            EntryKind::Intent if same_run.any(answers) => return None,
+            EntryKind::Done if entry.step.is_none() => return None,
+            EntryKind::Intent => "Interrupted, outcome unknown: ",
+            EntryKind::Failed => "Failed: ",
+            EntryKind::Stopped => "Stopped: ",
             _ => "",
         };
         let text = format!("{} {}: {label}{}", entry.time, entry.operator, entry.text);

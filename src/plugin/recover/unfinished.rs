@@ -18,11 +18,11 @@ pub(crate) struct RecoveriesFlags {
     all_namespaces: bool,
     /// Output format
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: RecoveriesFormat,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum RecoveriesFormat {
     Text,
     Json,
 }
@@ -33,12 +33,12 @@ struct Recovery<'a> {
     target: &'a PodRef,
     operator: &'a str,
     started: &'a str,
-    nodes: Vec<NodeState<'a>>,
+    nodes: Vec<NodeProgress<'a>>,
     resume: String,
 }
 
 #[derive(Serialize)]
-struct NodeState<'a> {
+struct NodeProgress<'a> {
     node: &'a str,
     /// The last step that the note records.
     state: &'static str,
@@ -61,16 +61,16 @@ pub(crate) async fn run(session: &SessionFlags, flags: &RecoveriesFlags) -> anyh
     let mut recoveries = Vec::from_iter(by_target.values().filter_map(|notes| describe(&session, notes)));
     recoveries.sort_by_key(|recovery| recovery.started);
     match flags.output {
-        Format::Json => output::print(&output::json(&serde_json::json!({"items": recoveries}))?)?,
-        Format::Text if all.is_empty() => notice("No recovery is unfinished."),
-        Format::Text => output::print(&Vec::from_iter(recoveries.iter().map(text)).join("\n"))?,
+        RecoveriesFormat::Json => output::print(&output::json(&serde_json::json!({"items": recoveries}))?)?,
+        RecoveriesFormat::Text if all.is_empty() => notice("No recovery is unfinished."),
+        RecoveriesFormat::Text => output::print(&Vec::from_iter(recoveries.iter().map(text)).join("\n"))?,
     }
     Ok(status)
 }
 
 fn describe<'a>(session: &Session, notes: &[(&'a str, &'a Note)]) -> Option<Recovery<'a>> {
     let (_, first) = notes.iter().min_by_key(|(_, note)| &note.started)?;
-    let nodes = notes.iter().map(|&(node, note)| NodeState { node, state: state(note), pods: &note.pods });
+    let nodes = notes.iter().map(|&(node, note)| NodeProgress { node, state: state(note), pods: &note.pods });
     Some(Recovery {
         target: &first.target,
         operator: &first.operator,
@@ -119,7 +119,7 @@ fn text(recovery: &Recovery) -> String {
     let mut document = Document::new(format!("Recovery of {target}, begun by {operator} at {started}"));
     document.section(
         "Nodes",
-        nodes.iter().map(|NodeState { node, state, pods }| {
+        nodes.iter().map(|NodeProgress { node, state, pods }| {
             let pods = pods.iter().map(|pod| format!(", {pod}"));
             format!("{node}: {state}{}", String::from_iter(pods))
         }),

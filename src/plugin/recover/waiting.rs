@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MAX_ANNOUNCED: usize = 3;
 
 #[derive(Default)]
-pub(super) struct Waiting {
+pub(super) struct Waits {
     since: HashMap<Wait, Instant>,
     announced: HashSet<String>,
     /// Each node's state as the terminal last showed it.

@@ -63,7 +63,7 @@ impl Plan<'_> {
         if let Some(need) = self.first_on_node(name) {
             return vec![need];
         }
-        let is_halted = |pod: &LivePod| self.progress.halted.contains_key(&Topic::Pod(pod.id.clone()));
+        let is_halted = |pod: &LivePod| self.progress.has_halted_pod(pod);
         let mut needs = Vec::from_iter(pods.iter().filter(|pod| !is_halted(pod)).filter_map(|pod| self.pod(pod)));
         let node_is_held = pods.iter().any(|pod| is_halted(pod) && self.world.needs_proof(pod));
         // A reboot hits every pod, so each must have had its earlier steps.

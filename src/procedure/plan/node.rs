@@ -98,7 +98,7 @@ impl Plan<'_> {
     fn close(self, node: &LiveNode, note: &Note) -> Need {
         let name = node.name();
         // The pods can go by themselves while a reboot is queued, which would then hit new work.
-        if let Some(requested) = note.reboot_requested.as_ref().filter(|_| !node.shows_a_reboot()) {
+        if let Some(requested) = node.reboot_requested().filter(|_| node.awaits_a_reboot()) {
             let cancelled =
                 format!("if it was cancelled, remove the node's annotation {ANNOTATION} and uncordon by hand");
             self.await_boot(name, format!("the reboot of {name} that was requested {requested}; {cancelled}"))

@@ -4,7 +4,7 @@ use super::{Need, Plan};
 use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
-use crate::procedure::proof::{Basis, Case, Claim, Clearance, not_off};
+use crate::procedure::proof::{Basis, Claim, Clearance, ProofCase, not_off};
 use crate::procedure::scope::Role;
 use crate::procedure::world::{Job, LivePod};
 
@@ -34,8 +34,8 @@ impl<'a> Plan<'a> {
             .or_else(|| clearance.clone().map_or_else(|| self.prove(pod), |clearance| self.remove(clearance)))
     }
 
-    fn case(self, pod: &'a LivePod) -> Case<'a> {
-        Case { pod, world: self.world, progress: self.progress }
+    fn case(self, pod: &'a LivePod) -> ProofCase<'a> {
+        ProofCase { pod, world: self.world, progress: self.progress }
     }
 
     fn without_node_steps(self, pod: &'a LivePod) -> Option<Need> {
@@ -90,9 +90,7 @@ impl<'a> Plan<'a> {
             return halt(pod, reason.clone());
         }
         let pods = || self.world.pods.iter().filter(|pod| job.stuck.contains(&pod.id.uid));
-        let is_halted = |pod: &LivePod| {
-            self.progress.is_halted(&pod.id.node) || self.progress.halted.contains_key(&Topic::Pod(pod.id.clone()))
-        };
+        let is_halted = |pod: &LivePod| self.progress.is_halted(&pod.id.node) || self.progress.has_halted_pod(pod);
         let mut uncordoned = pods().filter(|pod| self.needs_cordon(pod)).peekable();
         let waits_for_a_cordon = uncordoned.peek().is_some();
         if let Some(other) = uncordoned.find(|pod| is_halted(pod)) {

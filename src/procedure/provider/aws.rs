@@ -1,7 +1,7 @@
 //! AWS, whose provider IDs are `aws:///ZONE/INSTANCE`. EC2 has no reset: it turns an ignored reboot into a hard one
 //! after a few minutes.
 
-use super::{Commands, Provider};
+use super::{MachineCommands, Provider};
 
 pub(super) const PROVIDER: Provider = Provider {
     name: "aws",
@@ -12,12 +12,12 @@ pub(super) const PROVIDER: Provider = Provider {
     commands,
 };
 
-fn commands(parts: &[&str]) -> Option<Commands> {
+fn commands(parts: &[&str]) -> Option<MachineCommands> {
     let [zone, instance] = *parts else { return None };
     // The region ends with the zone's first number, as in us-east-1a and us-west-2-lax-1a.
     let number = zone.find(|c: char| c.is_ascii_digit())?;
     let end = zone[number..].find(|c: char| !c.is_ascii_digit()).map_or(zone.len(), |length| number + length);
     let machine = ["--region", &zone[..end], "--instance-ids", instance];
     let describe = "aws ec2 describe-instance-status --include-all-instances";
-    instance.starts_with("i-").then(|| Commands::new("aws ec2 reboot-instances", describe, &machine))
+    instance.starts_with("i-").then(|| MachineCommands::new("aws ec2 reboot-instances", describe, &machine))
 }

@@ -1,7 +1,7 @@
 //! Azure, whose provider IDs hold a resource ID. `--force` redeploys a VM that does not respond; a member of a scale
 //! set has no such flag.
 
-use super::{Commands, Provider};
+use super::{MachineCommands, Provider};
 
 pub(super) const PROVIDER: Provider = Provider {
     name: "azure",
@@ -12,13 +12,13 @@ pub(super) const PROVIDER: Provider = Provider {
     commands,
 };
 
-fn commands(parts: &[&str]) -> Option<Commands> {
+fn commands(parts: &[&str]) -> Option<MachineCommands> {
     match *parts {
         [_, _, _, _, _, _, _, _] => {
             let id = format!("/{}", parts.join("/"));
-            Some(Commands::new("az vm restart --force", "az vm get-instance-view", &["--ids", &id]))
+            Some(MachineCommands::new("az vm restart --force", "az vm get-instance-view", &["--ids", &id]))
         }
-        [_, subscription, _, group, _, _, _, set, _, _] => Some(Commands::new(
+        [_, subscription, _, group, _, _, _, set, _, _] => Some(MachineCommands::new(
             "az vmss restart --instance-ids {instance}",
             "az vmss get-instance-view --instance-id {instance}",
             &["--name", set, "--resource-group", group, "--subscription", subscription],

@@ -1,6 +1,6 @@
 //! CoreWeave. Without `--force`, `cwic` asks before it reboots a node that has work.
 
-use super::{Commands, Provider};
+use super::{MachineCommands, Provider};
 
 pub(super) const PROVIDER: Provider = Provider {
     name: "coreweave",
@@ -9,6 +9,6 @@ pub(super) const PROVIDER: Provider = Provider {
     reads_kubeconfig: true,
     zone: |_| None,
     commands: |_| {
-        Some(Commands::new("cwic node reboot --force --message {message}", "cwic node describe", &["{node}"]))
+        Some(MachineCommands::new("cwic node reboot --force --message {message}", "cwic node describe", &["{node}"]))
     },
 };

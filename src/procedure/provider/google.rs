@@ -1,6 +1,6 @@
 //! Google Cloud, whose provider IDs are `gce://PROJECT/ZONE/INSTANCE`. Its reset is a hard one.
 
-use super::{Commands, Provider};
+use super::{MachineCommands, Provider};
 
 pub(super) const PROVIDER: Provider = Provider {
     name: "gcp",
@@ -11,8 +11,8 @@ pub(super) const PROVIDER: Provider = Provider {
     commands,
 };
 
-fn commands(parts: &[&str]) -> Option<Commands> {
+fn commands(parts: &[&str]) -> Option<MachineCommands> {
     let [project, zone, instance] = *parts else { return None };
     let machine = [instance, "--zone", zone, "--project", project];
-    Some(Commands::new("gcloud compute instances reset", "gcloud compute instances describe", &machine))
+    Some(MachineCommands::new("gcloud compute instances reset", "gcloud compute instances describe", &machine))
 }

@@ -25,17 +25,17 @@ pub(crate) struct Provider {
     /// The zone, from the parts of a provider ID's path.
     zone: for<'a> fn(&[&'a str]) -> Option<&'a str>,
     /// `None` if the provider ID, of which it gets the parts, does not name a machine.
-    commands: fn(&[&str]) -> Option<Commands>,
+    commands: fn(&[&str]) -> Option<MachineCommands>,
 }
 
 /// Argument lists, which may hold placeholders.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Commands {
+pub(crate) struct MachineCommands {
     pub reboot: Vec<String>,
     pub describe: Vec<String>,
 }
 
-impl Commands {
+impl MachineCommands {
     /// Both end in the same arguments, which name the machine.
     fn new(reboot: &str, describe: &str, machine: &[&str]) -> Self {
         let words = |start: &str| start.split(' ').chain(machine.iter().copied()).map(Into::into).collect();
@@ -53,7 +53,7 @@ impl Provider {
         Self::ALL.into_iter().find(|provider| provider.scheme == scheme)
     }
 
-    pub fn commands(&self, instance: &Instance) -> Result<Commands, String> {
+    pub fn commands(&self, instance: &Instance) -> Result<MachineCommands, String> {
         let is_own = Self::of(instance).is_some_and(|provider| provider.name == self.name);
         let parts = Some(instance.parts()).filter(|parts| is_own && parts.iter().all(|part| is_plain(part)));
         (self.commands)(&parts.unwrap_or_default()).ok_or_else(|| {

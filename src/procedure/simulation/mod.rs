@@ -21,7 +21,7 @@ use super::scope::{Role, Scope};
 use super::sighting::Sighting;
 use super::world::{Job, LiveTask, World};
 use crate::diagnosis::route::Route;
-use truth::{Host, Kubelet, Left, Workload};
+use truth::{Host, Kubelet, Left, TruePod};
 
 const OWN_JOB: &str = "/own/job";
 
@@ -30,7 +30,7 @@ struct Simulation {
     random: Rng,
     now: Timestamp,
     hosts: BTreeMap<String, Host>,
-    pods: Vec<Workload>,
+    pods: Vec<TruePod>,
     job_is_resubmitted: bool,
     events_are_unreadable: bool,
     /// The provider accepts a reboot for these, and never carries it out.
@@ -69,18 +69,18 @@ impl Simulation {
     }
 
     fn add_pod(&mut self, node: &str, role: Role) {
-        self.pods.push(Workload::any(self.pods.len(), &self.hosts[node], role, &mut self.random));
+        self.pods.push(TruePod::any(self.pods.len(), &self.hosts[node], role, &mut self.random));
     }
 
     fn host(&mut self, name: &str) -> &mut Host {
         self.hosts.get_mut(name).unwrap()
     }
 
-    fn pod(&mut self, id: &PodRef) -> &mut Workload {
+    fn pod(&mut self, id: &PodRef) -> &mut TruePod {
         self.pods.iter_mut().find(|pod| pod.id == *id).unwrap()
     }
 
-    fn stuck_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Workload> {
+    fn stuck_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a TruePod> {
         self.pods.iter().filter(move |pod| pod.in_the_api && pod.id.node == node)
     }
 
@@ -248,7 +248,7 @@ impl Simulation {
             }
             (Action::Reboot { .. }, _, Some(host)) => {
                 assert!(host.cordon.is_some() && !host.is_virtual && !host.reboot_is_queued, "{host:?}");
-                let is_for = |pod: &Workload| {
+                let is_for = |pod: &TruePod| {
                     (pod.node_lock
                         || pod.reads_running
                         || pod.left == Left::Process

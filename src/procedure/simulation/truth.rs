@@ -51,7 +51,7 @@ pub enum Left {
 }
 
 #[derive(Clone, Debug)]
-pub struct Workload {
+pub struct TruePod {
     pub id: PodRef,
     pub role: Role,
     pub hardware: u32,
@@ -116,7 +116,7 @@ impl Host {
         }))
     }
 
-    pub fn report(&self, pod: &Workload, now: Timestamp) -> Option<NodeReport> {
+    pub fn report(&self, pod: &TruePod, now: Timestamp) -> Option<NodeReport> {
         let seen = if pod.hardware != self.hardware || pod.in_a_vm { Left::Nothing } else { pod.left };
         (self.has_agent && self.kubelet != Kubelet::Silent).then(|| NodeReport {
             boot_id: self.boot_id(self.boots),
@@ -128,7 +128,7 @@ impl Host {
     }
 }
 
-impl Workload {
+impl TruePod {
     pub fn any(serial: usize, host: &Host, role: Role, random: &mut Rng) -> Self {
         let left = [Left::Process, Left::Process, Left::Process, Left::Mount, Left::Nothing][random.usize(..5)];
         let reads_running = left != Left::Mount && random.u8(..4) > 0;

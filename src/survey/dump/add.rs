@@ -7,11 +7,11 @@ use std::rc::Rc;
 use anyhow::{bail, ensure};
 use serde_json::Value;
 
-use super::bundle::{Content, Member};
-use super::document::{Document, Label, SavedObject};
+use super::bundle::{BundleMember, MemberContent};
+use super::document::{Label, SavedDocument, SavedObject};
 use super::parse::each_document;
 use super::text::HOW_TO_SAVE;
-use super::{Coverage, Dump, MAX_OBJECTS, Place, Stored, TOO_MANY};
+use super::{Completeness, Dump, MAX_OBJECTS, Provenance, Stored, TOO_MANY};
 use crate::survey::kinds::{Kind, group_of};
 use crate::survey::recording::{self, Recording};
 
@@ -35,8 +35,8 @@ impl Dump {
     }
 
     /// A collector leaves a file empty where it has nothing to say.
-    pub(super) fn add_member(&mut self, text: impl Read, file: &str, member: &Member) -> anyhow::Result<()> {
-        if member.content != Content::Errors {
+    pub(super) fn add_member(&mut self, text: impl Read, file: &str, member: &BundleMember) -> anyhow::Result<()> {
+        if member.content != MemberContent::Errors {
             let file = file.into();
             let count = each_document(text, |document| self.add(document, &file, Some(member)))?;
             ensure!(count > 0 || member.kind.name != "Pod", "it is empty");
@@ -58,9 +58,9 @@ impl Dump {
 
     fn add(
         &mut self,
-        Document { rest, items }: Document,
+        SavedDocument { rest, items }: SavedDocument,
         file: &Rc<str>,
-        member: Option<&Member>,
+        member: Option<&BundleMember>,
     ) -> anyhow::Result<()> {
         let label = rest.as_ref().map(SavedObject::label).unwrap_or_default();
         if let Some(rest) = rest.as_ref().filter(|_| label.kind == recording::KIND) {
@@ -104,21 +104,24 @@ impl Dump {
                 bail!("object {index} has the kind {kind:?}, which Kubernetes does not spell that way");
             }
             known.into_iter().for_each(|kind| tally.count(kind, &metadata.namespace, &metadata.name));
-            let place = Place::new(known.map_or(group_of(api_version), |kind| kind.group), kind, &metadata.namespace);
+            let place =
+                Provenance::new(known.map_or(group_of(api_version), |kind| kind.group), kind, &metadata.namespace);
             self.keep(place, metadata.name.into(), Stored { object, file: file.clone() }, member.is_some())?;
         }
 
         let typed = list_of.and_then(|kind| Kind::named(&label.api_version, kind));
         match (member, list_of) {
-            (Some(member), _) if member.content == Content::List && is_list => {
-                self.cover(member.kind.name, member.namespace, Coverage::Collected);
+            (Some(member), _) if member.content == MemberContent::List && is_list => {
+                self.cover(member.kind.name, member.namespace, Completeness::Collected);
             }
             (_, None) => {}
-            (_, Some("")) => tally.lists().for_each(|(kind, name)| self.cover(kind, Some(name), Coverage::Presumed)),
-            (_, Some(_)) if tally.kinds.is_empty() => {
-                typed.into_iter().for_each(|kind| self.cover(kind.name, None, Coverage::Whole))
+            (_, Some("")) => {
+                tally.lists().for_each(|(kind, name)| self.cover(kind, Some(name), Completeness::Presumed))
             }
-            (_, Some(_)) => tally.lists().for_each(|(kind, name)| self.cover(kind, Some(name), Coverage::Whole)),
+            (_, Some(_)) if tally.kinds.is_empty() => {
+                typed.into_iter().for_each(|kind| self.cover(kind.name, None, Completeness::Whole))
+            }
+            (_, Some(_)) => tally.lists().for_each(|(kind, name)| self.cover(kind, Some(name), Completeness::Whole)),
         }
         Ok(())
     }

@@ -17,16 +17,16 @@ const RENAMED: [(&str, &str); 5] = [
 
 /// What its path says about a file of a bundle.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Member<'a> {
+pub(super) struct BundleMember<'a> {
     /// The bundle's folder, with its final slash.
     pub root: &'a str,
     pub kind: &'static Kind,
     pub namespace: Option<&'a str>,
-    pub content: Content,
+    pub content: MemberContent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum MemberContent {
     /// Every object of the kind, in the namespace if there is one.
     List,
     Objects,
@@ -34,33 +34,37 @@ pub(super) enum Content {
     Errors,
 }
 
-impl<'a> Member<'a> {
+impl<'a> BundleMember<'a> {
     pub fn at(path: &'a str) -> Option<Self> {
         let (stem, extension) = path.rsplit_once('.')?;
         let parts: Vec<&str> = stem.split('/').collect();
         let (depth, group, plural, namespace, content) = match (extension, &parts[..]) {
             ("json", [.., "cluster-resources", name]) => match name.strip_suffix("-errors") {
-                Some(name) => (2, None, name, None, Content::Errors),
+                Some(name) => (2, None, name, None, MemberContent::Errors),
                 // A collector that is told its namespaces saves only those.
-                None if *name == "namespaces" => (2, None, *name, None, Content::Objects),
-                None => (2, None, *name, None, Content::List),
+                None if *name == "namespaces" => (2, None, *name, None, MemberContent::Objects),
+                None => (2, None, *name, None, MemberContent::List),
             },
-            ("json", [.., "cluster-resources", name, namespace]) => (3, None, *name, Some(*namespace), Content::List),
-            ("yaml", [.., "cluster-scoped-resources", group, plural]) => (3, Some(group), *plural, None, Content::List),
+            ("json", [.., "cluster-resources", name, namespace]) => {
+                (3, None, *name, Some(*namespace), MemberContent::List)
+            }
+            ("yaml", [.., "cluster-scoped-resources", group, plural]) => {
+                (3, Some(group), *plural, None, MemberContent::List)
+            }
             ("yaml", [.., "cluster-scoped-resources", group, plural, _]) => {
-                (4, Some(group), *plural, None, Content::Objects)
+                (4, Some(group), *plural, None, MemberContent::Objects)
             }
             ("yaml", [.., "namespaces", namespace, "pods", pod, name]) if pod == name => {
-                (5, None, "pods", Some(*namespace), Content::Objects)
+                (5, None, "pods", Some(*namespace), MemberContent::Objects)
             }
             ("yaml", [.., "namespaces", namespace, name]) if namespace == name => {
-                (3, None, "namespaces", None, Content::Objects)
+                (3, None, "namespaces", None, MemberContent::Objects)
             }
             ("yaml", [.., "namespaces", namespace, group, plural]) => {
-                (4, Some(group), *plural, Some(*namespace), Content::List)
+                (4, Some(group), *plural, Some(*namespace), MemberContent::List)
             }
             ("yaml", [.., "namespaces", namespace, group, plural, _]) => {
-                (5, Some(group), *plural, Some(*namespace), Content::Objects)
+                (5, Some(group), *plural, Some(*namespace), MemberContent::Objects)
             }
             _ => return None,
         };

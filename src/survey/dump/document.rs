@@ -14,7 +14,7 @@ use crate::survey::kinds::Kind;
 /// Compact JSON.
 pub(crate) struct SavedObject(pub Box<[u8]>);
 
-pub(crate) struct Document {
+pub(crate) struct SavedDocument {
     /// Everything but `items`. `None` for a bare array.
     pub rest: Option<SavedObject>,
     pub items: Option<Vec<SavedObject>>,
@@ -103,7 +103,7 @@ impl<'de> Deserialize<'de> for SavedObject {
     }
 }
 
-impl<'de> Deserialize<'de> for Document {
+impl<'de> Deserialize<'de> for SavedDocument {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(DocumentVisitor)
     }
@@ -112,23 +112,23 @@ impl<'de> Deserialize<'de> for Document {
 struct DocumentVisitor;
 
 impl<'de> Visitor<'de> for DocumentVisitor {
-    type Value = Document;
+    type Value = SavedDocument;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("an object or a list")
     }
 
     /// serde's own error would quote the text.
-    fn visit_str<E: Error>(self, _: &str) -> Result<Document, E> {
+    fn visit_str<E: Error>(self, _: &str) -> Result<SavedDocument, E> {
         Err(E::custom("it holds text where an object should be"))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<Document, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<SavedDocument, A::Error> {
         let items = Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(entries))?;
-        Ok(Document { rest: None, items: Some(items) })
+        Ok(SavedDocument { rest: None, items: Some(items) })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Document, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<SavedDocument, A::Error> {
         let (mut rest, mut items) = (Compact::default(), None);
         rest.json.push(b'{');
         while let Some(key) = map.next_key::<String>()? {
@@ -136,13 +136,13 @@ impl<'de> Visitor<'de> for DocumentVisitor {
                 "items" if items.is_some() => return Err(A::Error::duplicate_field("items")),
                 "items" => match map.next_value()? {
                     None => items = Some(Vec::new()),
-                    Some(Document { rest: None, items: array }) => items = array,
+                    Some(SavedDocument { rest: None, items: array }) => items = array,
                     Some(_) => return Err(A::Error::custom("items is not an array")),
                 },
                 _ => rest.member(key, &mut map)?,
             }
         }
         rest.close(b'}');
-        Ok(Document { rest: Some(SavedObject::new(rest)?), items })
+        Ok(SavedDocument { rest: Some(SavedObject::new(rest)?), items })
     }
 }

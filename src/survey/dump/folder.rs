@@ -8,8 +8,8 @@ use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 
 use super::Dump;
-use super::bundle::{self, Member};
-use super::sources::{MAX_MIB, Source, TooLarge};
+use super::bundle::{self, BundleMember};
+use super::sources::{Input, MAX_MIB, TooLarge};
 use super::traces::{Search, Searched};
 use crate::api::resource::Resource;
 
@@ -22,7 +22,7 @@ const PASSED_OVER: &str =
 const MAX_TIMESTAMP_BYTES: u64 = 1024;
 
 pub(super) struct Folder<'a> {
-    source: Source<'a>,
+    source: Input<'a>,
     /// The folders that are bundles.
     roots: BTreeSet<String>,
     bundles: BTreeMap<String, Dump>,
@@ -40,8 +40,10 @@ pub(super) struct Folder<'a> {
 
 impl<'a> Folder<'a> {
     /// `paths` are those of the files to come, where they are known.
-    pub fn new(source: Source<'a>, paths: impl IntoIterator<Item = String>) -> Self {
-        let root = |path: String| Member::at(&path).filter(Member::proves_a_bundle).map(|member| member.root.into());
+    pub fn new(source: Input<'a>, paths: impl IntoIterator<Item = String>) -> Self {
+        let root = |path: String| {
+            BundleMember::at(&path).filter(BundleMember::proves_a_bundle).map(|member| member.root.into())
+        };
         let (roots, bundles) = (paths.into_iter().filter_map(root).collect(), BTreeMap::new());
         Self {
             source,
@@ -73,7 +75,7 @@ impl<'a> Folder<'a> {
             return Ok(());
         }
         self.files += 1;
-        let source = Source { name: path, nesting: self.source.nesting + 1, ..self.source };
+        let source = Input { name: path, nesting: self.source.nesting + 1, ..self.source };
         let lower = name.to_lowercase();
         let is_text = TEXTS.iter().any(|end| lower.trim_end_matches(".gz").ends_with(end));
         let is_archive = ARCHIVES.iter().any(|end| lower.ends_with(end));
@@ -82,7 +84,7 @@ impl<'a> Folder<'a> {
         let inside = self.within_bundle(path);
         let is_loose = inside.is_none_or(|rest| rest == name);
 
-        if let Some(member) = Member::at(path) {
+        if let Some(member) = BundleMember::at(path) {
             self.roots.extend(member.proves_a_bundle().then(|| member.root.into()));
             let dump = self.bundles.entry(member.root.into()).or_default();
             let read = open().and_then(|mut file| dump.add_member(source.text(&mut file, size)?, path, &member));
@@ -123,7 +125,7 @@ impl<'a> Folder<'a> {
     }
 
     pub fn note_failure(&mut self, path: String, error: anyhow::Error) {
-        match Member::at(&path) {
+        match BundleMember::at(&path) {
             Some(member) => {
                 let dump = self.bundles.entry(member.root.into()).or_default();
                 dump.note_gap(member.kind, member.namespace, format!("{path}: {error:#}"));

@@ -26,14 +26,14 @@ use crate::api::resource::Resource;
 use crate::api::wire::Raw;
 pub(crate) use document::SavedObject;
 pub(crate) use parse::documents;
-use sources::{Allowance, Source};
+use sources::{Allowance, Input};
 
 /// Each costs memory beyond its text.
 const MAX_OBJECTS: usize = 1_000_000;
 const TOO_MANY: &str = "there are over a million objects; save one namespace, or use kubectl stuck dump";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Coverage {
+pub(crate) enum Completeness {
     /// The output of `kubectl get`, which looks the same if the objects were named or filtered.
     Presumed,
     /// The API server's own list.
@@ -43,13 +43,13 @@ pub(crate) enum Coverage {
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct Provenance {
     group: String,
     kind: String,
     namespace: String,
 }
 
-impl Place {
+impl Provenance {
     fn new(group: &str, kind: &str, namespace: &str) -> Self {
         Self { group: group.into(), kind: kind.into(), namespace: namespace.into() }
     }
@@ -65,9 +65,9 @@ type Extent = (&'static str, Option<String>);
 
 #[derive(Default)]
 pub(crate) struct Dump {
-    objects: BTreeMap<Place, BTreeMap<Box<str>, Stored>>,
+    objects: BTreeMap<Provenance, BTreeMap<Box<str>, Stored>>,
     /// What was listed, and so can show that an object is missing.
-    listed: HashMap<Extent, Coverage>,
+    listed: HashMap<Extent, Completeness>,
     /// Why a bundle or a folder lacks objects that it should have.
     gaps: Vec<(Extent, String)>,
     count: usize,
@@ -84,7 +84,7 @@ impl Dump {
         for path in paths {
             let piped = path == Path::new("-");
             let name = if piped { "standard input".into() } else { path.display().to_string() };
-            let source = Source { name: &name, allowance, nesting: 0 };
+            let source = Input { name: &name, allowance, nesting: 0 };
             let read = if piped { source.stream(&mut std::io::stdin(), 0) } else { source.path(path) };
             read.and_then(|dump| all.merge(dump)).with_context(|| format!("cannot read {name}"))?;
         }
@@ -111,7 +111,7 @@ impl Dump {
     }
 
     /// Of two copies, the newer stays. Within one bundle a pod can have been replaced between two reads.
-    fn keep(&mut self, place: Place, name: Box<str>, new: Stored, same_bundle: bool) -> anyhow::Result<()> {
+    fn keep(&mut self, place: Provenance, name: Box<str>, new: Stored, same_bundle: bool) -> anyhow::Result<()> {
         let unique =
             Kind::named(&format!("{}/", place.group), &place.kind).filter(|kind| ["Pod", "Node"].contains(&kind.name));
         let mut known = match self.objects.entry(place).or_default().entry(name) {
@@ -144,7 +144,7 @@ impl Dump {
         Ok(())
     }
 
-    fn cover(&mut self, kind: &'static str, namespace: Option<&str>, coverage: Coverage) {
+    fn cover(&mut self, kind: &'static str, namespace: Option<&str>, coverage: Completeness) {
         let known = self.listed.entry((kind, namespace.map(Into::into))).or_insert(coverage);
         *known = coverage.max(*known);
     }
@@ -165,8 +165,8 @@ impl Dump {
         &self,
         resource: Resource,
         namespace: Option<&str>,
-    ) -> impl Iterator<Item = (&Place, &BTreeMap<Box<str>, Stored>)> {
-        let first = Place::new(group_of(resource.api), resource.kind, namespace.unwrap_or_default());
+    ) -> impl Iterator<Item = (&Provenance, &BTreeMap<Box<str>, Stored>)> {
+        let first = Provenance::new(group_of(resource.api), resource.kind, namespace.unwrap_or_default());
         self.objects.range(first.clone()..).take_while(move |(place, _)| {
             place.group == first.group
                 && place.kind == first.kind
@@ -192,8 +192,9 @@ impl Dump {
 
     /// The group, kind and at least the metadata of every object in one namespace, or in any.
     pub fn content(&self, namespace: Option<&str>) -> impl Iterator<Item = (&str, &str, Raw<'_>)> {
-        let wanted =
-            move |place: &Place| !place.namespace.is_empty() && namespace.is_none_or(|name| name == place.namespace);
+        let wanted = move |place: &Provenance| {
+            !place.namespace.is_empty() && namespace.is_none_or(|name| name == place.namespace)
+        };
         let places = self.objects.iter().filter(move |(place, _)| wanted(place));
         places.flat_map(|(place, objects)| {
             objects.values().map(|stored| (&*place.group, &*place.kind, Raw::Json(&stored.object.0)))
@@ -201,7 +202,7 @@ impl Dump {
     }
 
     /// `None` unless the files hold a list in which an object of this kind and namespace would be.
-    pub fn coverage(&self, resource: Resource, namespace: &str) -> Option<Coverage> {
+    pub fn coverage(&self, resource: Resource, namespace: &str) -> Option<Completeness> {
         let extents = [None, Some(namespace.into())].into_iter();
         extents.filter_map(|extent| self.listed.get(&(resource.kind, extent))).max().copied()
     }
@@ -209,7 +210,7 @@ impl Dump {
     /// Whether the files can answer for this collection. For pods an empty list cannot, outside a bundle: it may be of
     /// another namespace, and kubectl also writes one when its request fails.
     pub fn can_list(&self, resource: Resource, namespace: Option<&str>) -> bool {
-        let needed = if resource == Resource::PODS { Coverage::Collected } else { Coverage::Presumed };
+        let needed = if resource == Resource::PODS { Completeness::Collected } else { Completeness::Presumed };
         let somewhere =
             || self.listed.iter().any(|((kind, _), coverage)| *kind == resource.kind && *coverage >= needed);
         self.objects(resource, namespace).next().is_some()

@@ -38,9 +38,9 @@ impl Allowance {
     }
 }
 
-struct Counted<'a>(&'a mut dyn Read, &'a Allowance);
+struct Metered<'a>(&'a mut dyn Read, &'a Allowance);
 
-impl Read for Counted<'_> {
+impl Read for Metered<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (length, Allowance(left)) = (self.0.read(buffer)?, self.1);
         left.set(left.get().and_then(|left| left.checked_sub(length as u64)));
@@ -50,13 +50,13 @@ impl Read for Counted<'_> {
 
 /// A file or a folder, on disk or in an archive.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(super) struct Input<'a> {
     pub name: &'a str,
     pub allowance: &'a Allowance,
     pub nesting: usize,
 }
 
-impl Source<'_> {
+impl Input<'_> {
     pub fn path(self, path: &Path) -> anyhow::Result<Dump> {
         if path.is_dir() {
             return self.directory(path);
@@ -96,7 +96,7 @@ impl Source<'_> {
             self.allowance.0.set(None);
             bail!(TooLarge);
         }
-        Ok(Counted(input, self.allowance))
+        Ok(Metered(input, self.allowance))
     }
 
     fn directory(self, path: &Path) -> anyhow::Result<Dump> {

@@ -16,7 +16,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use kube::core::{Selector, SelectorExt};
 
-use super::reader::{Listing, Reader};
+use super::reader::{Listing, Reader, Unlisted};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Raw, model};
 use crate::api::{discovery, objects};
@@ -41,7 +41,7 @@ pub(crate) async fn terminating(
     kind: ObjectKind,
     namespace: Option<&str>,
     selector: &Selector,
-) -> Result<Listing<ObjectFacts>, String> {
+) -> Result<Listing<ObjectFacts>, Unlisted> {
     let Some(resource) = served(reader, objects::versions(kind)).await else {
         return Ok(Listing { items: Vec::new(), skipped: Vec::new() });
     };
@@ -78,6 +78,6 @@ pub(crate) async fn judge(reader: &Reader, all: Vec<ObjectFacts>, now: Timestamp
 async fn each(reader: &Reader, collection: &Collection, take: impl FnMut(Raw) -> Result<(), DecodeError>) -> bool {
     let take = RefCell::new(take);
     let listing = reader.scan(collection, Encoding::Protobuf, |object| take.borrow_mut()(object).map(|()| None::<()>));
-    let gaps = listing.await.map_or_else(|reason| vec![reason], |listing| listing.skipped);
+    let gaps = listing.await.map_or_else(|reason| vec![reason.to_string()], |listing| listing.skipped);
     gaps.into_iter().map(|reason| reader.note_unseen(reason)).count() == 0
 }

@@ -35,7 +35,13 @@ pub(crate) async fn find(
         Some(_) => HashSet::new(),
         None => {
             let name = |object: Raw| Ok(Some(object.header()?.name.into_owned()));
-            reader.scan(&Resource::NAMESPACES.within(None), Encoding::Protobuf, name).await?.items.into_iter().collect()
+            reader
+                .scan(&Resource::NAMESPACES.within(None), Encoding::Protobuf, name)
+                .await
+                .map_err(|error| error.to_string())?
+                .items
+                .into_iter()
+                .collect()
         }
     };
     let keep =

@@ -51,22 +51,22 @@ struct Read {
     /// False if it failed, and so says nothing about the cluster.
     complete: bool,
     #[serde(flatten)]
-    answer: Answer,
+    answer: RecordedAnswer,
 }
 
 /// A number is a place in `items`.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-enum Answer {
+enum RecordedAnswer {
     List(Vec<usize>),
     Object(usize),
     /// What is no object: discovery, or an agent's report.
     Document(Value),
-    Error(Failure),
+    Error(RecordedFailure),
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-struct Failure {
+struct RecordedFailure {
     /// `None` if the server did not answer.
     code: Option<u16>,
     reason: String,
@@ -76,11 +76,11 @@ struct Failure {
 impl Recording {
     pub(super) fn parse(without_items: &[u8], items: Vec<SavedObject>) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
-        struct Versioned {
+        struct DumpVersion {
             version: u64,
         }
         const DAMAGED: &str = "it is a damaged dump; save it again";
-        let Versioned { version } = serde_json::from_slice(without_items).context(DAMAGED)?;
+        let DumpVersion { version } = serde_json::from_slice(without_items).context(DAMAGED)?;
         ensure!(
             version == VERSION,
             "it is a dump of version {version}, and this program reads version {VERSION}; upgrade it"
@@ -105,7 +105,7 @@ impl Recording {
     /// One line for each resource that could not be read. A version of an API that the server lacks is no failure.
     pub fn failures(&self) -> Vec<String> {
         let failed = self.reads.iter().filter_map(|read| match &read.answer {
-            Answer::Error(failure) if failure.code != Some(404) => {
+            RecordedAnswer::Error(failure) if failure.code != Some(404) => {
                 Some((read.query.address().map_or(&*read.query.path, |address| address.plural), &failure.message))
             }
             _ => None,
@@ -114,7 +114,7 @@ impl Recording {
     }
 }
 
-impl Answer {
+impl RecordedAnswer {
     fn places(&self) -> &[usize] {
         match self {
             Self::List(places) => places,

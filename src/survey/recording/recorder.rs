@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use super::query::{Address, Query, TERMINATING};
 use super::reduce::Reducer;
 use super::replay::{derive, respond};
-use super::{Answer, Failure, KIND, Read, Recording, VERSION};
+use super::{KIND, Read, RecordedAnswer, RecordedFailure, Recording, VERSION};
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::list::{Freshness, list};
@@ -31,7 +31,7 @@ pub(crate) struct Recorder {
 
 #[derive(Default)]
 struct Tape {
-    asked: BTreeMap<Query, Arc<OnceCell<Answer>>>,
+    asked: BTreeMap<Query, Arc<OnceCell<RecordedAnswer>>>,
     reads: Vec<Read>,
     items: Vec<Box<RawValue>>,
     /// By its text, so that an object that several reads gave is saved once.
@@ -58,27 +58,27 @@ impl Recorder {
         .recorded()
     }
 
-    async fn record(&self, query: Query) -> Answer {
+    async fn record(&self, query: Query) -> RecordedAnswer {
         let derived = |tape: &Tape| derive(&query, &tape.reads, &tape.items);
         if let Some(answer) = (query.field_selector == TERMINATING).then(|| derived(&self.tape.lock())).flatten() {
             return answer;
         }
         let read_at = Timestamp::now();
-        let answer = self.fetch(&query).await.unwrap_or_else(|error| Answer::Error(error.into()));
+        let answer = self.fetch(&query).await.unwrap_or_else(|error| RecordedAnswer::Error(error.into()));
         self.tape.lock().reads.push(Read::new(query, read_at, answer.clone()));
         answer
     }
 
-    async fn fetch(&self, query: &Query) -> Result<Answer, ApiError> {
+    async fn fetch(&self, query: &Query) -> Result<RecordedAnswer, ApiError> {
         // The path is all that the requests need, and a command makes few enough to keep their names for good.
         let (api, last) = query.path.clone().leak().rsplit_once('/').unwrap_or_default();
         let resource = Resource::cluster_wide(api, last, "");
         let Some(address) = query.address() else {
-            return Ok(Answer::Document(self.cluster.read(resource, &query.path).await?));
+            return Ok(RecordedAnswer::Document(self.cluster.read(resource, &query.path).await?));
         };
         if address.name.is_some() {
             let object = self.cluster.read(resource, &query.path).await?;
-            return Ok(Answer::Object(self.tape.lock().keep(query, address, object)?));
+            return Ok(RecordedAnswer::Object(self.tape.lock().keep(query, address, object)?));
         }
         let only_terminating = query.field_selector == TERMINATING;
         let field_selector = if only_terminating { String::new() } else { query.field_selector.clone() };
@@ -94,14 +94,14 @@ impl Recorder {
         let each = |object: Raw| decoded = decoded.clone().and(take(object));
         let cluster = if query.metadata_only { self.cluster.clone().metadata_only() } else { self.cluster.clone() };
         list(&cluster, &collection, Freshness::Latest(PAGE_SIZE), Encoding::Json, each).await?;
-        Ok(decoded.map(|()| Answer::List(places))?)
+        Ok(decoded.map(|()| RecordedAnswer::List(places))?)
     }
 
     pub fn finish(self, context: Option<String>, namespace: Option<String>) -> Recording {
         let (Tape { asked, mut reads, items, .. }, saved_at) =
             (std::mem::take(&mut *self.tape.lock()), Timestamp::now());
         let abandoned = asked.into_iter().filter(|(_, cell)| !cell.initialized());
-        let silence = Answer::Error(ApiError::Transport("no answer in time".into()).into());
+        let silence = RecordedAnswer::Error(ApiError::Transport("no answer in time".into()).into());
         reads.extend(abandoned.map(|(query, _)| Read::new(query, saved_at, silence.clone())));
         reads.sort_by(|a, b| a.query.cmp(&b.query));
         let saved_by = env!("CARGO_PKG_VERSION").into();
@@ -121,13 +121,13 @@ impl Tape {
 }
 
 impl Read {
-    fn new(query: Query, read_at: Timestamp, answer: Answer) -> Self {
-        let complete = !matches!(&answer, Answer::Error(failure) if failure.reason != "NotFound");
+    fn new(query: Query, read_at: Timestamp, answer: RecordedAnswer) -> Self {
+        let complete = !matches!(&answer, RecordedAnswer::Error(failure) if failure.reason != "NotFound");
         Self { query, read_at, complete, answer }
     }
 }
 
-impl From<ApiError> for Failure {
+impl From<ApiError> for RecordedFailure {
     fn from(error: ApiError) -> Self {
         match error {
             ApiError::Status { code, reason, message, .. } => Self { code: Some(code), reason, message },

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use tower::BoxError;
 
 use super::query::{Query, TERMINATING};
-use super::{Answer, Failure, Read, Recording};
+use super::{Read, RecordedAnswer, RecordedFailure, Recording};
 use crate::api::client::Api;
 
 impl Recording {
@@ -30,7 +30,7 @@ impl Recording {
         format!("not in the dump, which holds only what was being deleted{scope}, and its surroundings").into()
     }
 
-    fn answer(&self, query: &Query) -> Option<Answer> {
+    fn answer(&self, query: &Query) -> Option<RecordedAnswer> {
         match self.reads.binary_search_by(|read| read.query.cmp(query)) {
             Ok(place) => Some(self.reads[place].answer.clone()),
             Err(_) => derive(query, &self.reads, &self.items),
@@ -39,7 +39,7 @@ impl Recording {
 }
 
 /// The answer to a read that was not made, if that of a wider one has it. Callers apply label selectors again.
-pub(super) fn derive(query: &Query, reads: &[Read], items: &[Box<RawValue>]) -> Option<Answer> {
+pub(super) fn derive(query: &Query, reads: &[Read], items: &[Box<RawValue>]) -> Option<RecordedAnswer> {
     let wanted = query.address().filter(|_| !query.metadata_only)?;
     let name = wanted.name.or(query.field_selector.strip_prefix("metadata.name="));
     let is_wanted = |place: &usize| {
@@ -51,14 +51,14 @@ pub(super) fn derive(query: &Query, reads: &[Read], items: &[Box<RawValue>]) -> 
         .iter()
         .filter(|read| !read.query.metadata_only && read.query.address().is_some_and(|read| read.spans(&wanted)));
     if wanted.name.is_some() {
-        return wider.flat_map(|read| read.answer.places()).copied().find(is_wanted).map(Answer::Object);
+        return wider.flat_map(|read| read.answer.places()).copied().find(is_wanted).map(RecordedAnswer::Object);
     }
     let fields = if name.is_some() { TERMINATING } else { &query.field_selector };
     match &wider.find(|read| read.query.field_selector == fields && read.query.label_selector.is_empty())?.answer {
-        Answer::List(places) => {
+        RecordedAnswer::List(places) => {
             let found: Vec<usize> = places.iter().copied().filter(is_wanted).collect();
             // An object that was not being deleted may still exist.
-            (name.is_none() || !found.is_empty()).then_some(Answer::List(found))
+            (name.is_none() || !found.is_empty()).then_some(RecordedAnswer::List(found))
         }
         failure => Some(failure.clone()),
     }
@@ -77,16 +77,16 @@ struct Names<'a> {
     namespace: &'a str,
 }
 
-pub(super) fn respond(answer: Answer, items: &[Box<RawValue>]) -> Result<Response<Body>, BoxError> {
+pub(super) fn respond(answer: RecordedAnswer, items: &[Box<RawValue>]) -> Result<Response<Body>, BoxError> {
     let (code, body) = match answer {
-        Answer::List(places) => {
+        RecordedAnswer::List(places) => {
             let objects: Vec<&str> = places.iter().map(|place| items[*place].get()).collect();
             (200, format!(r#"{{"metadata":{{"resourceVersion":"1"}},"items":[{}]}}"#, objects.join(",")))
         }
-        Answer::Object(place) => (200, items[place].get().into()),
-        Answer::Document(document) => (200, document.to_string()),
-        Answer::Error(Failure { code: None, message, .. }) => return Err(message.into()),
-        Answer::Error(failure @ Failure { code: Some(code), .. }) => (code, json!(failure).to_string()),
+        RecordedAnswer::Object(place) => (200, items[place].get().into()),
+        RecordedAnswer::Document(document) => (200, document.to_string()),
+        RecordedAnswer::Error(RecordedFailure { code: None, message, .. }) => return Err(message.into()),
+        RecordedAnswer::Error(failure @ RecordedFailure { code: Some(code), .. }) => (code, json!(failure).to_string()),
     };
     Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(body.into_bytes().into())?)
 }

@@ -15,11 +15,12 @@ pub(crate) mod selection;
 
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use jiff::Timestamp;
 
 use super::agent::Agents;
-use super::reader::Reader;
+use super::reader::{Reader, Unlisted};
+use crate::api::error::ApiError;
 use crate::api::extract::Extractor;
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{Encoding, Field, Raw, model};
@@ -60,10 +61,11 @@ impl Vantage<'_> {
 
     /// `None` if there is no agent, or no right to ask it. A failure to find out is an error, since the agent has a veto.
     async fn agents(self) -> anyhow::Result<Option<Agents>> {
-        let Some(api) = self.reader.api() else { return Ok(None) };
-        match Agents::find(api, self.agent_namespace).await {
-            Err(NoReport::Silent(reason)) => bail!("cannot find out whether stuck-pod-agent is installed: {reason}"),
-            found => Ok(found.ok()),
+        match self.reader.agents(self.agent_namespace).await {
+            Some(Err(NoReport::Silent(reason))) => {
+                bail!("cannot find out whether stuck-pod-agent is installed: {reason}")
+            }
+            found => Ok(found.and_then(Result::ok)),
         }
     }
 
@@ -93,7 +95,7 @@ impl Vantage<'_> {
         match self.reader.scan(collection, encoding, pick).await {
             Ok(listing) if self.is_live() && !listing.skipped.is_empty() => bail!("cannot read {}", listing.skipped[0]),
             Ok(listing) => Ok(listing.items),
-            Err(reason) if self.is_live() => Err(anyhow!("cannot list {reason}")),
+            Err(reason) if self.is_live() => Err(ListFailure(reason).into()),
             Err(_) => Ok(Vec::new()),
         }
     }
@@ -120,8 +122,13 @@ impl Vantage<'_> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot list {0}")]
+struct ListFailure(Unlisted);
+
 fn has_status(error: &anyhow::Error, code: u16) -> bool {
-    format!("{error:#}").ends_with(&format!("(HTTP {code})"))
+    let of_list = error.downcast_ref().and_then(|ListFailure(list)| list.code);
+    of_list.or(error.downcast_ref().and_then(ApiError::code)) == Some(code)
 }
 
 fn on_node(name: &str) -> Collection {

@@ -18,7 +18,7 @@ use crate::procedure::scope::{Role, Scope};
 use crate::survey::evidence::each;
 
 #[derive(Debug, Default)]
-pub(crate) struct Finding {
+pub(crate) struct FoundScope {
     pub scope: Scope,
     /// Stuck pods on the nodes of a resumed recovery that it does not cover.
     pub newcomers: Vec<PodRef>,
@@ -35,7 +35,7 @@ pub(crate) struct Memory {
     pub settled: BTreeMap<String, Timestamp>,
 }
 
-struct Search<'a> {
+struct ScopeSearch<'a> {
     memory: &'a Memory,
     vantage: Vantage<'a>,
     selection: &'a Selection,
@@ -49,9 +49,9 @@ pub(crate) async fn find(
     selection: &Selection,
     selected: &Selected,
     memory: &Memory,
-) -> anyhow::Result<Finding> {
+) -> anyhow::Result<FoundScope> {
     let notes = read_notes(vantage, selection, selected).await?;
-    let mut search = Search { memory, vantage, selection, selected, notes, scope: Scope::default() };
+    let mut search = ScopeSearch { memory, vantage, selection, selected, notes, scope: Scope::default() };
     search.scope.selection = selection.key();
     search.scope.target = selected.stuck.first().map(reference).unwrap_or_default();
     let unfinished = search.resume()?;
@@ -68,7 +68,7 @@ pub(crate) async fn find(
     let fresh = drivers.map(|pod| pod.spec.node.clone()).chain(search.scope.ghosts.keys().cloned()).collect();
     let newcomers = search.neighbours(&fresh, &unfinished).await?;
     search.name_it();
-    Ok(Finding { scope: search.scope, newcomers })
+    Ok(FoundScope { scope: search.scope, newcomers })
 }
 
 /// A stuck pod on the node, in any namespace. A node that does not exist is an error.
@@ -120,7 +120,7 @@ async fn read_notes(
     }
 }
 
-impl Search<'_> {
+impl ScopeSearch<'_> {
     /// Takes over the recoveries that the selection touches.
     fn resume(&mut self) -> anyhow::Result<Unfinished> {
         let gone = self.noted_and_gone()?;

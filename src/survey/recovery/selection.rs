@@ -37,6 +37,11 @@ pub(crate) struct Selected {
 }
 
 impl Selection {
+    /// Whether a name carries its own namespace.
+    pub fn is_qualified(&self) -> bool {
+        self.names.iter().any(|(namespace, _)| namespace.is_some())
+    }
+
     /// Whether it asks for something about the pods themselves, which a pod that is gone no longer shows.
     pub fn filters_pods(&self) -> bool {
         self.selector.is_some() || !self.causes.is_empty()

@@ -67,3 +67,23 @@ fn it_keeps_answering_while_reads_block() {
     let metrics = agent.metrics();
     assert_eq!((metrics.value("stuck_pod_processes"), metrics.value("stuck_pod_mounts")), (Some(2.0), None));
 }
+
+#[test]
+fn it_says_that_it_is_blind_while_the_survey_blocks_and_then_recovers() {
+    let (plane, machine) = (cluster(), Machine::default());
+    let (agent, boot_id) = (agent(&plane, &machine), "proc/sys/kernel/random/boot_id");
+    let synced = || agent.metrics().value("stuck_pod_agent_synced");
+    assert_eq!(synced(), Some(1.0));
+
+    block(&machine, boot_id);
+    assert_eq!(synced(), Some(0.0));
+    let refusal = agent.get(&format!("/api/v1/pods/{}", unknown_uid(1)));
+    assert_eq!((refusal.status, refusal.text()), (503, "a read of the node's cgroups does not return\n".into()));
+
+    // A writer ends the reads that wait.
+    let writer = std::fs::File::options().read(true).write(true).open(machine.path(boot_id)).unwrap();
+    machine.write("boot_id", "boot-1\n");
+    std::fs::rename(machine.path("boot_id"), machine.path(boot_id)).unwrap();
+    drop(writer);
+    harness::wait::until(synced, |synced| *synced == Some(1.0));
+}

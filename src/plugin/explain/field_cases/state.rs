@@ -60,7 +60,7 @@ impl Scene {
 
     pub fn explain(&self) -> Explanation {
         #[derive(Parser)]
-        struct Flags {
+        struct CaseFlags {
             #[command(flatten)]
             session: SessionFlags,
             #[command(flatten)]
@@ -70,7 +70,7 @@ impl Scene {
         }
         let file = tempfile::NamedTempFile::with_suffix(".yaml").unwrap();
         std::fs::write(&file, self.dump()).unwrap();
-        let flags = Flags::parse_from(["explain", "--now", &ago(0), "-f", file.path().to_str().unwrap()]);
+        let flags = CaseFlags::parse_from(["explain", "--now", &ago(0), "-f", file.path().to_str().unwrap()]);
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let session = flags.session.open_one(&flags.files).await.unwrap();
             let subject = Subject::of(&session, Raw::Parsed(&self.pod.0).decode().unwrap()).await.unwrap();
