@@ -85,7 +85,8 @@ fn no_import_goes_against_the_layout() {
 #[test]
 fn each_type_name_has_one_meaning() {
     let declaration =
-        regex::Regex::new(r"(?m)^(?:\s*(?:pub\S* )?(?:struct|enum|trait)|(?:pub\S* )?type) (\w+)").unwrap();
+        regex::Regex::new(r"(?m)^(?:\s*(?:pub(?:\(.*?\))? )?(?:struct|enum|trait)|(?:pub(?:\(.*?\))? )?type) (\w+)")
+            .unwrap();
     let mut places: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
     for (file, source) in sources() {
         declaration
@@ -116,7 +117,7 @@ fn a_scheduler_or_a_provider_is_named_only_in_its_own_files() {
         assert!(!files.is_empty(), "{name}");
         let elsewhere =
             files.iter().map(|(file, _)| file).filter(|file| !homes.iter().any(|home| file.starts_with(home)));
-        assert_eq!(Vec::from_iter(elsewhere), [Path::new(""); 0], "{name}");
+        assert_eq!(Vec::from_iter(elsewhere), Vec::<&PathBuf>::new(), "{name}");
     }
 }
 

@@ -90,7 +90,9 @@ mod tests {
         let good = [("8", 8), ("8000m", 8), ("1500m", 2), ("1k", 1000), ("1Ki", 1024), ("2e1", 20), ("+1.0", 1)];
         let extreme =
             [("9E", u32::MAX), ("1e999999", u32::MAX), ("-1", 0), ("", 0), ("eight", 0), ("NaN", 0), ("8 GPUs", 0)];
-        for (text, expected) in good.into_iter().chain(extreme) {
+        let small = [("3000000000n", 3), ("3000000u", 3), ("1M", 1_000_000), ("1G", 1_000_000_000), ("1Mi", 1 << 20)];
+        let large = ["1T", "1P", "4Gi", "1Ti", "1Pi", "1Ei"].map(|text| (text, u32::MAX));
+        for (text, expected) in good.into_iter().chain(extreme).chain(small).chain(large) {
             assert_eq!(parse_quantity(text), expected, "{text}");
         }
     }

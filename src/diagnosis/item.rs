@@ -156,3 +156,56 @@ impl Serialize for Item {
         self.fields().serialize(serializer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::diagnosis::deadline::Deadline;
+    use crate::diagnosis::tables::state;
+    use crate::diagnosis::workload::task::scheduler_of;
+
+    /// At 100 s past the deadline of `state`.
+    fn item(words: &str, change: impl FnOnce(&mut Pod, &mut Evidence)) -> Item {
+        let (mut pod, mut evidence) = state(words);
+        change(&mut pod, &mut evidence);
+        Item::new(pod.into(), &evidence, Timestamp::from_second(100).unwrap())
+    }
+
+    #[test]
+    fn gpus_are_held_while_a_process_may_live_or_the_scheduler_counts_them() {
+        for (words, (asked, claimed, unresolved), expected) in [
+            ("running held", (6, 2, 0), (true, 8, 800)),
+            ("ended", (8, 0, 0), (true, 8, 800)),
+            ("running bad-deadline", (8, 0, 0), (true, 8, 0)),
+            ("running", (0, 0, 1), (true, 0, 0)),
+            ("running", (0, 0, 0), (false, 0, 0)),
+            ("ended held", (8, 0, 1), (false, 0, 0)),
+        ] {
+            let item = item(words, |pod, evidence| {
+                (pod.gpus, evidence.claimed_gpus, evidence.unresolved_claims) = (asked, claimed, unresolved);
+            });
+            assert_eq!((item.may_hold_gpus(), item.gpus_held(), item.gpu_seconds()), expected, "{words}");
+        }
+    }
+
+    #[test]
+    fn the_most_overdue_come_first_and_invalid_timestamps_last() {
+        let due = |second| item("", |pod, _| pod.deadline = Deadline::At(Timestamp::from_second(second).unwrap()));
+        let mut items = [item("bad-deadline", |_, _| {}), due(140), due(100), due(0)];
+        items.sort_by(Item::most_overdue_first);
+        assert_eq!(items.map(|item| item.overdue_text()), ["1m 40s", "0s", "in 40s", "invalid"]);
+    }
+
+    #[test]
+    fn the_json_names_the_node_the_deadline_and_the_work() {
+        let item = item("running", |pod, _| {
+            pod.task = scheduler_of("/u/job/0:1").map(|scheduler| Task { scheduler, id: "/u/job/0:1".into() });
+            (pod.workload.kind, pod.workload.name) = ("Kind".into(), "/u/job".into());
+        });
+        let fields = ["node", "deletion_timestamp", "iris_task_id", "iris_job"].map(|key| json!(item)[key].clone());
+        assert_eq!(fields, ["n", "1970-01-01T00:00:00Z", "/u/job/0:1", "/u/job"]);
+        assert_eq!(item.fields().workload(), "Kind/u/job");
+    }
+}

@@ -172,9 +172,16 @@ mod tests {
                 "1 process in state D, waiting in `nvidia_close`, holding /dev/nvidia1, /dev/nvidia9-10; 1 live process",
             ),
             (NodeReport { mounts: vec![Mount::default()], ..Default::default() }, "no process; 1 mount left"),
+            (with(vec![Process { state: ProcessState::Other, ..wedged(0..0) }]), "1 live process"),
+            (with(vec![Process { wait_channel: None, ..wedged(0..0) }]), "1 process in state D"),
+            (
+                with(vec![Process { wait_channel: None, ..wedged((0..12).step_by(2)) }]),
+                "1 process in state D, holding /dev/nvidia0, /dev/nvidia2, /dev/nvidia4, /dev/nvidia6, 2 more",
+            ),
             (partial, "no process seen; the report is partial (too slow)"),
         ] {
             assert_eq!(report.summary(), expected);
+            assert_eq!(report.sees_a_process(), !expected.starts_with("no process"));
         }
     }
 

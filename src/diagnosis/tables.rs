@@ -1,15 +1,19 @@
 //! The rows of the manual, as states and what each must give.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use strum::VariantArray;
+
 use super::cause::{Cause, cause, depends_on_job};
+use super::classification::{Classification, classify};
 use super::deadline::Deadline;
 use super::facts::*;
 use super::liveness::{Liveness, liveness};
 use super::route::{Route, route};
 
 /// A bound pod under the node lock, on a Ready node, with no container state and no event. Each word changes that.
-fn state(words: &str) -> (Pod, Evidence) {
+pub(super) fn state(words: &str) -> (Pod, Evidence) {
     let node = |ready| Lookup::Found(Arc::new(Node { ready: Some(ready), ..Node::default() }));
     let failure =
         |sandbox, sandbox_only| Lookup::Found(KillFailure { sandbox, sandbox_only, ..KillFailure::default() });
@@ -41,7 +45,8 @@ fn state(words: &str) -> (Pod, Evidence) {
             "process-seen" => evidence.process_seen = true,
             "not-ready" => evidence.node = node(Ready::False),
             "unreachable" => evidence.node = node(Ready::Unknown),
-            "node-gone" => evidence.node = Lookup::Missing,
+            "tainted" => evidence.node = Lookup::Found(Arc::new(Node { unreachable_taint: true, ..Node::default() })),
+            "node-gone" => evidence.node = None.into(),
             "node-unread" => evidence.node = Lookup::Unknown,
             "namespace-gone" => evidence.namespace = Lookup::Missing,
             "container-error" => evidence.latest_kill_failure = failure(false, false),
@@ -64,6 +69,7 @@ fn state(words: &str) -> (Pod, Evidence) {
 #[test]
 fn the_first_row_that_applies_decides_liveness() {
     use Liveness::*;
+    let mut meanings = BTreeMap::new();
     for (words, rule, may_be_running) in [
         ("unbound running", Unbound, false),
         ("process-seen ended Succeeded unlocked", ProcessSeen, true),
@@ -88,6 +94,7 @@ fn the_first_row_that_applies_decides_liveness() {
     ] {
         let (pod, evidence) = state(words);
         assert_eq!((liveness(&pod, &evidence), rule.may_be_running()), (rule, may_be_running), "{words}");
+        assert_eq!(*meanings.entry(rule.meaning()).or_insert(rule), rule);
     }
 }
 
@@ -102,6 +109,7 @@ fn the_first_row_that_applies_decides_the_cause() {
         ("unreachable container-error", NodeUnreachable),
         ("unreachable unlocked running held", NodeUnreachable),
         ("unreachable unlocked ended Succeeded held", FinalizerPending),
+        ("tainted", NodeUnreachable),
         ("not-ready container-error", NodeNotReady),
         ("running container-error held", ContainerKillFailed),
         ("running both-errors", ContainerKillFailed),
@@ -151,6 +159,7 @@ fn the_first_row_that_applies_decides_the_route() {
         ("running container-error", Route::Node),
         ("running unlocked held", Route::Node),
         ("ended Succeeded held", Route::Node),
+        ("ended exit-255 unlocked held", Route::Doubt),
     ] {
         let (pod, evidence) = state(words);
         assert_eq!(route(&pod, &evidence), expected, "{words}");
@@ -169,4 +178,23 @@ fn the_job_is_looked_up_only_where_it_could_change_the_cause() {
         let (pod, evidence) = state(words);
         assert_eq!(depends_on_job(&pod, &evidence), expected, "{words}");
     }
+}
+
+#[test]
+fn the_first_row_that_applies_decides_the_classification() {
+    for (words, expected) in [
+        ("bad-deadline held", Classification::InvalidTimestamp),
+        ("held Failed unbound", Classification::Finalizer),
+        ("Succeeded unbound", Classification::Terminal),
+        ("unbound", Classification::Unbound),
+        ("ended", Classification::NodeCleanup),
+    ] {
+        assert_eq!(classify(&state(words).0), expected, "{words}");
+    }
+}
+
+#[test]
+fn each_cause_has_words_of_its_own() {
+    let words = BTreeSet::from_iter(Cause::VARIANTS.iter().flat_map(|cause| [cause.meaning(), cause.next_step()]));
+    assert_eq!(words.len(), 2 * Cause::VARIANTS.len());
 }

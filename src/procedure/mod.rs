@@ -17,4 +17,6 @@ pub(crate) mod scope;
 pub(crate) mod sighting;
 #[cfg(test)]
 mod simulation;
+#[cfg(test)]
+mod tables;
 pub(crate) mod world;

@@ -113,3 +113,41 @@ impl Evidence {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::facts::DeviceClaim;
+
+    /// Has only the claim `ml/eight`.
+    struct OneClaim;
+
+    impl Surroundings for OneClaim {
+        fn node(&self, _: &str) -> Lookup<Arc<Node>> {
+            Lookup::Missing
+        }
+        fn namespace(&self, _: &str) -> Lookup<()> {
+            Lookup::Found(())
+        }
+        fn owning_job(&self, _: &Pod) -> Lookup<()> {
+            Lookup::Unknown
+        }
+        fn latest_kill_failure(&self, _: &Pod) -> Lookup<KillFailure> {
+            Lookup::Unknown
+        }
+        fn claimed_gpus(&self, namespace: &str, claim: &str) -> Option<u32> {
+            ((namespace, claim) == ("ml", "eight")).then_some(8)
+        }
+    }
+
+    #[test]
+    fn a_claim_adds_the_gpus_that_are_not_counted_yet_or_stays_unresolved() {
+        let claims =
+            [("eight", 2), ("unread", 0), ("", 0)].map(|(name, counted)| DeviceClaim { name: name.into(), counted });
+        let pod =
+            Pod { namespace: "ml".into(), node: Some("n".into()), gpus: 3, claims: claims.into(), ..Pod::default() };
+        let evidence = Evidence::about(&pod, &OneClaim);
+        assert_eq!((evidence.gpus(&pod), evidence.unresolved_claims), (9, 2));
+        assert_eq!((evidence.node_state(), evidence.namespace), (NodeState::Missing, Lookup::Found(())));
+    }
+}

@@ -197,4 +197,16 @@ mod tests {
     fn one_oversized_finalizer_still_counts() {
         assert_eq!(Finalizers::new(vec!["x".repeat(2000)]).names(), ["+1 more"]);
     }
+
+    #[test]
+    fn names_are_kept_as_far_as_they_fit_in_a_kibibyte() {
+        let kept = |length| Finalizers::new(vec!["x".repeat(length); 4]).names().last().unwrap().clone();
+        assert_eq!((kept(255).len(), &*kept(256)), (255, "+1 more"));
+    }
+
+    #[test]
+    fn only_a_runtime_that_is_known_to_be_plain_stays_in_its_cgroup() {
+        let stays = |class: &str| Pod { runtime_class: class.into(), ..Pod::default() }.stays_in_its_cgroup();
+        assert_eq!(["", "nvidia", "kata", "unheard-of"].map(stays), [true, true, false, false]);
+    }
 }

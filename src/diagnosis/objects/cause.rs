@@ -64,4 +64,10 @@ mod tests {
             assert_eq!(cause(reports, pods), expected, "{reports:?} {pods:?}");
         }
     }
+
+    #[test]
+    fn each_cause_has_words_of_its_own() {
+        let meanings = std::collections::BTreeSet::from_iter(ObjectCause::VARIANTS.iter().map(|one| one.meaning()));
+        assert_eq!(meanings.len(), ObjectCause::VARIANTS.len());
+    }
 }

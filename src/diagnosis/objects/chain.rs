@@ -170,4 +170,12 @@ mod tests {
             assert_eq!(tree.last_resorts().iter().map(|object| &object.name).collect::<Vec<_>>(), expected);
         }
     }
+
+    #[test]
+    fn a_walk_gives_parents_first_with_their_depth_and_the_count_of_what_is_not_shown() {
+        let more = [Link::more(7, 2), Link::more(2, 2), Link::more(1, 2)].into_iter().flatten().collect();
+        let tree = object("top", true, vec![object("middle", true, more), Link::unseen("more")]);
+        assert_eq!(Vec::from_iter(tree.walk().iter().map(|(depth, _)| *depth)), [0, 1, 2, 1]);
+        assert!(matches!(tree.walk()[2].1.finding, Finding::More { count: 5 }));
+    }
 }

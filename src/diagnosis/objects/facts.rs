@@ -107,8 +107,22 @@ mod tests {
             (ObjectKind::PersistentVolumeClaim, PodTies { node: None, ..pod.clone() }, false),
             (ObjectKind::PersistentVolumeClaim, PodTies { namespace: "other".into(), ..pod.clone() }, false),
             (ObjectKind::ResourceClaim, pod.clone(), false),
+            (ObjectKind::Namespace, PodTies { namespace: "a".into(), ..pod.clone() }, true),
+            (ObjectKind::Namespace, pod.clone(), false),
         ] {
             assert_eq!(ObjectFacts::sample(kind, "a").is_held_by(&pod), holds, "{kind} {pod:?}");
+        }
+    }
+
+    #[test]
+    fn holders_are_looked_for_in_one_namespace_or_on_one_node() {
+        for (kind, expected) in [
+            (ObjectKind::Namespace, Some(PodsOf::Namespace("a".into()))),
+            (ObjectKind::Node, Some(PodsOf::Node("a".into()))),
+            (ObjectKind::ResourceClaim, Some(PodsOf::Namespace("ml".into()))),
+            (ObjectKind::PersistentVolume, None),
+        ] {
+            assert_eq!(ObjectFacts::sample(kind, "a").possible_holders(), expected, "{kind}");
         }
     }
 }

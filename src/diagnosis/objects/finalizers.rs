@@ -37,3 +37,33 @@ pub(crate) fn duty(kind: &str, finalizer: &str) -> Duty {
     };
     Duty { controller, orphans }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finalizer_is_told_with_its_controller_and_what_its_removal_leaves() {
+        for (kind, finalizer, controller, left) in [
+            ("PersistentVolumeClaim", CLAIM_PROTECTION, "kube-controller-manager", "any mount"),
+            ("PersistentVolume", "kubernetes.io/pv-protection", "kube-controller-manager", "the disk and its data"),
+            ("PersistentVolume", "kubernetes.io/pv-controller", "kube-controller-manager", "the disk, which"),
+            (
+                "PersistentVolume",
+                "external-provisioner.volume.kubernetes.io/finalizer",
+                "the CSI driver's provisioner",
+                "the disk",
+            ),
+            ("VolumeAttachment", "external-attacher/disk", "the CSI driver's attacher", "the disk's attachment"),
+            ("ResourceClaim", "resource.kubernetes.io/delete-protection", "kube-controller-manager", "devices"),
+            ("Service", "service.kubernetes.io/load-balancer-cleanup", "the cloud controller manager", "the load"),
+            ("Node", "foregroundDeletion", "kube-controller-manager", "its dependents"),
+            ("Node", "orphan", "kube-controller-manager", "nothing"),
+            ("Node", "example.com/hold", "", "the machine"),
+            ("Widget", "example.com/hold", "", "whatever"),
+        ] {
+            let duty = duty(kind, finalizer);
+            assert!(duty.controller.unwrap_or_default() == controller && duty.orphans.starts_with(left), "{duty:?}");
+        }
+    }
+}

@@ -86,3 +86,25 @@ impl Serialize for ObjectItem {
         fields.serialize(serializer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnosis::objects::kind::ObjectKind;
+
+    #[test]
+    fn only_a_deleted_object_is_stuck_and_the_most_overdue_comes_first() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let claim = ObjectFacts::sample(ObjectKind::ResourceClaim, "gpus");
+        let node = ObjectFacts::sample(ObjectKind::Node, "n");
+        let node = ObjectFacts { namespace: String::new(), deadline: Some(Deadline::At(at(90))), ..node };
+        let live = ObjectFacts { deadline: None, ..node.clone() };
+        let stuck = [&claim, &node, &live].map(|object| object.is_stuck(at(100), Duration::from_mins(1)));
+        assert_eq!(stuck, [true, false, false]);
+
+        let mut items = [node, claim].map(|object| ObjectItem::new(object.into(), None, at(100)));
+        items.sort_by(ObjectItem::most_overdue_first);
+        let lines = items.map(|item| format!("{}: {}", item.object.title(), item.overdue_text()));
+        assert_eq!(lines, ["ResourceClaim ml/gpus: 1m 40s", "Node n: 10s"]);
+    }
+}

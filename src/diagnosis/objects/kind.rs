@@ -50,3 +50,26 @@ fn spells(word: &str, kind: &str, short_name: Option<&str>, group: &str) -> bool
     (name == singular || name.strip_suffix('s') == Some(&singular) || Some(name) == short_name)
         && after_version.map_or(qualifier, |(_, group)| group) == group
 }
+
+#[cfg(test)]
+mod tests {
+    use super::ObjectKind::*;
+    use super::*;
+
+    #[test]
+    fn a_kind_is_spelt_as_for_kubectl() {
+        for (word, expected) in [
+            ("ns", Some(Namespace)),
+            (" Nodes", Some(Node)),
+            ("pvc", Some(PersistentVolumeClaim)),
+            ("persistentvolume.v1.", Some(PersistentVolume)),
+            ("volumeattachments.storage.k8s.io", Some(VolumeAttachment)),
+            ("ResourceClaim.v1beta1.resource.k8s.io", Some(ResourceClaim)),
+            ("nodes.longhorn.io", None),
+            ("pod", None),
+        ] {
+            assert_eq!(ObjectKind::parse(word), expected, "{word}");
+        }
+        assert_eq!(["po", "Pods", "pods.metrics.k8s.io", "pv"].map(spells_pod), [true, true, false, false]);
+    }
+}

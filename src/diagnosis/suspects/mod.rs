@@ -5,6 +5,8 @@ mod control_plane;
 mod node;
 mod resources;
 mod teardown;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 

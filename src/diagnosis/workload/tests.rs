@@ -1,6 +1,7 @@
 //! Each operator's pods, as its source labels them.
 
 use super::*;
+use crate::diagnosis::facts::OptIn;
 
 /// A pod in words: `@Kind/name` is its owner, `a:key=value` an annotation, `e:NAME=value` a variable, `f:name` a
 /// finalizer, and anything else a label.
@@ -98,6 +99,10 @@ fn a_gang_is_the_pods_that_are_admitted_or_restarted_together() {
         ("@Job/a K/podset=main", "@Job/a K/podset=main", true),
         ("@Job/a K/podset=main", "@Job/b K/podset=main", false),
         ("@Job/a", "@Job/a", false),
+        ("@Job/a f:K/managed", "@Job/a f:K/managed", true),
+        ("@Job/a K/podset=a e:IRIS_TASK_ID=/u/j/0", "@Job/a K/podset=a e:IRIS_TASK_ID=/u/j/1", true),
+        ("f:K/managed a:K/workload=job-w", "f:K/managed a:K/workload=job-w", true),
+        ("@Job/a K/podset=a ray.io/cluster=a", "@Job/a K/podset=a ray.io/cluster=a", false),
         ("@ReplicaSet/a K/queue-name=q", "@ReplicaSet/a K/queue-name=q", false),
         ("f:K/managed e:IRIS_TASK_ID=/u/j/0", "f:K/managed e:IRIS_TASK_ID=/u/j/1", false),
         (
@@ -144,5 +149,63 @@ fn fellows_are_selected_by_a_label_that_they_all_have() {
         ("e:IRIS_TASK_ID=/u/j/0 K/pod-group-name=g", &[""]),
     ] {
         assert_eq!(ask("ml", pod, related_selectors), expected, "{pod}");
+    }
+}
+
+#[test]
+fn a_dump_keeps_what_a_scheduler_reads_and_nothing_else() {
+    let variables = ["IRIS_TASK_ID", "IRIS_ATTEMPT_UID", "RAY_USAGE_STATS_EXTRA_TAGS", "TOKEN", ""];
+    assert_eq!(variables.map(reads_variable), [true, true, true, false, false]);
+    assert_eq!(variables.map(task::is_id_variable), [true, false, false, false, false]);
+    assert_eq!(["kueue.x-k8s.io/workload", "secret", ""].map(reads_annotation), [true, false, false]);
+}
+
+#[test]
+fn a_task_gives_its_exact_attempt_only_if_a_command_can_carry_it() {
+    let task = |id: &str| ask("ml", &format!("e:IRIS_TASK_ID={id}"), |pod| Task::of(pod.environment));
+    for (id, attempt, pasted) in
+        [("/u/j/0", Some("/u/j/0:0"), "/u/j/0:0"), ("odd", None, "odd"), ("/u/\0/0", None, "/u/\0/0")]
+    {
+        let task = task(id).unwrap();
+        assert_eq!((task.attempt().as_deref(), &*task.for_pasting()), (attempt, pasted));
+        assert_eq!([task.to_string(), format!("{task:?}")], [format!("Iris {id}"), format!("Iris {id}")]);
+    }
+    assert_eq!([1024, 1025].map(|length| task(&"x".repeat(length)).unwrap().fits_in_a_label()), [true, false]);
+    assert!(task("").is_none() && task("a") == task("a") && task("a") != task("b"));
+    for (one, other, same_job) in [("/u/j/0", "/u/j/1", true), ("/u/j/0", "/u/k/0", false), ("odd", "odd", false)] {
+        assert_eq!(task(one).unwrap().shares_job_with(task(other).as_ref()), same_job, "{one} {other}");
+    }
+    assert_eq!(["/u/j/0", "odd"].map(task::scheduler_name), ["Iris", "an unknown scheduler"]);
+    assert_eq!(["/u/j/0", "odd"].map(task::job_of), [Some("/u/j"), None]);
+    assert_eq!(ask("ml", "e:IRIS_ATTEMPT_UID=7f", Workload::of).attempt_uid, "7f");
+}
+
+#[test]
+fn kueue_tells_where_a_pod_was_admitted_and_what_its_owner_allows() {
+    for (pod, expected) in [
+        ("K/queue-name=q a:K/workload=w", Some(("q", Some("w")))),
+        ("K/podset=main", Some(("", None))),
+        ("f:K/managed", Some(("", None))),
+        ("f:example.com/hold", None),
+    ] {
+        let found = ask("ml", pod, |pod| kueue::queued_as(pod, None));
+        assert_eq!(found.as_ref().map(|(queue, workload)| (&**queue, workload.as_deref())), expected, "{pod}");
+    }
+    for (pod, expected) in [
+        ("a:K/safe-to-forcefully-delete=true", Some(OptIn::MarkFailedAndDelete)),
+        ("a:K/safe-to-forcefully-terminate=true", Some(OptIn::MarkFailed)),
+        ("a:K/safe-to-forcefully-delete=yes", None),
+    ] {
+        assert_eq!(ask("ml", pod, kueue::opt_in), expected, "{pod}");
+    }
+}
+
+#[test]
+fn quota_is_held_until_the_workload_has_finished() {
+    for (condition, status, expected) in
+        [("Admitted", "True", Some("q")), ("Finished", "False", Some("q")), ("Finished", "True", None)]
+    {
+        let quota = serde_json::json!({"admission": {"clusterQueue": "q"}, "conditions": [{"type": condition, "status": status}]});
+        assert_eq!(serde_json::from_value::<kueue::QuotaStatus>(quota).unwrap().held_in(), expected);
     }
 }
