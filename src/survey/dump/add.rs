@@ -94,6 +94,10 @@ impl Dump {
                 !kind.is_empty() && !metadata.name.is_empty(),
                 "object {index} has no kind or no metadata.name; {HOW_TO_SAVE}"
             );
+            ensure!(
+                kind != "PartialObjectMetadata",
+                "object {index} is only metadata, and may be a pod's; {HOW_TO_SAVE}"
+            );
             let is_builtin = !api_version.contains('.');
             let holds = kind.strip_suffix("List").filter(|held| is_builtin || Kind::named(api_version, held).is_some());
             ensure!(holds.is_none(), "object {index} is a list in place of an object; save each list by itself");

@@ -53,7 +53,7 @@ fn invalid_json(error: serde_json::Error) -> anyhow::Error {
     match error.classify() {
         serde_json::error::Category::Data => error.into(),
         serde_json::error::Category::Eof => anyhow!("invalid JSON: {error}, so it was cut short"),
-        _ => anyhow!("invalid JSON: {error}"),
+        _ => anyhow!("invalid JSON: {error}; if a fence or a prompt is there, put it on a line of its own"),
     }
 }
 

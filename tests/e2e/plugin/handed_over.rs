@@ -88,6 +88,12 @@ fn a_text_that_is_not_understood_is_named_for_what_it_is() {
         ("ml   p   1/1   Terminating   0   2d\n".into(), ["line 1 is a table", "-o json"]),
         (r#"{"kind": "Table", "rows": []}"#.into(), ["a table", "-o json"]),
         (format!("{saved}\nError from server (Forbidden): pods is forbidden\n"), ["line 2", "objects may be missing"]),
+        (format!("{saved}```\n"), ["line 1", "a fence or a prompt"]),
+        (format!("{saved}me@jump:~$ "), ["line 1", "a fence or a prompt"]),
+        (
+            format!("{saved}\n{}", list_of("PartialObjectMetadata", &[json!({"metadata": {"name": "q"}})])),
+            ["document 2", "only metadata"],
+        ),
         (format!("\nSee below\n{saved}"), ["line 2", "neither JSON nor YAML"]),
     ] {
         assert_has(&piped(input).failed(), &parts);
