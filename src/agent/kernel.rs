@@ -21,7 +21,7 @@ use crate::flags;
 const READ_PATIENCE: Duration = Duration::from_secs(3);
 /// For the cgroup tree.
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
-/// For all pods of one look. Prometheus waits 10 s.
+/// For the survey and all pods of one look. Prometheus waits 10 s.
 const LOOK_PATIENCE: Duration = Duration::from_secs(8);
 const DEVICE_FILES: &str = "/dev/nvidia*,/dev/kfd,/dev/dri/*,/dev/accel*,/dev/hl*,/dev/neuron*,/dev/vfio/*";
 
@@ -59,6 +59,7 @@ pub(super) fn text(text: &str, max_bytes: usize) -> String {
 
 pub(super) struct Survey {
     pub at: Timestamp,
+    began: Instant,
     boot_id: String,
     pub cgroups: PodCgroups,
 }
@@ -76,18 +77,18 @@ impl Kernel {
     pub fn survey(&self) -> anyhow::Result<Survey> {
         // In a PID namespace of its own, every other pod would look empty.
         ensure!(std::process::id() != 1, "the host's processes are hidden; run the agent with hostPID");
-        let (flags, at) = (self.flags.clone(), Timestamp::now());
+        let (flags, at, began) = (self.flags.clone(), Timestamp::now(), Instant::now());
         let read = move || {
             let file = flags.proc_root.join("sys/kernel/random/boot_id");
             let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            Ok(Survey { at, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
+            Ok(Survey { at, began, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
         };
         self.watchdog.run("/cgroups", SURVEY_PATIENCE, read).context("a read of the node's cgroups does not return")?
     }
 
     /// One report for each of `subjects`, each made when it is asked for.
     pub fn look(&self, survey: &Survey, node: &str, subjects: &[KernelSubject]) -> impl Iterator<Item = NodeReport> {
-        let end = Instant::now() + LOOK_PATIENCE;
+        let end = survey.began + LOOK_PATIENCE;
         let (flags, ids) =
             (self.flags.clone(), subjects.iter().flat_map(KernelSubject::ids).cloned().collect::<HashSet<_>>());
         let read_mounts = move || mounts::of(&flags.proc_root, &ids).ok();
