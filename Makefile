@@ -1,4 +1,4 @@
-.PHONY: dist demo test-pure test test-system test-node lint bench bench-agent soak generate
+.PHONY: dist check-targets demo test-pure test test-system test-node lint bench bench-agent soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -54,6 +54,12 @@ soak: bench
 dist:
 	cargo build --locked --release --bin kubectl-stuck
 	scripts/dist.sh "$${CARGO_TARGET_DIR:-target}/release/kubectl-stuck" target/dist
+
+# Only Rust is checked, so `true` stands in for each target's C compiler.
+check-targets: TARGETS = aarch64-apple-darwin x86_64-pc-windows-gnu
+check-targets:
+	rustup target add $(TARGETS)
+	TARGET_CC=true TARGET_AR=true cargo check --locked --bin kubectl-stuck $(TARGETS:%=--target %)
 
 generate:
 	scripts/install-tools.sh test
