@@ -371,7 +371,7 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T18:21:18Z"
+    creationTimestamp: "2026-11-02T09:14:05Z"
     labels:
       topology.kubernetes.io/zone: zone-a
     name: cpu-01
@@ -380,10 +380,8 @@ items:
   spec: {}
   status:
     allocatable:
-      nvidia.com/gpu: "8"
       pods: "110"
     capacity:
-      nvidia.com/gpu: "8"
       pods: "110"
     conditions:
     - lastHeartbeatTime: "2026-12-25T18:21:18Z"
@@ -407,7 +405,7 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T18:21:18Z"
+    creationTimestamp: "2026-11-02T09:14:05Z"
     labels:
       topology.kubernetes.io/zone: zone-a
     name: gpu-01
@@ -443,7 +441,7 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T18:21:18Z"
+    creationTimestamp: "2026-11-02T09:14:05Z"
     labels:
       topology.kubernetes.io/zone: zone-a
     name: gpu-02
@@ -479,7 +477,7 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T18:21:18Z"
+    creationTimestamp: "2026-11-02T09:14:05Z"
     labels:
       topology.kubernetes.io/zone: zone-a
     name: gpu-03

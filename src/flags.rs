@@ -1,4 +1,4 @@
-//! Flag parsing that all three programs share.
+//! Flag parsing that the programs share.
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;

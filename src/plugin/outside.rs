@@ -29,7 +29,7 @@ fn provider() -> impl TypedValueParser<Value = &'static Provider> {
 pub(crate) struct Outside {
     #[command(flatten)]
     pub schedulers: SchedulerFlags,
-    /// Whose commands reboot and describe a machine [default: the first]
+    #[arg(help = format!("Whose commands reboot and describe a machine [default: {}]", Provider::ALL[0].name))]
     #[arg(long, env = "STUCK_POD_PROVIDER", value_name = "NAME", ignore_case = true, value_parser = provider())]
     provider: Option<&'static Provider>,
     /// How to reboot a node; {node}, {provider_id}, {instance}, {zone} and {message} are replaced [default: the provider's]

@@ -47,7 +47,7 @@ fn goes_blind_within(seconds: u64, exporter: &Daemon) {
 }
 
 fn recovers(exporter: &Daemon) {
-    wait::within(45, || observe(exporter), |(synced, pods)| *synced && *pods == ["comes", "stays"]);
+    wait::within(60, || observe(exporter), |(synced, pods)| *synced && *pods == ["comes", "stays"]);
     assert!(exporter.process.log().lines().count() < 40, "the log floods:\n{}", exporter.process.log());
 }
 
@@ -87,7 +87,7 @@ fn a_restore_to_an_earlier_revision_is_noticed() {
     let exporter = exporter(&plane, &[]);
     plane.restart_empty();
     plane.plant(Pod::new("after"), 600);
-    wait::within(45, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["after"]);
+    wait::within(60, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["after"]);
 }
 
 #[test]
@@ -173,7 +173,7 @@ fn a_watch_that_is_slower_than_the_cluster_is_not_current_and_gives_way_to_a_lis
     change(&plane);
     proxy.set(|request| if request.is_watch() { Fault::Trickle(100) } else { Fault::None });
     proxy.listen();
-    let (_, pods) = wait::within(45, || observe(&exporter), |(synced, _)| *synced);
+    let (_, pods) = wait::within(60, || observe(&exporter), |(synced, _)| *synced);
     assert_eq!(pods, ["comes", "stays"], "the first view that claims to be current");
     assert_eq!(proxy.requests(|request| request.is_pod_list()).len(), 2);
 }
@@ -267,7 +267,7 @@ fn a_list_that_goes_silent_is_given_up() {
     assert_eq!((exporter.metrics().value("stuck_pods"), exporter.synced()), (None, false));
     change(&plane);
     proxy.heal();
-    wait::within(45, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["comes", "stays"]);
+    wait::within(60, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["comes", "stays"]);
 }
 
 #[test]

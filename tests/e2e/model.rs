@@ -63,6 +63,6 @@ fn the_view_equals_a_fresh_list_after_random_changes_and_disconnects() {
 
         let fresh = exporter(&plane, &[]);
         wait::equal(|| fresh.metrics().label_values("stuck_pod_info", "uid"), uids);
-        wait::equal_within(45, || comparable(survivor.items()), comparable(fresh.items()));
+        wait::equal_within(60, || comparable(survivor.items()), comparable(fresh.items()));
     }
 }

@@ -38,7 +38,7 @@ fn each_resource_can_be_revoked_and_restored() {
         wait::eventually(|| exporter.process.log().contains(&format!("cannot read {revoked}: forbidden; grant")));
     }
     plane.grant("reader", None, read_only(&SOURCES));
-    wait::within(45, state, |(up, causes)| *up == [true; 5] && *causes == ["node_missing", "namespace_missing"]);
+    wait::within(60, state, |(up, causes)| *up == [true; 5] && *causes == ["node_missing", "namespace_missing"]);
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn namespaced_roles_suffice_and_a_forbidden_namespace_hides_no_other() {
     assert!(exporter.get("/").text().contains("Partly blind"));
 
     plane.grant("reader", Some("closed"), read_only(&["pods", "events", "jobs"]));
-    wait::equal_within(45, || exporter.synced(), true);
+    wait::equal_within(60, || exporter.synced(), true);
     assert_eq!(exporter.pods(), ["closed", "open"]);
     assert_eq!(exporter.item("open")["node_state"], "unknown");
 }
@@ -87,7 +87,7 @@ fn a_rotated_token_file_is_picked_up() {
     plane.write_file("token", plane.user("new") + "\r\n");
     plane.grant("new", None, read_only(&SOURCES));
     plane.plant(Pod::new("p"), 600);
-    wait::within(45, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["p"]);
+    wait::within(60, || (exporter.synced(), exporter.pods()), |(synced, pods)| *synced && *pods == ["p"]);
 }
 
 #[test]

@@ -16,7 +16,6 @@
   (list "admissionregistration.k8s.io" "mutatingwebhookconfigurations validatingwebhookconfigurations" "list")
   (list "apiregistration.k8s.io" "apiservices" "list")
   (list "apiextensions.k8s.io" "customresourcedefinitions" "get")
-  (list "kueue.x-k8s.io" "workloads" "get list")
 }}
 {{- if .Values.agent.enabled }}
 {{- /* That is how the plugin finds the agent's namespace. */}}

@@ -34,7 +34,17 @@ use table::Columns;
 
 const FOUND_STUCK_PODS: u8 = 3;
 
+/// Scripts for `kubectl get` also write these two as `--switch=true` or `--switch=false`.
+fn as_in_kubectl(switch: clap::Arg) -> clap::Arg {
+    if !["no_headers", "watch"].contains(&switch.get_id().as_str()) {
+        return switch;
+    }
+    let switch = switch.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    switch.default_missing_value("true").default_value("false").hide_default_value(true).hide_possible_values(true)
+}
+
 #[derive(Debug, clap::Args)]
+#[command(mut_args(as_in_kubectl))]
 pub(crate) struct ListFlags {
     /// List across all namespaces
     #[arg(short = 'A', long)]

@@ -47,7 +47,10 @@ fn no_headers_leaves_only_the_rows() {
             plugin.args(["list", flags, "--now=2030-01-01T00:00:00Z", "-f"]).arg(repository("examples/dump.yaml"));
             plugin
         };
-        assert_eq!(run(list().arg("--no-headers")).ok(), run(&mut list()).ok().split_once('\n').unwrap().1);
+        let whole = run(list().arg("--no-headers=false")).ok();
+        for switch in ["--no-headers", "--no-headers=true"] {
+            assert_eq!(run(list().arg(switch)).ok(), whole.split_once('\n').unwrap().1);
+        }
     }
 }
 

@@ -155,10 +155,11 @@ fn the_printed_recover_command_keeps_the_flags_of_explain() {
     let plane = cluster();
     ["iris", "cloud"].iter().for_each(|name| stand_ins::install(&plane, name, ""));
     plane.plant(Pod::new("p").iris("/u/job/0:0"), 10);
-    let explanation = explain(&plane, "p --threshold 1.5 --iris-cluster prod --reboot-command cloud\t{node}");
+    let explanation =
+        explain(&plane, "p --threshold 1.5 --iris-cluster prod --older-iris --reboot-command cloud\t{node}");
     let approvals = "--approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 8s";
     paste(&plane, "sh", &format!("{} {approvals}", commands(&explanation, "recover")[0])).failed();
-    assert_eq!(stand_ins::lines(&plane), ["iris --cluster=prod job cancel /u/job", "cloud node-1"]);
+    assert_eq!(stand_ins::lines(&plane), ["iris --cluster=prod job stop /u/job --no-include-children", "cloud node-1"]);
 }
 
 #[test]
