@@ -15,7 +15,7 @@ trap '' HUP
 (sleep $((28 + 2 * ${1#node-})); kubectl --kubeconfig "$2" patch node "$1" --subresource=status -p "$patch") >/dev/null 2>&1 &
 "#;
 /// How each kind of question ends.
-const QUESTIONS: [&str; 4] = ["[y/N]", "stop (N)?", "attempts?", "(or nothing):"];
+const QUESTIONS: [&str; 4] = ["[y/N]", "stop (N)?", "are retried?", "(or nothing):"];
 
 /// Returns a row of the table.
 fn recover(plane: &Plane, name: &str, arguments: &str, typed: &str) -> String {
@@ -34,6 +34,7 @@ fn recover(plane: &Plane, name: &str, arguments: &str, typed: &str) -> String {
     let seconds = began.elapsed().as_secs();
     assert_eq!(plane.get("/api/v1/pods")["items"].as_array().map(Vec::len), Some(0));
     let questions: usize = QUESTIONS.iter().map(|end| output.matches(end).count()).sum();
+    assert_eq!(questions, typed.split_whitespace().count(), "a question went uncounted, or was not asked:\n{output}");
     format!("| {name} | {questions} | {} | {seconds} s |", proxy.requests(|_| true).len())
 }
 
