@@ -1,5 +1,6 @@
 //! Breaks the node in each way, and has the verdict judged.
 
+use harness::objects::Pod;
 use serde_json::json;
 
 use crate::cluster::{Cluster, progress, until};
@@ -84,13 +85,18 @@ pub fn failed_kills(cluster: &Cluster, pods: &Pods, judge: &Judge) {
     until(ghosts, |names| names == &["ghost"]);
 }
 
+/// Each pod starts just before its fault, so that no earlier restart can end it.
 pub fn silent_node(cluster: &Cluster, pods: &Pods, judge: &Judge) {
-    pods.start(&["runtime-stopped", "kubelet-stopped", "guest-paused", "guest-reset"]);
+    let delete_running = |pod: &Pod| {
+        let status = cluster.plane.delete(&pod.path())["status"].take();
+        assert!(status["phase"] == "Running", "{} ended before its fault: {status}", pod.field("name"));
+    };
     for (name, service, ready) in
         [("runtime-stopped", "containerd", "False"), ("kubelet-stopped", "kubelet", "Unknown")]
     {
+        pods.start(&[name]);
         cluster.shell.run(&format!("systemctl stop {service}"));
-        cluster.plane.delete(&pods[name].path());
+        delete_running(&pods[name]);
         cluster.wait_for_ready(ready);
         judge.check(&pods[name]);
         cluster.shell.run(&format!("systemctl start {service}"));
@@ -98,10 +104,11 @@ pub fn silent_node(cluster: &Cluster, pods: &Pods, judge: &Judge) {
         cluster.wait_until_gone(&pods[name]);
     }
 
+    pods.start(&["guest-paused", "guest-reset"]);
     let (pod, truth) = (&pods["guest-paused"], cluster.threads_of(&pods["guest-paused"]));
     cluster.guest.control("stop");
     until(|| cluster.guest.is_paused(), |paused| *paused);
-    cluster.plane.delete(&pod.path());
+    delete_running(pod);
     cluster.wait_for_ready("Unknown");
     judge.check_against(pod, || truth);
     cluster.guest.control("cont");
