@@ -80,6 +80,8 @@ impl<'a> Judge<'a> {
         if let Err(panic) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(scenario)) {
             let message = panic.downcast_ref::<String>().map_or("see the panic above", String::as_str);
             self.mistakes.lock().unwrap().insert(format!("{message:.200}"));
+            // The scenario may have left the guest paused.
+            self.cluster.guest.control("cont");
         }
     }
 
