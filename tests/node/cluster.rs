@@ -125,11 +125,17 @@ impl Cluster {
         self.shell.threads(pod.uid()).unwrap()
     }
 
-    /// Sends `signal` to the pod's containerd shim, which is the parent of its sandbox's process. Returns its PID.
+    /// The PID of the containerd shim, which is the parent of the sandbox's process and of the container's.
+    pub fn shim_of(&self, pod: &Pod) -> String {
+        let shims = self.shell.run(&format!("shims {}", pod.uid()));
+        assert_eq!(shims.lines().count(), 1, "the faults assume that {} has one shim: {shims}", pod.field("name"));
+        shims.trim().into()
+    }
+
+    /// Returns the shim's PID.
     pub fn signal_shim(&self, pod: &Pod, signal: &str) -> String {
-        let sandbox = self.threads_of(pod).into_iter().find(|thread| !thread.is_workload()).unwrap().pid;
-        let shim = self.shell.run(&format!("busybox awk '/^PPid/ {{ printf $2 }}' /proc/{sandbox}/status"));
-        self.shell.run(&format!("grep -q containerd-shim /proc/{shim}/comm; kill -{signal} {shim}"));
+        let shim = self.shim_of(pod);
+        self.shell.run(&format!("kill -{signal} {shim}"));
         shim
     }
 

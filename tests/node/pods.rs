@@ -88,7 +88,9 @@ impl<'a> Pods<'a> {
             let created = Vec::from_iter(batch.iter().map(|name| self.cluster.create(self.by_name[*name].0.clone())));
             for (name, pod) in batch.iter().zip(created) {
                 let (template, started) = &self.by_name[*name];
-                started.set(self.running(template, pod)).unwrap();
+                let pod = self.running(template, pod);
+                self.cluster.shim_of(&pod);
+                started.set(pod).unwrap();
             }
         }
     }
