@@ -104,7 +104,12 @@ impl Cluster {
 
     #[track_caller]
     pub fn wait_for(&self, pod: &Pod, pointer: &str, value: Value) {
-        until(|| self.plane.get(&pod.path()), |pod| pod.pointer(pointer) == Some(&value));
+        // A failure prints what was seen, and a whole pod would be cut off before its containers' states.
+        let observe = || {
+            let pod = self.plane.get(&pod.path());
+            (pod.pointer(pointer).cloned(), pod["status"].to_string())
+        };
+        until(observe, |(found, _)| found.as_ref() == Some(&value));
     }
 
     #[track_caller]

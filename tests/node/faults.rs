@@ -10,6 +10,11 @@ use crate::verdicts::Judge;
 
 const WRITERS: [&str; 5] = ["state-d", "killed-shim", "failed-then-deleted", "ghost", "cni-and-state-d"];
 
+/// Makes each CNI `DEL` of this pod fail. An earlier try at starting it is torn down as usual.
+fn break_network(cluster: &Cluster, pod: &Pod) {
+    cluster.shell.run(&format!("echo {} >>/var/lib/broken-networks", pod.uid()));
+}
+
 /// Sets off every fault that leaves the node Ready. A kill then takes the kubelet two minutes to give up on.
 ///
 /// Returns the PID of the shim that is left stopped.
@@ -19,11 +24,17 @@ pub fn wedge(cluster: &Cluster, pods: &Pods) -> String {
         let pids = cluster.threads_of(&pods[name]).into_iter().filter(chosen).map(|thread| thread.pid.to_string());
         shell.run(&format!("kill -KILL {}", Vec::from_iter(pids).join(" ")));
     };
+    let until_a_process_shows = |name: &str, file: &str, text: &str| {
+        let read = |thread: &Thread| shell.try_run(&format!("cat /proc/{}/{file}", thread.pid)).unwrap_or_default();
+        until(|| String::from_iter(cluster.threads_of(&pods[name]).iter().map(read)), |all| all.contains(text));
+    };
     pods.start(&[&WRITERS[..], &["last-thread", "missed-exit"]].concat());
+    break_network(cluster, &pods["cni-and-state-d"]);
+    // Its leader exits once the file is open and deleted.
+    until_a_process_shows("last-thread", "status", "(zombie)");
     shell.run("fsfreeze --freeze /run/frozen");
-    for name in WRITERS {
-        until(|| cluster.threads_of(&pods[name]), |threads| threads.iter().any(|thread| thread.state == "D"));
-    }
+    // State D alone could be a passing read of the disk.
+    WRITERS.into_iter().for_each(|name| until_a_process_shows(name, "wchan", "percpu_rwsem_wait"));
     kill("last-thread", |thread| thread.is_workload());
     // A shim that does not run reaps nothing, so the runtime never learns of these exits.
     let stopped_shim = cluster.signal_shim(&pods["missed-exit"], "STOP");
@@ -57,6 +68,7 @@ pub fn ordinary_deletions(cluster: &Cluster, pods: &Pods, judge: &Judge) {
 
 pub fn failed_teardowns(cluster: &Cluster, pods: &Pods, judge: &Judge) {
     pods.start(&["busy-mount", "cni-del"]);
+    break_network(cluster, &pods["cni-del"]);
     let scratch = format!("/var/lib/kubelet/pods/{}/volumes/kubernetes.io~empty-dir/scratch", pods["busy-mount"].uid());
     cluster.shell.run(&format!("cd {scratch}; setsid sleep 86400 >/dev/null 2>&1 &"));
     cluster.plane.delete(&pods["busy-mount"].path());
