@@ -124,6 +124,11 @@ impl Api {
         }
     }
 
+    /// Bounds a wait for the server by `usual`, or by a longer `--request-timeout`.
+    pub async fn within<T>(&self, usual: Duration, step: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
+        within(self.patience(usual), step).await?
+    }
+
     pub fn contact(&self) -> Contact {
         self.shared.contact.lock().clone()
     }
@@ -167,7 +172,7 @@ impl Api {
                 }
                 None => self.send(request, Vec::new(), PATIENCE).await,
             };
-            Ok(Raw::Json(&whole_body(response?).await?).decode()?)
+            Ok(Raw::Json(&self.within(PATIENCE, whole_body(response?)).await?).decode()?)
         };
         self.account(resource, exchange.await).await
     }
@@ -331,7 +336,7 @@ fn encoding_of(response: &Response<Body>) -> Encoding {
 }
 
 async fn whole_body(response: Response<Body>) -> ApiResult<Bytes> {
-    let body = within(PATIENCE, Limited::new(response.into_body(), wire::MAX_OBJECT_BYTES).collect()).await?;
+    let body = Limited::new(response.into_body(), wire::MAX_OBJECT_BYTES).collect().await;
     Ok(body.map_err(|error| ApiError::Transport(error.to_string()))?.to_bytes())
 }
 
@@ -339,7 +344,7 @@ async fn whole_body(response: Response<Body>) -> ApiResult<Bytes> {
 async fn rejection(response: Response<Body>) -> ApiError {
     let (code, encoding) = (response.status(), encoding_of(&response));
     let retry_after = header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-    let body = whole_body(response).await.unwrap_or_default();
+    let body = within(PATIENCE, whole_body(response)).await.flatten().unwrap_or_default();
     let status =
         Raw::whole(encoding, &body).and_then(Raw::decode::<model::Status>).ok().filter(|status| status.code != 0);
     let (reason, message) = status.map_or_else(

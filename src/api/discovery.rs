@@ -6,7 +6,7 @@ use futures::StreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource, APIResourceList};
 use serde::de::DeserializeOwned;
 
-use super::client::{Api, within};
+use super::client::Api;
 use super::error::ApiError;
 use super::resource::Resource;
 use super::wire::DecodeError;
@@ -69,7 +69,7 @@ pub(crate) async fn namespaced_resources(api: &Api) -> Result<Discovery, ApiErro
     let versions = groups.into_iter().filter(|group| group.name != "events.k8s.io").flat_map(preferred_first);
     let ask = async |version: String| {
         let path = if version == "v1" { "/api/v1".into() } else { format!("/apis/{version}") };
-        let mut answer = within(GROUP_PATIENCE, document::<APIResourceList>(&api.once(), &path)).await.flatten();
+        let mut answer = api.within(GROUP_PATIENCE, document::<APIResourceList>(&api.once(), &path)).await;
         if answer.as_ref().is_err_and(|error| error.code() == Some(429)) {
             answer = document(api, &path).await;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::client::{Api, within};
+use super::client::Api;
 use super::error::ApiError;
 use super::resource::{Collection, Resource};
 use super::wire::{DecodeError, Encoding, Frame, Raw, Shape, model};
@@ -157,7 +157,7 @@ async fn read(
         while stream.next(&mut sink).await? {}
         Ok(())
     };
-    within(LONGEST_LIST, whole).await.flatten()?;
+    api.within(LONGEST_LIST, whole).await?;
     if meta.resource_version.is_empty() {
         Err(DecodeError::new("the list has no resource version").into())
     } else {

@@ -11,7 +11,7 @@ use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::client::{Api, within};
+use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::resource::{Collection, Resource, is_object_name};
 use crate::diagnosis::node_report::{NoReport, NodeReport};
@@ -57,7 +57,7 @@ impl Agents {
         let (namespace, agent) = self.pod_on(api, node).await?;
         let target = format!("{}:{}:{PORT}", scheme(&agent), agent.metadata.name.unwrap_or_default());
         let url = format!("{}/{target}/proxy/api/v1/pods/{uid}", Resource::PODS.within(Some(namespace)).path());
-        let answer = within(PATIENCE, api.read(Resource::PODS, &url)).await.flatten().map_err(|error| {
+        let answer = api.within(PATIENCE, api.read(Resource::PODS, &url)).await.map_err(|error| {
             if error.code() == Some(401) {
                 let hint = "it wants a token, and the pod proxy passes none; set the chart's agent.openReports";
                 return NoReport::Forbidden(hint.into());

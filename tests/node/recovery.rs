@@ -11,6 +11,8 @@ use crate::cluster::{Cluster, progress, until};
 use crate::pods::Pods;
 
 const ALL_STEPS: &str = "--approve=cordon,delete,reboot,force-delete,remove-finalizer,uncordon";
+/// For a scenario that hangs on one report: on a busy host, the emulated agent can take over the usual 10 s.
+const PATIENT: &str = "--request-timeout=1m";
 
 /// Each removal that `recover` asked for, with the pod's threads in the guest at that moment.
 pub struct Removals(Arc<Mutex<Vec<(String, String)>>>);
@@ -71,10 +73,10 @@ pub fn a_process_that_the_agent_sees_stops_a_removal(cluster: &Cluster, pods: &P
         .shell
         .run(&format!("mkdir {cgroup}; sleep 86400 >/dev/null 2>&1 & echo $! | tee {cgroup}/cgroup.procs"));
     assert_eq!(cluster.explain(ended, &["--agent-namespace=none"])["may_be_running"], false);
-    assert_eq!(cluster.explain(ended, &[])["may_be_running"], true);
+    assert_eq!(cluster.explain(ended, &[PATIENT])["may_be_running"], true);
 
     for name in ["busy-mount", "failed-then-deleted"] {
-        let refusal = recover(cluster, &[name, approved, "--inspected=a-careless-look"]).failed();
+        let refusal = recover(cluster, &[name, approved, "--inspected=a-careless-look", PATIENT]).failed();
         assert!(refusal.contains("the agent on guest disagrees") && cluster.plane.exists(&pods[name].path()));
     }
     cluster.shell.run(&format!("kill {stray}"));
@@ -83,7 +85,7 @@ pub fn a_process_that_the_agent_sees_stops_a_removal(cluster: &Cluster, pods: &P
 
 pub fn the_agents_report_spares_a_reboot(cluster: &Cluster, pods: &Pods, removals: &Removals) {
     let before = boot_id(cluster);
-    recover(cluster, &["missed-exit", "--approve=cordon,delete,force-delete,uncordon"]).ok();
+    recover(cluster, &["missed-exit", "--approve=cordon,delete,force-delete,uncordon", PATIENT]).ok();
     cluster.wait_until_gone(&pods["missed-exit"]);
     removals.assert_safe_and_including("missed-exit");
     assert_eq!(boot_id(cluster), before);

@@ -5,6 +5,7 @@ use std::path::Path;
 use harness::machine::Machine;
 use harness::objects::{Pod, read_only};
 use harness::process::{command, run};
+use harness::proxy::{Fault, Proxy};
 use harness::wait;
 use serde_json::{Value, json};
 
@@ -84,4 +85,19 @@ fn explain_believes_only_the_daemon_sets_own_pod_and_goes_on_without_it() {
 
     real.process.kill();
     assert_eq!(outcome(admin, &[]), "no_answer");
+}
+
+#[test]
+fn a_longer_request_timeout_waits_for_a_slow_report() {
+    let (network, machine) = (Network::start(), Machine::default());
+    machine.process(network.plane.plant(Pod::new("wedged").finished(), 600).uid(), 10, "train", 'D');
+    network.install_chart();
+    let _agent = network.start_agent("node-1", &machine);
+    let slow = Proxy::start(&network.plane);
+    slow.set(|request| if request.url.contains("/proxy/") { Fault::Delay(11_000) } else { Fault::None });
+    let kubeconfig = &slow.kubeconfig;
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(outcome(kubeconfig, &[]), "no_answer"));
+        assert_eq!(outcome(kubeconfig, &["--request-timeout=1m"]), 10);
+    });
 }

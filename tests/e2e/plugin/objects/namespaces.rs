@@ -3,6 +3,7 @@
 use harness::objects::{Pod, SECRET, read_only};
 use harness::plane::Plane;
 use harness::process::{command, run, run_with_input};
+use harness::proxy::{Fault, Proxy};
 use harness::wait;
 use serde_json::{Value, json};
 
@@ -235,4 +236,19 @@ fn a_dead_conversion_webhook_is_named_and_hides_no_object() {
         &text,
         &["conversion webhook of widgets.example.com does not answer", "default/converter", "Widget ml/w"],
     );
+}
+
+#[test]
+fn a_longer_request_timeout_waits_for_a_slow_api_group() {
+    let plane = cluster();
+    plane.namespace("ml");
+    secret(&plane);
+    plane.delete(NAMESPACE);
+    let slow = Proxy::start(&plane);
+    slow.set(|request| if request.url == "/api/v1" { Fault::Delay(11_000) } else { Fault::None });
+    let explained = |flags: &str| run(&mut plugin_as(&plane, &slow.kubeconfig, &format!("explain ns/ml {flags}")));
+    std::thread::scope(|scope| {
+        scope.spawn(|| assert_has(&explained("--object-threshold 0").stdout, &["Could not see", "for 10 s"]));
+        assert_has(&explained("--object-threshold 0 --request-timeout 1m").ok(), &["Secret ml/key"]);
+    });
 }
