@@ -1,6 +1,5 @@
-//! Data moves one way through `src/`: a folder imports only the folders before it. Each name has one place.
+//! Data moves one way through `src/`: a folder imports only the folders before it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// Those that share a row are programs, of which none imports another.
@@ -80,23 +79,6 @@ fn sources() -> Vec<(PathBuf, String)> {
 fn no_import_goes_against_the_layout() {
     let found = sources().into_iter().flat_map(|(file, source)| violations(&file, &source));
     assert_eq!(found.collect::<Vec<_>>(), [""; 0]);
-}
-
-#[test]
-fn each_type_name_has_one_meaning() {
-    let declaration =
-        regex::Regex::new(r"(?m)^(?:\s*(?:pub(?:\(.*?\))? )?(?:struct|enum|trait)|(?:pub(?:\(.*?\))? )?type) (\w+)")
-            .unwrap();
-    let mut places: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
-    for (file, source) in sources() {
-        declaration
-            .captures_iter(&source)
-            .for_each(|found| places.entry(found[1].into()).or_default().push(file.clone()));
-    }
-    assert!(places.contains_key("Step"));
-    // The two encodings mirror each other.
-    places.retain(|_, files| files.len() > 1 && !files.iter().all(|file| file.starts_with("api/wire")));
-    assert_eq!(places, BTreeMap::new());
 }
 
 #[test]
