@@ -1,4 +1,4 @@
-.PHONY: dist check-targets demo test-pure test test-system test-node lint bench bench-agent soak generate
+.PHONY: dist check-release check-targets demo test-pure test test-slow test-system test-node lint bench bench-agent soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -16,6 +16,11 @@ test:
 	scripts/install-tools.sh test
 	cargo test --locked
 
+# The tests that `make test` leaves out because they wait out real time.
+test-slow:
+	scripts/install-tools.sh test
+	cargo test --locked --test e2e -- --ignored
+
 # Needs Alertmanager and Chromium from the system's packages.
 test-system:
 	scripts/install-tools.sh test
@@ -25,6 +30,13 @@ test-system:
 test-node:
 	scripts/install-tools.sh node
 	cargo test --locked --test node -- --nocapture
+
+# What a release must pass besides .ci/run. One step at a time: on a busy host the emulated node misses its timeouts.
+check-release:
+	scripts/check-install.sh
+	$(MAKE) check-targets
+	$(MAKE) test-slow
+	$(MAKE) test-node
 
 lint: export PATH := $(PATH):$(CURDIR)/target/tools/bin
 lint:

@@ -7,8 +7,14 @@ unset KUBECONFIG "${!KUBERNETES_SERVICE_@}"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# Cargo tells copies of a crate apart only by the age of their files, so an earlier run's build could pass for this one's.
+build=${CARGO_TARGET_DIR:-target}/install
+for profile in dev release; do
+  cargo clean --quiet --target-dir "$build" --profile "$profile" --package stuck-pod-exporter
+done
+
 check() {
-  cargo install --quiet --locked --target-dir "${CARGO_TARGET_DIR:-target}/install" --root "$scratch/root" "$@" stuck-pod-exporter
+  cargo install --quiet --locked --target-dir "$build" --root "$scratch/root" "$@" stuck-pod-exporter
   "$scratch/root/bin/stuck-pod-exporter" --version
   "$scratch/root/bin/stuck-pod-releaser" --version
   "$scratch/root/bin/stuck-pod-agent" --version
