@@ -8,23 +8,13 @@ use crate::cluster;
 use crate::deployment::helm_install;
 
 fn template(values: &str) -> Output {
-    template_of(&repository("deploy/chart"), values)
-}
-
-fn template_of(chart: &std::path::Path, values: &str) -> Output {
     let arguments = "--kubeconfig /dev/null template ops --api-versions monitoring.coreos.com/v1 --values -";
-    run_with_input(command("helm").args(arguments.split(' ')).arg(chart), values)
+    run_with_input(command("helm").args(arguments.split(' ')).arg(repository("deploy/chart")), values)
 }
 
 fn rendered(values: Value, kind: &str) -> Vec<Value> {
     let objects: Vec<Value> = serde_saphyr::from_multiple(&template(&values.to_string()).ok()).unwrap();
     objects.into_iter().filter(|object| object["kind"] == kind).collect()
-}
-
-#[test]
-fn the_released_chart_s_values_file_changes_nothing() {
-    let released = std::fs::read_to_string(repository("tests/fixtures/values-0.1.0.yaml")).unwrap();
-    assert_eq!(template(&released).ok(), template("{}").ok());
 }
 
 #[test]
@@ -121,17 +111,4 @@ fn the_monitor_s_token_is_filled_in_and_may_only_get_the_metrics() {
     let status =
         |path| plane.client.send("GET", &format!("{}{path}", plane.url), &[("authorization", &token)], &[]).status;
     assert_eq!(["/metrics", "/api/v1/pods"].map(status), [200, 403]);
-}
-
-/// `helm upgrade --reuse-values` puts the installed chart's values in place of this chart's.
-#[test]
-fn the_released_chart_s_values_are_enough_by_themselves() {
-    let copy = tempfile::tempdir().unwrap();
-    run(command("cp").arg("-R").arg(repository("deploy/chart")).arg(copy.path())).ok();
-    let chart = copy.path().join("chart");
-    std::fs::copy(repository("tests/fixtures/values-0.1.0.yaml"), chart.join("values.yaml")).unwrap();
-    let on = json!({"enabled": true});
-    for values in [json!({}), json!({"agent": on, "releaser": on, "pluginRoles": on, "grafanaDashboard": on})] {
-        assert_eq!(template_of(&chart, &values.to_string()).ok(), template(&values.to_string()).ok());
-    }
 }

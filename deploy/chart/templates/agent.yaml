@@ -1,4 +1,3 @@
-{{- include "stuck.defaults" . }}
 {{- if .Values.agent.enabled }}
 {{- $values := .Values }}
 {{- $agent := .Values.agent }}

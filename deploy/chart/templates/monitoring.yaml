@@ -1,4 +1,3 @@
-{{- include "stuck.defaults" . }}
 {{- $values := .Values }}
 {{- $labels := include "stuck.monitoringLabels" . | fromJson }}
 {{- $exporter := dict "root" $ "program" "exporter" }}

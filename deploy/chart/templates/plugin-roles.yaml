@@ -1,4 +1,3 @@
-{{- include "stuck.defaults" . }}
 {{- $roles := .Values.pluginRoles }}
 {{- if or $roles.enabled $roles.readers $roles.recoverers }}
 {{- /* Nothing here reads a Secret or a ConfigMap, so `explain` cannot count every kind in a namespace. */}}

@@ -1,4 +1,3 @@
-{{- include "stuck.defaults" . }}
 {{- $exporter := dict "root" $ "program" "exporter" }}
 {{- $releaser := dict "root" $ "program" "releaser" }}
 {{- $scopes := .Values.namespaces | default (list "") }}

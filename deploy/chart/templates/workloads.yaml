@@ -1,4 +1,3 @@
-{{- include "stuck.defaults" . }}
 {{- $values := .Values }}
 {{- $scheme := empty $values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- range $program := include "stuck.programs" . | fromJsonArray }}
@@ -62,7 +61,7 @@ spec:
             {{- $_ := set $flags "pod-labels" $values.podLabels }}
             {{- $_ := set $flags "kinds" $values.kinds }}
             - --threshold={{ $values.threshold }}
-            - --object-threshold={{ dig "objectThreshold" "10m" $values.AsMap }}
+            - --object-threshold={{ $values.objectThreshold }}
             - --max-pods={{ int $values.maxPods }}
             {{- else }}
             - --delay={{ $values.releaser.delay }}
