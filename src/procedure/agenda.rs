@@ -6,8 +6,8 @@ use super::action::{Action, Stage, Step, Topic, Wait};
 use super::noting;
 use super::plan::{Need, needs};
 use super::progress::Progress;
-use super::proof::Basis;
-use super::world::World;
+use super::proof::{Basis, Claim};
+use super::world::{LiveNode, World};
 use crate::diagnosis::route::Route;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,7 +32,9 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
     }
     let mut batches: BTreeMap<Stage, BTreeMap<Topic, Action>> = BTreeMap::new();
     let (mut waits, mut earliest_held) = (BTreeMap::new(), None::<Stage>);
-    for need in needs(world, progress).into_values().flatten() {
+    let needs = needs(world, progress);
+    let free_reboots = free_reboots(world, progress, &needs);
+    for need in needs.into_values().flatten() {
         match need {
             Need::Act(action) => _ = batches.entry(action.stage()).or_default().insert(action.topic(), *action),
             Need::Wait(stage, wait, what) => {
@@ -47,7 +49,7 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
             |action: &Action| stage.step().map_or(!is_question, |step| progress.is_approved(step, action));
         let (mut ready, open): (Vec<Action>, Vec<Action>) = batch.into_values().partition(needs_no_answer);
         if stage == Stage::Reboot {
-            ready.truncate(free_reboots(&waits, progress));
+            ready.truncate(free_reboots);
         }
         if !ready.is_empty() {
             return Move::Take(records_of_proof(world, &ready).unwrap_or(ready));
@@ -81,9 +83,13 @@ pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'s
     world.nodes.keys().map(|name| (name.clone(), state(name))).collect()
 }
 
-/// A node that has timed out or is off is not waited for, and so does not hold up the rest.
-fn free_reboots(waits: &BTreeMap<Wait, String>, progress: &Progress) -> usize {
-    let under_way = waits.keys().filter(|wait| matches!(wait, Wait::Command(_) | Wait::Boot(_))).count();
+/// A node that has timed out or is off does not hold up the rest.
+fn free_reboots(world: &World, progress: &Progress, needs: &BTreeMap<String, Vec<Need>>) -> usize {
+    let is_rebooting = |name: &str| {
+        let is_due = world.node(name).is_some_and(LiveNode::awaits_a_reboot);
+        progress.commands.contains(name) || is_due && progress.reference(Claim::Off, name).is_none()
+    };
+    let under_way = needs.iter().filter(|(name, needs)| !needs.is_empty() && is_rebooting(name)).count();
     progress.parallel.map_or(usize::MAX, |limit| limit.saturating_sub(under_way))
 }
 

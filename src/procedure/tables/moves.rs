@@ -221,6 +221,20 @@ fn no_more_reboots_are_under_way_than_were_allowed() {
 }
 
 #[test]
+fn a_queued_reboot_keeps_its_place_when_the_agent_finds_that_the_process_has_ended() {
+    let other = situation(|s| s.due_a_reboot().and(|s| s.world.pods[0].node_lock = false));
+    let (mut node, mut pod) = (other.world.node("n").unwrap().clone(), other.world.pods[0].clone());
+    (node.instance.node, pod.id.node) = ("m".into(), "m".into());
+    for (parallel, reboots) in [(1, 0), (2, 1)] {
+        let mut two = situation(|s| s.asked_to_reboot().reported("-"));
+        two.world.nodes.insert("m".into(), Lookup::Found(node.clone()));
+        two.world.pods.push(pod.clone());
+        two.approved().progress.parallel = Some(parallel);
+        assert_eq!(two.next().matches("Reboot").count(), reboots, "{}", two.next());
+    }
+}
+
+#[test]
 fn a_removal_that_rests_on_proof_is_noted_on_the_node_first() {
     check(&[
         (|s| s.reported("--").pod(|p| p.finalizers.push("x".into())), "ask: Force-delete ml/a"),
