@@ -1,6 +1,6 @@
 //! The rows of the manual, as states and what each must give.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use strum::VariantArray;
@@ -193,8 +193,41 @@ fn the_first_row_that_applies_decides_the_classification() {
     }
 }
 
+/// What the runbook says of the cause, and what it says to confirm and to do. Its warnings are left out.
+fn runbook_entry(cause: Cause) -> (String, String) {
+    let runbook = Vec::from_iter(include_str!("../../docs/runbook.md").split_whitespace()).join(" ");
+    let (_, section) = runbook.split_once(&format!("### `{cause}`")).unwrap();
+    let (description, steps) = section.split_once("**Confirm:**").unwrap();
+    let (steps, _) = steps.split_once("**Do not**").unwrap();
+    (description.to_lowercase(), steps.to_lowercase())
+}
+
 #[test]
-fn each_cause_has_words_of_its_own() {
-    let words = BTreeSet::from_iter(Cause::VARIANTS.iter().flat_map(|cause| [cause.meaning(), cause.next_step()]));
-    assert_eq!(words.len(), 2 * Cause::VARIANTS.len());
+fn each_cause_names_the_fault_and_the_first_step_that_the_runbook_does() {
+    for &cause in Cause::VARIANTS {
+        let (fault, step) = match cause {
+            Cause::BadTimestamp => ("timestamp", "clocks"),
+            Cause::NamespaceMissing => ("every update", "namespace"),
+            Cause::NodeMissing => ("node object is gone", "kube-controller-manager"),
+            Cause::NodeUnreachable => ("stopped reporting", "ask the provider"),
+            Cause::NodeNotReady => ("reports", "repair the kubelet"),
+            Cause::ContainerKillFailed => ("stop", "failedkillpod"),
+            Cause::SandboxTeardownFailed => ("sandbox", "repair"),
+            Cause::StartupPending => ("deleted while", "event"),
+            Cause::ContainersRunning => ("nothing shows that the containers", "inspect the node"),
+            Cause::KubeletCleanupPending => ("the containers have stopped", "kubelet log"),
+            Cause::JobMissing => ("job is gone", "webhook"),
+            Cause::GarbageCollectorPending => ("garbage collector", "dependents"),
+            Cause::FinalizerPending => ("has not removed its finalizer", "controller"),
+            Cause::ApiCleanupPending => ("holds the pod", "check the api server"),
+        };
+        let (description, steps) = runbook_entry(cause);
+        for text in [description, cause.meaning().to_lowercase()] {
+            assert!(text.contains(fault), "{cause}: {fault:?} is not in {text:?}");
+        }
+        for text in [steps, cause.next_step().to_lowercase()] {
+            assert!(text.contains(step), "{cause}: {step:?} is not in {text:?}");
+        }
+        assert!(!cause.next_step().to_lowercase().contains("delete"), "a first step destroys nothing");
+    }
 }

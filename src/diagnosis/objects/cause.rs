@@ -66,8 +66,16 @@ mod tests {
     }
 
     #[test]
-    fn each_cause_has_words_of_its_own() {
-        let meanings = std::collections::BTreeSet::from_iter(ObjectCause::VARIANTS.iter().map(|one| one.meaning()));
-        assert_eq!(meanings.len(), ObjectCause::VARIANTS.len());
+    fn each_cause_names_what_holds_the_object() {
+        for &cause in ObjectCause::VARIANTS {
+            let holder = match cause {
+                DiscoveryFailed => "API group",
+                PodsRemaining => "Pods",
+                ContentRemaining => "Other objects",
+                DetachFailed => "detach",
+                FinalizerPending => "finalizer",
+            };
+            assert!(cause.meaning().contains(holder), "{cause}: {}", cause.meaning());
+        }
     }
 }

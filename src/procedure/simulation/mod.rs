@@ -47,6 +47,11 @@ struct Run {
     scope: Scope,
     progress: Progress,
     sightings: HashMap<String, Sighting>,
+    parallel: usize,
+    /// The pods of which an agent's latest report showed a process or a mount.
+    seen_by_agent: BTreeSet<String>,
+    /// The nodes whose reboot has timed out, or for which the operator has proof that needs no reboot.
+    not_awaited: BTreeSet<String>,
     shown: Vec<Planned>,
     agreed: Vec<(Stage, Topic)>,
     /// The operator gave a wrong reference, of a kind that the cluster contradicts.
@@ -87,6 +92,7 @@ impl Simulation {
     /// Starts the program. Only the journal outlives the last run.
     fn start(&mut self, attended: bool, parallel: usize) {
         let machines = std::mem::take(&mut self.run).progress.machines;
+        self.run.parallel = parallel;
         let Run { scope, progress, .. } = &mut self.run;
         (progress.machines, progress.attended, progress.parallel) = (machines, attended, Some(parallel));
         scope.target = self.pods[0].id.clone();
@@ -108,7 +114,13 @@ impl Simulation {
         for truth in self.pods.iter().filter(|pod| pod.in_the_api && self.run.scope.covers(&pod.id.uid)) {
             let (host, sighting) =
                 (&self.hosts[&truth.id.node], self.run.sightings.entry(truth.id.uid.clone()).or_default());
-            *sighting = sighting.clone().followed_by(host.report(truth, self.now).as_ref(), self.now);
+            let report = host.report(truth, self.now);
+            *sighting = sighting.clone().followed_by(report.as_ref(), self.now);
+            match report.map(|report| report.processes.len() + report.mounts.len()) {
+                Some(0) => _ = self.run.seen_by_agent.remove(&truth.id.uid),
+                Some(_) => _ = self.run.seen_by_agent.insert(truth.id.uid.clone()),
+                None => {}
+            }
             let mut pod = truth.pod(host);
             pod.sighting = sighting.clone();
             if self.events_are_unreadable && pod.route != Route::Object {
@@ -174,6 +186,10 @@ impl Simulation {
             None => {
                 let is_short = |wait: &&Wait| !matches!(wait, Wait::Boot(_) | Wait::Health(_) | Wait::Cordons(_));
                 let short = Vec::from_iter(waits.iter().filter(is_short).cloned());
+                if short.is_empty() {
+                    let queued = self.hosts.values().filter(|host| host.reboot_is_queued);
+                    self.run.not_awaited.extend(queued.map(|host| host.name.clone()));
+                }
                 self.run.progress.expired.extend(if short.is_empty() { waits } else { short });
             }
         }
@@ -201,6 +217,12 @@ impl Simulation {
     fn is_clean(&self, node: &str, claim: Claim) -> bool {
         self.stuck_on(node)
             .all(|pod| pod.left == Left::Nothing || claim == Claim::Inspected && pod.role == Role::Neighbour)
+    }
+
+    /// Those that the provider has yet to carry out, and that count towards `--parallel`.
+    fn reboots_under_way(&self) -> Vec<&Host> {
+        let queued = self.hosts.values().filter(|host| host.reboot_is_queued && host.node_uid.is_some());
+        queued.filter(|host| !self.run.not_awaited.contains(&host.name)).collect()
     }
 
     /// Panics at a change that does harm, or that nobody agreed to.
@@ -249,25 +271,13 @@ impl Simulation {
             (Action::Reboot { .. }, _, Some(host)) => {
                 assert!(host.cordon.is_some() && !host.is_virtual && !host.reboot_is_queued, "{host:?}");
                 let is_for = |pod: &TruePod| {
-                    (pod.node_lock
-                        || pod.reads_running
-                        || pod.left == Left::Process
-                        || pod.reads_killed && self.run.sightings[&pod.id.uid].remains(None).is_some())
-                        && pod.hardware == host.hardware
+                    let is_in_doubt = pod.reads_killed && self.run.seen_by_agent.contains(&pod.id.uid);
+                    let needs_it = pod.node_lock || pod.reads_running || pod.left == Left::Process || is_in_doubt;
+                    needs_it && pod.hardware == host.hardware
                 };
                 assert!(self.stuck_on(&host.name).any(is_for), "a finalizer is no reason to reboot {host:?}");
-                let is_awaited = |name: &str| {
-                    let progress = &self.run.progress;
-                    progress.halted.keys().all(|topic| topic.node() != Some(name))
-                        && [Claim::Off, Claim::Inspected].iter().all(|claim| progress.reference(*claim, name).is_none())
-                        && progress.did_to_node(Stage::Reboot, name)
-                        && self.hosts[name].kubelet == Kubelet::Healthy
-                        && !self.hosts[name].has_agent
-                };
-                let under_way = self.hosts.values().filter(|host| {
-                    host.reboot_is_queued && host.has_boot_id && host.node_uid.is_some() && is_awaited(&host.name)
-                });
-                assert!(under_way.count() < self.run.progress.parallel.unwrap_or(usize::MAX));
+                let under_way = self.reboots_under_way();
+                assert!(under_way.len() < self.run.parallel, "{action} while {under_way:?} are rebooting");
             }
             (Action::Uncordon(_), _, Some(host)) => {
                 assert!(host.cordon == Some(true) && host.kubelet == Kubelet::Healthy && !host.is_faulty, "{host:?}");
@@ -316,6 +326,9 @@ impl Simulation {
     }
 
     fn vouch(&mut self, claim: Claim, node: &str) {
+        if claim != Claim::Rebooted {
+            self.run.not_awaited.insert(node.into());
+        }
         self.run.progress.references.insert((claim, node.into()), "OP-1".into());
     }
 }

@@ -1,7 +1,5 @@
 //! The words that reach the operator, the journal and the provider.
 
-use std::collections::BTreeSet;
-
 use strum::VariantArray;
 
 use super::*;
@@ -22,6 +20,17 @@ fn a_pod_a_node_and_a_job_are_each_named_in_their_own_way() {
 }
 
 #[test]
-fn no_two_steps_have_the_same_purpose() {
-    assert_eq!(BTreeSet::from_iter(Step::VARIANTS.iter().map(|step| step.purpose())).len(), Step::VARIANTS.len());
+fn the_plan_has_the_manual_s_steps_in_its_order_and_says_of_each_what_the_manual_does() {
+    let manual = include_str!("../../../docs/recovery.md");
+    let table = manual.lines().skip_while(|line| !line.starts_with("| Step |")).skip(2);
+    let rows = Vec::from_iter(table.map_while(|row| row.strip_prefix("| `")?.split_once("` | ")));
+    let names = Vec::from_iter(Step::VARIANTS.iter().map(Step::to_string));
+    assert_eq!(names, Vec::from_iter(rows.iter().map(|(name, _)| *name)));
+
+    let key_words = ["note", "preempt", "ordinary deletion", "provider", "proof", "one at a time", "health"];
+    assert_eq!(key_words.len(), rows.len());
+    for ((step, (_, description)), words) in Step::VARIANTS.iter().zip(rows).zip(key_words) {
+        assert!(description.contains(words), "the manual does not say {words:?} of {step}");
+        assert!(step.purpose().contains(words), "the plan does not say {words:?} of {step}");
+    }
 }
