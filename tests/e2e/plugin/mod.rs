@@ -19,6 +19,7 @@ mod recover_scope;
 mod recovering;
 mod retries;
 mod stand_ins;
+mod stored_dumps;
 mod surroundings;
 mod with_exporter;
 
