@@ -11,18 +11,18 @@ use jiff::Timestamp;
 
 use super::cgroups::{self, PodCgroups};
 use super::mounts::{self, MAX_MOUNTS};
+use super::pods::Target;
 use super::processes::{self, MAX_PROCESSES};
-use super::roster::KernelSubject;
 use super::watchdog::Watchdog;
 use crate::diagnosis::node_report::{NodeReport, Process};
 use crate::flags;
 
 /// For the mount table, and for the processes of one pod.
-const READ_PATIENCE: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// For the cgroup tree.
-const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
-/// For the survey and all pods of one look. Prometheus waits 10 s.
-const LOOK_PATIENCE: Duration = Duration::from_secs(8);
+const SCAN_TIMEOUT: Duration = Duration::from_secs(5);
+/// For the scan and all pods of one look. Prometheus waits 10 s.
+const LOOK_TIMEOUT: Duration = Duration::from_secs(8);
 const DEVICE_FILES: &str = "/dev/nvidia*,/dev/kfd,/dev/dri/*,/dev/accel*,/dev/hl*,/dev/neuron*,/dev/vfio/*";
 
 #[derive(Debug, clap::Args)]
@@ -57,7 +57,7 @@ pub(super) fn text(text: &str, max_bytes: usize) -> String {
     text[..text.floor_char_boundary(max_bytes)].into()
 }
 
-pub(super) struct Survey {
+pub(super) struct Scan {
     pub at: Timestamp,
     began: Instant,
     boot_id: String,
@@ -74,39 +74,38 @@ impl Kernel {
         Self { flags: flags.into(), watchdog: Watchdog::default() }
     }
 
-    pub fn survey(&self) -> anyhow::Result<Survey> {
+    pub fn scan(&self) -> anyhow::Result<Scan> {
         // In a PID namespace of its own, every other pod would look empty.
         ensure!(std::process::id() != 1, "the host's processes are hidden; run the agent with hostPID");
         let (flags, at, began) = (self.flags.clone(), Timestamp::now(), Instant::now());
         let read = move || {
             let file = flags.proc_root.join("sys/kernel/random/boot_id");
             let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            Ok(Survey { at, began, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
+            Ok(Scan { at, began, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
         };
-        self.watchdog.run("/cgroups", SURVEY_PATIENCE, read).context("a read of the node's cgroups does not return")?
+        self.watchdog.run("/cgroups", SCAN_TIMEOUT, read).context("a read of the node's cgroups does not return")?
     }
 
-    /// One report for each of `subjects`, each made when it is asked for.
-    pub fn look(&self, survey: &Survey, node: &str, subjects: &[KernelSubject]) -> impl Iterator<Item = NodeReport> {
-        let end = survey.began + LOOK_PATIENCE;
-        let (flags, ids) =
-            (self.flags.clone(), subjects.iter().flat_map(KernelSubject::ids).cloned().collect::<HashSet<_>>());
+    /// One report for each of `targets`, each made when it is asked for.
+    pub fn look(&self, scan: &Scan, node: &str, targets: &[Target]) -> impl Iterator<Item = NodeReport> {
+        let end = scan.began + LOOK_TIMEOUT;
+        let (flags, ids) = (self.flags.clone(), targets.iter().flat_map(Target::ids).cloned().collect::<HashSet<_>>());
         let read_mounts = move || mounts::of(&flags.proc_root, &ids).ok();
-        let table = (!subjects.is_empty()).then(|| self.watchdog.run("/mounts", READ_PATIENCE, read_mounts));
+        let table = (!targets.is_empty()).then(|| self.watchdog.run("/mounts", READ_TIMEOUT, read_mounts));
         let table = table.flatten().flatten();
 
-        subjects.iter().map(move |subject| {
-            let patience = READ_PATIENCE.min(end.saturating_duration_since(Instant::now()));
-            let (processes, mut gaps) = self.processes(survey, subject, patience);
-            let mut mounts = Vec::from_iter(subject.ids().filter_map(|id| table.as_ref()?.get(id)).flatten().cloned());
+        targets.iter().map(move |target| {
+            let timeout = READ_TIMEOUT.min(end.saturating_duration_since(Instant::now()));
+            let (processes, mut gaps) = self.processes(scan, target, timeout);
+            let mut mounts = Vec::from_iter(target.ids().filter_map(|id| table.as_ref()?.get(id)).flatten().cloned());
             gaps.note_if(table.is_none(), "the mount table could not be read");
             gaps.note_if(mounts.len() > MAX_MOUNTS, format!("more than {MAX_MOUNTS} mounts"));
             mounts.truncate(MAX_MOUNTS);
             NodeReport {
-                uid: subject.uid.clone(),
+                uid: target.uid.clone(),
                 node: node.into(),
-                boot_id: survey.boot_id.clone(),
-                observed_at: survey.at,
+                boot_id: scan.boot_id.clone(),
+                observed_at: scan.at,
                 partial: !gaps.0.is_empty(),
                 partial_reasons: gaps.0,
                 processes,
@@ -115,17 +114,14 @@ impl Kernel {
         })
     }
 
-    fn processes(&self, survey: &Survey, subject: &KernelSubject, patience: Duration) -> (Vec<Process>, Gaps) {
-        let cgroups = || subject.ids().filter_map(|id| survey.cgroups.get(id)).flatten();
+    fn processes(&self, scan: &Scan, target: &Target, timeout: Duration) -> (Vec<Process>, Gaps) {
+        let cgroups = || target.ids().filter_map(|id| scan.cgroups.get(id)).flatten();
         let mut gaps = Gaps::default();
         let tasks = Arc::new(cgroups::tasks(cgroups(), &mut gaps));
         let (flags, listed) = (self.flags.clone(), tasks.clone());
         let inspect = move || processes::inspect(&flags.proc_root, &flags.device_files, &listed);
-        let inspected = if tasks.is_empty() {
-            Some(Default::default())
-        } else {
-            self.watchdog.run(&subject.uid, patience, inspect)
-        };
+        let inspected =
+            if tasks.is_empty() { Some(Default::default()) } else { self.watchdog.run(&target.uid, timeout, inspect) };
         let Some((processes, more)) = inspected else {
             gaps.note("the processes could not be read in time");
             return (

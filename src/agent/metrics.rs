@@ -7,8 +7,8 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 use strum::VariantArray;
 
-use super::roster::{ApiStanding, KernelSubject};
-use super::sight::Sight;
+use super::pods::{ApiState, Target};
+use super::view::View;
 use crate::api::client::Contact;
 use crate::daemon::server::metrics::Families;
 use crate::diagnosis::node_report::{NodeReport, ProcessState};
@@ -16,7 +16,7 @@ use crate::diagnosis::node_report::{NodeReport, ProcessState};
 type Series = Vec<(Vec<(&'static str, String)>, usize)>;
 
 #[derive(Debug, Default)]
-pub(super) struct AgentScrape {
+pub(super) struct Scrape {
     synced: bool,
     contact: Contact,
     processes: Series,
@@ -27,26 +27,26 @@ pub(super) struct AgentScrape {
     partial: Series,
 }
 
-impl AgentScrape {
-    pub fn take(sight: &Sight, contact: Contact) -> Self {
-        let Ok(survey) = sight.survey() else { return Self { contact, ..Self::default() } };
-        let (subjects, synced) = sight.subjects();
+impl Scrape {
+    pub fn take(view: &View, contact: Contact) -> Self {
+        let Ok(scan) = view.scan() else { return Self { contact, ..Self::default() } };
+        let (targets, synced) = view.targets();
         let mut scrape = Self { synced, contact, ..Self::default() };
-        for (subject, report) in subjects.iter().zip(sight.kernel.look(&survey, &sight.node, &subjects)) {
-            scrape.add(subject, &report);
+        for (target, report) in targets.iter().zip(view.kernel.look(&scan, &view.node, &targets)) {
+            scrape.add(target, &report);
         }
         scrape
     }
 
-    fn add(&mut self, subject: &KernelSubject, report: &NodeReport) {
+    fn add(&mut self, target: &Target, report: &NodeReport) {
         let identity = vec![("uid", report.uid.clone()), ("node", report.node.clone())];
         // A zero claims absence, which takes a whole look.
         let is_whole = self.synced && !report.partial;
         let count =
             |series: &mut Series, labels, count| series.extend((count > 0 || is_whole).then_some((labels, count)));
         self.partial.extend(report.partial.then(|| (identity.clone(), 1)));
-        match &subject.standing {
-            ApiStanding::InApi { namespace, name } => {
+        match &target.state {
+            ApiState::InApi { namespace, name } => {
                 let pod = [vec![("namespace", namespace.clone()), ("pod", name.clone())], identity.clone()].concat();
                 for &state in ProcessState::VARIANTS {
                     let labels = [pod.clone(), vec![("state", <&str>::from(state).into())]].concat();
@@ -54,8 +54,8 @@ impl AgentScrape {
                 }
                 count(&mut self.mounts, pod, report.mounts.len());
             }
-            ApiStanding::Departed { .. } if !report.sees_a_process() => return,
-            ApiStanding::Departed { in_grace_period } => {
+            ApiState::Removed { .. } if !report.sees_a_process() => return,
+            ApiState::Removed { in_grace_period } => {
                 self.ghosts.push((identity.clone(), report.processes.len()));
                 self.ghosts_in_grace.extend(in_grace_period.then(|| (identity.clone(), 1)));
             }
@@ -67,7 +67,7 @@ impl AgentScrape {
     }
 }
 
-impl Collector for AgentScrape {
+impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let mut out = Families(encoder);
         for (name, help, series) in [

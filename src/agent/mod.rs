@@ -4,9 +4,9 @@ mod cgroups;
 mod kernel;
 mod metrics;
 mod mounts;
+mod pods;
 mod processes;
-mod roster;
-mod sight;
+mod view;
 mod watch;
 mod watchdog;
 
@@ -26,8 +26,8 @@ use crate::api::resource::is_object_name;
 use crate::daemon::{DaemonFlags, server};
 use crate::flags;
 use kernel::{Kernel, KernelFlags};
-use metrics::AgentScrape;
-use sight::Sight;
+use metrics::Scrape;
+use view::View;
 
 /// Bounds the memory that clients can make the agent use.
 static CONCURRENT_REPORTS: Semaphore = Semaphore::const_new(4);
@@ -69,24 +69,24 @@ pub fn run_agent() -> ExitCode {
     let AgentFlags { threshold, start_spread, open_reports, kernel, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let api = daemon.connect().await?;
-        let sight = Arc::new(Sight::new(daemon.watched.node_name.clone(), threshold, Kernel::new(kernel)));
-        tasks.spawn(watch::follow(api.clone(), sight.clone(), start_spread.mul_f64(fastrand::f64())));
+        let view = Arc::new(View::new(daemon.pods.node_name.clone(), threshold, Kernel::new(kernel)));
+        tasks.spawn(watch::follow(api.clone(), view.clone(), start_spread.mul_f64(fastrand::f64())));
 
         let interval = (threshold / 2).clamp(Duration::from_secs(1), Duration::from_mins(1));
-        tasks.spawn(sight.clone().keep_surveying(interval));
+        tasks.spawn(view.clone().keep_scanning(interval));
 
         let scrape = {
-            let (api, sight) = (api.clone(), sight.clone());
-            move || AgentScrape::take(&sight, api.contact())
+            let (api, view) = (api.clone(), view.clone());
+            move || Scrape::take(&view, api.contact())
         };
         let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
-        let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(sight.clone());
+        let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(view.clone());
         let (guarded, open) = if open_reports { (metrics, reports) } else { (metrics.merge(reports), Router::new()) };
-        daemon.server.serve_with(guarded, open, &api, move || sight.has_seen_both(), tasks)
+        daemon.server.serve_with(guarded, open, &api, move || view.is_ready(), tasks)
     })
 }
 
-async fn report(State(sight): State<Arc<Sight>>, Path(uid): Path<String>) -> Response {
+async fn report(State(view): State<Arc<View>>, Path(uid): Path<String>) -> Response {
     let uid = uid.to_ascii_lowercase();
     if !cgroups::is_pod_id(&uid) {
         return (StatusCode::BAD_REQUEST, "expected a pod's UID\n").into_response();
@@ -94,7 +94,7 @@ async fn report(State(sight): State<Arc<Sight>>, Path(uid): Path<String>) -> Res
     let turn = CONCURRENT_REPORTS.acquire().await;
     let look = move || {
         let _turn = turn;
-        anyhow::Ok(serde_json::to_vec(&sight.report(&uid)?)?)
+        anyhow::Ok(serde_json::to_vec(&view.report(&uid)?)?)
     };
     match tokio::task::spawn_blocking(look).await.unwrap_or_else(|error| Err(error.into())) {
         Ok(json) => {

@@ -17,14 +17,14 @@ const MAX_DESCRIPTORS: usize = 100_000;
 const MAX_DEVICES: usize = 4_000;
 const MAX_NAME_BYTES: usize = 64;
 
-struct KernelTask {
+struct Task {
     directory: PathBuf,
     name: String,
     state: char,
     process: Option<u32>,
 }
 
-impl KernelTask {
+impl Task {
     fn read(directory: PathBuf) -> io::Result<Self> {
         let status = std::fs::read(directory.join("status"))?;
         let status = String::from_utf8_lossy(&status);
@@ -105,7 +105,7 @@ pub(super) fn inspect(proc_root: &Path, device_files: &GlobSet, tasks: &BTreeSet
 
 impl Inspection<'_> {
     fn process_of(&mut self, id: u32) -> io::Result<Process> {
-        let mut witness = KernelTask::read(self.proc_root.join(id.to_string()))?;
+        let mut witness = Task::read(self.proc_root.join(id.to_string()))?;
         let (pid, mut name) = (witness.process.unwrap_or(id), witness.name.clone());
         let threads = std::fs::read_dir(self.proc_root.join(format!("{pid}/task"))).into_iter().flatten().flatten();
         for entry in threads {
@@ -115,7 +115,7 @@ impl Inspection<'_> {
                 break;
             }
             self.threads.insert(thread);
-            let Some(Ok(task)) = (thread != id).then(|| KernelTask::read(entry.path())) else { continue };
+            let Some(Ok(task)) = (thread != id).then(|| Task::read(entry.path())) else { continue };
             if thread == pid {
                 name.clone_from(&task.name);
             }
@@ -129,7 +129,7 @@ impl Inspection<'_> {
     }
 
     /// Reads each link and never follows it, since its target may lie on a wedged mount.
-    fn devices(&mut self, task: &KernelTask) -> io::Result<BTreeSet<String>> {
+    fn devices(&mut self, task: &Task) -> io::Result<BTreeSet<String>> {
         let mut devices = BTreeSet::new();
         for descriptor in std::fs::read_dir(task.directory.join("fd"))? {
             self.descriptors += 1;

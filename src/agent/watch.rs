@@ -11,8 +11,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::roster::Resident;
-use super::sight::Sight;
+use super::pods::Pod;
+use super::view::View;
 use crate::api::client::{Api, within};
 use crate::api::error::ApiError;
 use crate::api::list::{Freshness, list};
@@ -32,14 +32,14 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 
 /// Never returns. After any failure it lists again, which also catches a restore from backup.
-pub(super) async fn follow(api: Api, sight: Arc<Sight>, delay: Duration) {
+pub(super) async fn follow(api: Api, view: Arc<View>, delay: Duration) {
     sleep(delay).await;
-    let pods = Resource::PODS.within(None).with_field("spec.nodeName", &sight.node);
-    let (watch, mut backoff, mut logged) = (Watch { api, sight, pods }, BACKOFF.build(), None);
+    let pods = Resource::PODS.within(None).with_field("spec.nodeName", &view.node);
+    let (watch, mut backoff, mut logged) = (Watch { api, view, pods }, BACKOFF.build(), None);
     loop {
         let started = Instant::now();
         let Err(error) = watch.until_it_fails().await;
-        let was_current = std::mem::take(&mut watch.sight.roster.lock().is_current);
+        let was_current = std::mem::take(&mut watch.view.cache.lock().is_current);
         if was_current && started.elapsed() > WATCH_SLACK {
             (backoff, logged) = (BACKOFF.build(), None);
         }
@@ -56,13 +56,13 @@ pub(super) async fn follow(api: Api, sight: Arc<Sight>, delay: Duration) {
 
 struct Watch {
     api: Api,
-    sight: Arc<Sight>,
+    view: Arc<View>,
     pods: Collection,
 }
 
 /// A pod that does not decode is still in the API, and so no ghost.
-fn resident(object: Raw) -> Resident {
-    object.decode().map(|pod| Resident::of(&pod)).unwrap_or_default()
+fn decode(object: Raw) -> Pod {
+    object.decode().map(|pod| Pod::of(&pod)).unwrap_or_default()
 }
 
 impl Watch {
@@ -76,32 +76,32 @@ impl Watch {
     /// From the watch cache, which has an index by node. If that is behind, the watch brings the rest.
     async fn list(&self) -> Result<String, ApiError> {
         let mut entries = Vec::new();
-        let each = |object: Raw| entries.push(object.header().map(|header| (header.uid.into(), resident(object))));
+        let each = |object: Raw| entries.push(object.header().map(|header| (header.uid.into(), decode(object))));
         let version = list(&self.api, &self.pods, Freshness::NotOlderThan("0"), Encoding::Protobuf, each).await?;
-        let pods: HashMap<String, Resident> = entries.into_iter().collect::<Result<_, _>>()?;
-        self.sight.roster.lock().replace(pods, Timestamp::now());
+        let pods: HashMap<String, Pod> = entries.into_iter().collect::<Result<_, _>>()?;
+        self.view.cache.lock().replace(pods, Timestamp::now());
         Ok(version)
     }
 
     async fn watch(&self, version: &mut String) -> Result<(), ApiError> {
         let seconds = fastrand::u64(WATCH_SECONDS);
-        let patience = Duration::from_secs(seconds) + WATCH_SLACK;
+        let timeout = Duration::from_secs(seconds) + WATCH_SLACK;
         let url = self.pods.url(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
             ("resourceVersion", version),
             ("timeoutSeconds", &seconds.to_string()),
         ]);
-        let mut stream = within(WATCH_SLACK, self.api.open(&url, Encoding::Protobuf, Shape::Watch, patience)).await??;
-        if !std::mem::replace(&mut self.sight.roster.lock().is_current, true) {
-            self.sight.survey_soon();
+        let mut stream = within(WATCH_SLACK, self.api.open(&url, Encoding::Protobuf, Shape::Watch, timeout)).await??;
+        if !std::mem::replace(&mut self.view.cache.lock().is_current, true) {
+            self.view.scan_soon();
         }
         let opened = Instant::now();
         let read = async {
             while stream.next(&mut |frame| self.apply(frame, version)).await? {}
             Ok::<(), ApiError>(())
         };
-        within(patience, read).await??;
+        within(timeout, read).await??;
         if opened.elapsed() < SHORTEST_WATCH {
             return Err(ApiError::Transport("the watch was closed as soon as it opened".into()));
         }
@@ -109,11 +109,11 @@ impl Watch {
     }
 
     fn apply(&self, frame: Frame, version: &mut String) -> Result<(), ApiError> {
-        let (mut roster, now) = (self.sight.roster.lock(), Timestamp::now());
+        let (mut cache, now) = (self.view.cache.lock(), Timestamp::now());
         let header = match frame {
             Frame::Error(status) => return Err(status.decode::<model::Status>()?.into()),
-            Frame::Object(pod) => pod.header().inspect(|header| roster.update(&header.uid, resident(pod), now)),
-            Frame::Deleted(pod) => pod.header().inspect(|header| roster.remove(&header.uid, now)),
+            Frame::Object(pod) => pod.header().inspect(|header| cache.update(&header.uid, decode(pod), now)),
+            Frame::Deleted(pod) => pod.header().inspect(|header| cache.remove(&header.uid, now)),
             Frame::Bookmark(object) | Frame::ListMeta(object) => object.header(),
         };
         *version = header?.resource_version.into();

@@ -16,24 +16,24 @@ pub(super) struct Watchdog {
 impl Watchdog {
     pub fn run<T: Send + 'static>(
         &self,
-        subject: &str,
-        patience: Duration,
+        key: &str,
+        timeout: Duration,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         {
             let mut blocked = self.blocked.lock();
             blocked.retain(|_, thread| !thread.is_finished());
-            if blocked.contains_key(subject) || patience.is_zero() {
+            if blocked.contains_key(key) || timeout.is_zero() {
                 return None;
             }
         }
         let (sender, receiver) = mpsc::channel();
         let thread = std::thread::Builder::new().spawn(move || drop(sender.send(read()))).ok()?;
-        let answer = receiver.recv_timeout(patience).ok();
+        let answer = receiver.recv_timeout(timeout).ok();
         if answer.is_some() {
             thread.join().ok()?;
         } else {
-            self.blocked.lock().insert(subject.into(), thread);
+            self.blocked.lock().insert(key.into(), thread);
         }
         answer
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::task::yield_now;
 use tower::BoxError;
 
-use super::connect::{CONNECT_PATIENCE, Connection, Dialer};
+use super::connect::{CONNECT_TIMEOUT, Connection, Dialer};
 use super::error::ApiError;
 use super::resource::Resource;
 use super::retry;
@@ -29,7 +29,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 
 /// How long the server may stay silent in an ordinary request. Its fairness queues hold one for up to 15 s.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(30);
 /// A refusal of protobuf may have been a passing fault, or come from one replica.
 const PROTOBUF_PAUSE: Duration = Duration::from_mins(1);
@@ -116,17 +116,17 @@ impl Api {
         self.shared.client.lock().0.default_namespace().into()
     }
 
-    fn patience(&self, usual: Duration) -> Duration {
+    fn timeout(&self, usual: Duration) -> Duration {
         match &self.shared.dialer {
             _ if self.recorded => Duration::MAX,
-            Some(dialer) => dialer.patience(usual),
+            Some(dialer) => dialer.timeout(usual),
             None => usual,
         }
     }
 
     /// Bounds a wait for the server by `usual`, or by a longer `--request-timeout`.
     pub async fn within<T>(&self, usual: Duration, step: impl Future<Output = ApiResult<T>>) -> ApiResult<T> {
-        within(self.patience(usual), step).await?
+        within(self.timeout(usual), step).await?
     }
 
     pub fn contact(&self) -> Contact {
@@ -168,20 +168,20 @@ impl Api {
             let request = Request::builder().method(method).uri(url).header(ACCEPT, JSON);
             let response = match body {
                 Some((kind, body)) => {
-                    self.send(request.header(CONTENT_TYPE, kind), body.to_string().into(), PATIENCE).await
+                    self.send(request.header(CONTENT_TYPE, kind), body.to_string().into(), TIMEOUT).await
                 }
-                None => self.send(request, Vec::new(), PATIENCE).await,
+                None => self.send(request, Vec::new(), TIMEOUT).await,
             };
-            Ok(Raw::Json(&self.within(PATIENCE, whole_body(response?)).await?).decode()?)
+            Ok(Raw::Json(&self.within(TIMEOUT, whole_body(response?)).await?).decode()?)
         };
         self.account(resource, exchange.await).await
     }
 
     /// Starts a list or a watch, in protobuf unless `encoding` is JSON or something on the way refuses it.
-    pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, patience: Duration) -> ApiResult<Stream> {
+    pub async fn open(&self, url: &str, encoding: Encoding, shape: Shape, timeout: Duration) -> ApiResult<Stream> {
         let request = |accept| {
             let accept = if self.metadata_only { METADATA_LIST } else { accept };
-            self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), patience)
+            self.send(Request::get(url).header(ACCEPT, accept), Vec::new(), timeout)
         };
         let refused = *self.shared.protobuf_refused.lock();
         let json_only = encoding == Encoding::Json || refused.is_some_and(|at| at.elapsed() < PROTOBUF_PAUSE);
@@ -195,8 +195,8 @@ impl Api {
             }
             other => other?,
         };
-        let patience = self.patience(patience);
-        Ok(Stream { decoder: Decoder::new(encoding_of(&response), shape), body: response.into_body(), patience })
+        let timeout = self.timeout(timeout);
+        Ok(Stream { decoder: Decoder::new(encoding_of(&response), shape), body: response.into_body(), timeout })
     }
 
     /// Counts a finished request, and starts afresh after one that casts doubt on the connections or credentials.
@@ -219,7 +219,7 @@ impl Api {
             }
             *built = Instant::now();
         }
-        if let Ok(Ok(client)) = within(CONNECT_PATIENCE, dialer.client()).await {
+        if let Ok(Ok(client)) = within(CONNECT_TIMEOUT, dialer.client()).await {
             self.shared.client.lock().0 = client;
         }
     }
@@ -228,7 +228,7 @@ impl Api {
         &self,
         mut request: http::request::Builder,
         body: Vec<u8>,
-        patience: Duration,
+        timeout: Duration,
     ) -> ApiResult<Response<Body>> {
         if let Some(path) = self.shared.dialer.as_ref().and_then(|dialer| dialer.token_file.as_ref()) {
             request = request.header(AUTHORIZATION, bearer(path)?);
@@ -237,7 +237,7 @@ impl Api {
         let request = request.body(Bytes::from(body)).map_err(|error| ApiError::Transport(error.to_string()))?;
         let mut retries = 0;
         loop {
-            let answer = self.send_once(request.clone().map(Body::from), patience).await;
+            let answer = self.send_once(request.clone().map(Body::from), timeout).await;
             let (Err(error), Some(announce)) = (&answer, self.announce_retry) else { return answer };
             let Some(pause) = retry::pause(request.method(), error, retries) else { return answer };
             if pause >= NOTICEABLE_PAUSE {
@@ -248,9 +248,9 @@ impl Api {
         }
     }
 
-    async fn send_once(&self, request: Request<Body>, patience: Duration) -> ApiResult<Response<Body>> {
+    async fn send_once(&self, request: Request<Body>, timeout: Duration) -> ApiResult<Response<Body>> {
         let (client, sent) = (self.shared.client.lock().0.clone(), Instant::now());
-        let response = within(self.patience(patience), client.send(request)).await??;
+        let response = within(self.timeout(timeout), client.send(request)).await??;
         self.note_contact(&response, sent.elapsed());
         if response.status().is_success() { Ok(response) } else { Err(rejection(response).await) }
     }
@@ -276,13 +276,13 @@ impl Api {
 pub(crate) struct Stream {
     body: Body,
     decoder: Decoder,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Stream {
     /// Passes on the frames of the next chunk. Returns false at a clean end. Safe to cancel.
     pub async fn next(&mut self, sink: &mut impl FnMut(Frame) -> ApiResult<()>) -> ApiResult<bool> {
-        let Some(chunk) = within(self.patience, self.body.frame()).await? else {
+        let Some(chunk) = within(self.timeout, self.body.frame()).await? else {
             self.decoder.finish()?;
             return Ok(false);
         };
@@ -309,8 +309,8 @@ impl Stream {
     }
 }
 
-pub(crate) async fn within<T>(patience: Duration, step: impl Future<Output = T>) -> ApiResult<T> {
-    tokio::time::timeout(patience, step).await.map_err(|_| ApiError::Silent(patience))
+pub(crate) async fn within<T>(timeout: Duration, step: impl Future<Output = T>) -> ApiResult<T> {
+    tokio::time::timeout(timeout, step).await.map_err(|_| ApiError::Silent(timeout))
 }
 
 fn bearer(path: &Path) -> ApiResult<HeaderValue> {
@@ -344,7 +344,7 @@ async fn whole_body(response: Response<Body>) -> ApiResult<Bytes> {
 async fn rejection(response: Response<Body>) -> ApiError {
     let (code, encoding) = (response.status(), encoding_of(&response));
     let retry_after = header(&response, RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-    let body = within(PATIENCE, whole_body(response)).await.flatten().unwrap_or_default();
+    let body = within(TIMEOUT, whole_body(response)).await.flatten().unwrap_or_default();
     let status =
         Raw::whole(encoding, &body).and_then(Raw::decode::<model::Status>).ok().filter(|status| status.code != 0);
     let (reason, message) = status.map_or_else(

@@ -14,7 +14,7 @@ use super::wire::DecodeError;
 const DISCOVERY: Resource = Resource::cluster_wide("/apis", "discovery", "APIResourceList");
 const CONCURRENCY: usize = 16;
 /// The server gives up on a back end that does not answer only after half a minute.
-const GROUP_PATIENCE: Duration = Duration::from_secs(10);
+const GROUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Served {
@@ -69,7 +69,7 @@ pub(crate) async fn namespaced_resources(api: &Api) -> Result<Discovery, ApiErro
     let versions = groups.into_iter().filter(|group| group.name != "events.k8s.io").flat_map(preferred_first);
     let ask = async |version: String| {
         let path = if version == "v1" { "/api/v1".into() } else { format!("/apis/{version}") };
-        let mut answer = api.within(GROUP_PATIENCE, document::<APIResourceList>(&api.once(), &path)).await;
+        let mut answer = api.within(GROUP_TIMEOUT, document::<APIResourceList>(&api.once(), &path)).await;
         if answer.as_ref().is_err_and(|error| error.code() == Some(429)) {
             answer = document(api, &path).await;
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::connect::with_way_out;
+use super::connect::with_hint;
 use super::wire::{DecodeError, model};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ impl From<kube::Error> for ApiError {
         Self::Transport(if about_credentials {
             "cannot get credentials: check the kubeconfig's auth-provider or token".into()
         } else {
-            with_way_out(root)
+            with_hint(root)
         })
     }
 }

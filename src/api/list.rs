@@ -11,7 +11,7 @@ use super::resource::{Collection, Resource};
 use super::wire::{DecodeError, Encoding, Frame, Raw, Shape, model};
 
 /// A server filters and encodes a large list before it sends the first byte.
-const LIST_PATIENCE: Duration = Duration::from_secs(30);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 /// The server gives up on a list after a minute, so one that still trickles in after this will never be whole.
 const LONGEST_LIST: Duration = Duration::from_mins(2);
 /// etcd is compacted every 5 minutes, which ends any list whose first page is this old.
@@ -143,7 +143,7 @@ async fn read(
     encoding: Encoding,
     each: &mut impl FnMut(Raw),
 ) -> Result<model::ListMeta, ApiError> {
-    let mut stream = api.open(url, encoding, Shape::List, LIST_PATIENCE).await?;
+    let mut stream = api.open(url, encoding, Shape::List, LIST_TIMEOUT).await?;
     let mut meta = model::ListMeta::default();
     let mut sink = |frame: Frame| {
         match frame {

@@ -7,7 +7,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const QUEUE_BYTES: usize = 64 << 10;
 /// A burst waits this long for a reader that is merely slower. After that, lines are dropped until it reads again.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(1);
 
 struct Queue {
@@ -36,7 +36,7 @@ impl Write for Lines {
 
 pub(super) fn push(line: &[u8]) {
     let mut queue = QUEUE.lock();
-    CHANGED.wait_while_for(&mut queue, |queue| !queue.stalled && queue.lines.len() >= QUEUE_BYTES, PATIENCE);
+    CHANGED.wait_while_for(&mut queue, |queue| !queue.stalled && queue.lines.len() >= QUEUE_BYTES, TIMEOUT);
     queue.stalled = queue.lines.len() >= QUEUE_BYTES;
     if queue.stalled {
         queue.dropped += 1;

@@ -17,15 +17,15 @@ use crate::api::connect::Connection;
 use crate::api::extract::Extractor;
 use crate::flags;
 use crate::index::Tasks;
-use crate::index::stores::Watched;
+use crate::index::stores::Scope;
 use server::ServerFlags;
 
 /// The alias keeps clap from reading a `Vec` as a repeated flag.
 pub(crate) type CommaSeparated<T> = Vec<T>;
 
-// `Watched` holds the flags that choose the pods.
+// `PodFlags` choose the pods.
 #[derive(Debug, clap::Args)]
-pub(crate) struct DaemonFlags<Watched: clap::Args = ScopeFlags> {
+pub(crate) struct DaemonFlags<PodFlags: clap::Args = ScopeFlags> {
     /// Kubeconfig file [default: $KUBECONFIG, then ~/.kube/config, then the pod's service account]
     #[arg(long, env = "STUCK_POD_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub(crate) struct DaemonFlags<Watched: clap::Args = ScopeFlags> {
     #[arg(long, env = "STUCK_POD_CONTEXT", value_name = "NAME")]
     context: Option<String>,
     #[command(flatten)]
-    pub watched: Watched,
+    pub pods: PodFlags,
     /// Add this as the `cluster` label of every series
     #[arg(long, env = "STUCK_POD_CLUSTER_NAME", value_name = "NAME")]
     cluster_name: Option<String>,
@@ -74,24 +74,24 @@ fn namespaces(text: &str) -> Result<Vec<String>, String> {
 }
 
 impl DaemonFlags {
-    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Watched> {
-        let denylist = self.watched.namespaces_denylist.clone().unwrap_or_default();
-        let named = self.watched.namespaces.clone().unwrap_or_default();
+    pub fn scope(&self, labels: Vec<String>) -> anyhow::Result<Scope> {
+        let denylist = self.pods.namespaces_denylist.clone().unwrap_or_default();
+        let named = self.pods.namespaces.clone().unwrap_or_default();
         let namespaces: Vec<String> = named.iter().filter(|name| !denylist.is_match(name)).cloned().collect();
         ensure!(named.is_empty() || !namespaces.is_empty(), "--namespaces-denylist excludes all of --namespaces");
-        Ok(Watched {
+        Ok(Scope {
             namespaces,
             denylist,
             extractor: Extractor {
-                gpu_resources: self.watched.gpu_resources.clone(),
-                gpu_drivers: self.watched.gpu_drivers.clone(),
+                gpu_resources: self.pods.gpu_resources.clone(),
+                gpu_drivers: self.pods.gpu_drivers.clone(),
                 labels,
             },
         })
     }
 }
 
-impl<Watched: clap::Args> DaemonFlags<Watched> {
+impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
     pub async fn connect(&self) -> anyhow::Result<Api> {
         let context = self.context.as_deref().filter(|name| !name.is_empty());
         Api::new(Connection::load(self.kubeconfig.as_deref(), context, &Default::default())?).await

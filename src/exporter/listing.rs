@@ -9,7 +9,7 @@ use crate::diagnosis::item::Item;
 /// More than anyone reads, and few enough to fetch and lay out every few seconds.
 const ROWS_PER_PAGE: usize = 200;
 
-pub(super) struct PageListing<'a> {
+pub(super) struct Listing<'a> {
     pub nodes: Vec<NodeGroup<'a>>,
     /// How many pods the filter lets through, on all pages.
     pub matching: usize,
@@ -36,7 +36,7 @@ pub(super) struct Load {
     first: usize,
 }
 
-impl<'a> PageListing<'a> {
+impl<'a> Listing<'a> {
     /// Every GPU holder comes before any other pod. Then the nodes with the most GPUs held come first, and then the
     /// order of `items`.
     pub fn new(items: &'a [Item], filter: &Filter) -> Self {
@@ -82,7 +82,7 @@ mod tests {
         };
         let items: Vec<Item> = (0..601).map(item).collect();
         let page = |n: usize| -> Vec<&Item> {
-            let listing = PageListing::new(&items, &Filter::parse(&format!("page={n}")));
+            let listing = Listing::new(&items, &Filter::parse(&format!("page={n}")));
             listing.nodes.into_iter().flat_map(|node| node.pods).collect()
         };
         assert_eq!(page(1).iter().filter(|item| item.pod.gpus > 0).count(), 13);

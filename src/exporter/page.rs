@@ -10,7 +10,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 
 use super::filter::Filter;
-use super::listing::PageListing;
+use super::listing::Listing;
 use crate::api::resource::Resource;
 use crate::daemon::server::rendering;
 use crate::diagnosis::item::Item;
@@ -36,7 +36,7 @@ struct Page<'a> {
     coverage: Coverage,
     synced: bool,
     filter: &'a Filter,
-    listing: PageListing<'a>,
+    listing: Listing<'a>,
 }
 
 /// One of the form's menus.
@@ -56,7 +56,7 @@ pub(super) fn route(view: SharedView, cluster: Option<String>, threshold: Durati
             coverage: snapshot.sources.coverage(),
             synced: snapshot.sources.is_synced(),
             filter,
-            listing: PageListing::new(&snapshot.items, filter),
+            listing: Listing::new(&snapshot.items, filter),
         };
         page.write_into(out).map(|()| StatusCode::OK)
     })

@@ -11,7 +11,7 @@ const MARKDOWN: &str = include_str!("../../docs/runbook.md");
 
 #[derive(Template)]
 #[template(path = "runbook.html")]
-struct RunbookPage {
+struct Page {
     headings: Vec<Heading>,
     body: String,
 }
@@ -27,7 +27,7 @@ pub(super) fn route() -> MethodRouter {
 }
 
 /// Headings get the anchors that Git hosts give them, so one link works on both.
-fn page() -> RunbookPage {
+fn page() -> Page {
     let mut headings = Vec::new();
     let events = Parser::new_ext(MARKDOWN, Options::ENABLE_TABLES).into_offset_iter().map(|(mut event, range)| {
         if let Event::Start(Tag::Heading { id, level, .. }) = &mut event {
@@ -42,7 +42,7 @@ fn page() -> RunbookPage {
     });
     let mut body = String::new();
     html::push_html(&mut body, events);
-    RunbookPage { headings, body }
+    Page { headings, body }
 }
 
 #[cfg(test)]

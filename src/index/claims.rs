@@ -22,10 +22,10 @@ const CONCURRENCY: usize = 4;
 type ClaimKey = (String, String);
 
 #[derive(Debug, Default)]
-pub(super) struct Claims(HashMap<ClaimKey, Reading>);
+pub(super) struct Claims(HashMap<ClaimKey, LastRead>);
 
 #[derive(Debug)]
-struct Reading {
+struct LastRead {
     /// From the last read that found the claim. A process keeps its devices whatever becomes of that object.
     gpus: Option<u32>,
     failed: bool,
@@ -72,7 +72,7 @@ pub(super) async fn follow(api: Api, view: SharedView, extractor: Extractor) {
             let found = answer.as_ref().ok().and_then(Option::as_ref).map(|claim| extractor.claimed_gpus(claim));
             let gpus = found.or(view.claims.gpus(&key.0, &key.1));
             let due = Instant::now() + if gpus.is_some() { REFRESH } else { RETRY };
-            view.claims.0.insert(key, Reading { gpus, failed: answer.is_err(), due });
+            view.claims.0.insert(key, LastRead { gpus, failed: answer.is_err(), due });
             if let Err(error) = answer {
                 view.sources.failed(source, &error);
                 pause += error.retry_after();
@@ -82,7 +82,7 @@ pub(super) async fn follow(api: Api, view: SharedView, extractor: Extractor) {
         drop(answers);
         if let Some(source) = source {
             let mut view = view.lock();
-            if !view.claims.0.values().any(|reading| reading.failed) {
+            if !view.claims.0.values().any(|read| read.failed) {
                 view.sources.answered(source);
             }
         }

@@ -25,14 +25,14 @@ const TICK: Duration = Duration::from_millis(500);
 
 /// Which pods are watched, and what is kept of them.
 #[derive(Clone, Debug)]
-pub(crate) struct Watched {
+pub(crate) struct Scope {
     /// Empty for all.
     pub namespaces: Vec<String>,
     pub denylist: GlobSet,
     pub extractor: Extractor,
 }
 
-impl Watched {
+impl Scope {
     pub(super) fn parts(&self) -> Vec<Option<&str>> {
         if self.namespaces.is_empty() { vec![None] } else { self.namespaces.iter().map(|name| Some(&**name)).collect() }
     }
@@ -81,7 +81,7 @@ impl Watched {
 
 struct PodStore {
     view: SharedView,
-    scope: Watched,
+    scope: Scope,
     namespace: Option<String>,
     /// The terminating pods of the list under way, and their UIDs with those of the ones that did not decode.
     listed: (Vec<Pod>, HashSet<String>),

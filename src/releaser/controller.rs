@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::guards::{self, Conditions, Decline, Limits};
 use super::lease::Leadership;
-use super::metrics::{ReleaseWrite, Report};
+use super::metrics::{Action, Report};
 use super::release;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
@@ -147,17 +147,17 @@ impl Controller {
             let marked = release::mark(&self.api, pod).await;
             // A write that failed may still have been stored, so only a conflict leaves the rate unspent.
             self.recent.extend((!marked.as_ref().is_err_and(is_conflict)).then(Instant::now));
-            version = self.record(ReleaseWrite::MarkFailed, pod, marked)?;
-            let _optional = self.record(ReleaseWrite::Event, pod, release::announce(&self.api, pod).await);
+            version = self.record(Action::MarkFailed, pod, marked)?;
+            let _optional = self.record(Action::Event, pod, release::announce(&self.api, pod).await);
         }
         if pod.opt_in == Some(OptIn::MarkFailedAndDelete) {
-            self.record(ReleaseWrite::Delete, pod, release::delete(&self.api, pod, &version).await)?;
+            self.record(Action::Delete, pod, release::delete(&self.api, pod, &version).await)?;
         }
         Ok(())
     }
 
     /// The server's message is left out of the log, since an admission error can quote the pod's environment.
-    fn record<T>(&self, action: ReleaseWrite, pod: &Pod, result: Result<T, ApiError>) -> Result<T, ApiError> {
+    fn record<T>(&self, action: Action, pod: &Pod, result: Result<T, ApiError>) -> Result<T, ApiError> {
         let outcome =
             result.as_ref().map_or_else(|error| if is_conflict(error) { "conflict" } else { "error" }, |_| "success");
         *self.report.lock().writes.entry((action, outcome)).or_default() += 1;

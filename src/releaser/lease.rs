@@ -21,10 +21,10 @@ const VALIDITY: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Leadership(Arc<Mutex<Standing>>);
+pub(super) struct Leadership(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
-struct Standing {
+struct State {
     /// When the last renewal began.
     renewed: Option<Instant>,
     usable: bool,
@@ -41,14 +41,14 @@ impl Leadership {
     }
 
     /// Never returns.
-    pub async fn contend(self, api: Api, namespace: String, name: String) {
+    pub async fn run(self, api: Api, namespace: String, name: String) {
         let identity = format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_default(), fastrand::u64(..));
         let seen = (Value::Null, Instant::now());
-        let (mut contender, mut failing) = (Contender { api, namespace, name, identity, seen, own: None }, false);
+        let (mut candidate, mut failing) = (Candidate { api, namespace, name, identity, seen, own: None }, false);
         loop {
             let (was_held, began) = (self.is_held(), Instant::now());
-            let problem = match contender.claim().await {
-                Ok(LeaseClaim { won, asked }) => {
+            let problem = match candidate.try_acquire().await {
+                Ok(Attempt { won, asked }) => {
                     self.0.lock().renewed = won.then_some(asked);
                     let took = asked.elapsed();
                     (2 * took >= VALIDITY).then(|| format!("the API server takes {} s to answer", took.as_secs()))
@@ -56,7 +56,7 @@ impl Leadership {
                 Err(error) => Some(error.to_string()),
             };
             if let Some(problem) = problem.as_ref().filter(|_| !failing) {
-                tracing::warn!("cannot use Lease {}/{}: {problem}; retrying", contender.namespace, contender.name);
+                tracing::warn!("cannot use Lease {}/{}: {problem}; retrying", candidate.namespace, candidate.name);
             }
             failing = problem.is_some();
             self.0.lock().usable = !failing;
@@ -68,7 +68,7 @@ impl Leadership {
     }
 }
 
-struct Contender {
+struct Candidate {
     api: Api,
     namespace: String,
     name: String,
@@ -79,14 +79,14 @@ struct Contender {
     own: Option<Value>,
 }
 
-struct LeaseClaim {
+struct Attempt {
     won: bool,
     /// When the last request began.
     asked: Instant,
 }
 
-impl Contender {
-    async fn claim(&mut self) -> Result<LeaseClaim, ApiError> {
+impl Candidate {
+    async fn try_acquire(&mut self) -> Result<Attempt, ApiError> {
         let asked = Instant::now();
         let current = match self.own.take() {
             Some(own) => Lookup::Found(own),
@@ -101,7 +101,7 @@ impl Contender {
         }
         let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
         if !holder.is_empty() && holder != self.identity && self.seen.1.elapsed() < DURATION {
-            return Ok(LeaseClaim { won: false, asked });
+            return Ok(Attempt { won: false, asked });
         }
         let (asked, now) = (Instant::now(), format!("{:.6}", jiff::Timestamp::now()));
         lease["spec"] =
@@ -110,6 +110,6 @@ impl Contender {
             Err(error) if error.code() == Some(409) => None,
             answer => Some(answer?),
         };
-        Ok(LeaseClaim { won: self.own.is_some(), asked })
+        Ok(Attempt { won: self.own.is_some(), asked })
     }
 }

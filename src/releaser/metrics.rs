@@ -13,7 +13,7 @@ use crate::index::sources::{Coverage, Sources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub(super) enum ReleaseWrite {
+pub(super) enum Action {
     MarkFailed,
     Event,
     Delete,
@@ -22,13 +22,13 @@ pub(super) enum ReleaseWrite {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Report {
     /// By outcome.
-    pub writes: HashMap<(ReleaseWrite, &'static str), u64>,
+    pub writes: HashMap<(Action, &'static str), u64>,
     /// One for each pod.
     pub declined: Vec<Decline>,
 }
 
 #[derive(Debug)]
-pub(super) struct ReleaserScrape {
+pub(super) struct Scrape {
     pub report: Report,
     pub apply: bool,
     pub leader: bool,
@@ -38,10 +38,10 @@ pub(super) struct ReleaserScrape {
     pub contact: Contact,
 }
 
-impl Collector for ReleaserScrape {
+impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> std::fmt::Result {
         let (mut out, Report { writes, declined }) = (Families(encoder), &self.report);
-        let actions = ReleaseWrite::VARIANTS.iter().flat_map(|&action| {
+        let actions = Action::VARIANTS.iter().flat_map(|&action| {
             let count = move |outcome| writes.get(&(action, outcome)).copied().unwrap_or(0);
             ["success", "conflict", "error"]
                 .map(|outcome| ([("action", action.into()), ("outcome", outcome)], count(outcome)))

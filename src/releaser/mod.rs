@@ -21,7 +21,7 @@ use crate::index::view::View;
 use controller::Controller;
 use guards::Limits;
 use lease::Leadership;
-use metrics::{ReleaserScrape, Report};
+use metrics::{Report, Scrape};
 
 /// Marks opted-in pods on unreachable nodes as Failed, so that their Jobs can replace them.
 #[derive(Debug, clap::Parser)]
@@ -56,7 +56,7 @@ pub fn run_releaser() -> ExitCode {
         let (leadership, report) = (Leadership::default(), Arc::new(Mutex::new(Report::default())));
         if apply {
             let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace());
-            tasks.spawn(leadership.clone().contend(api.clone(), namespace, lease_name));
+            tasks.spawn(leadership.clone().run(api.clone(), namespace, lease_name));
         }
         tasks.spawn(
             Controller::new(api.clone(), view.clone(), limits, apply.then(|| leadership.clone()), report.clone()).run(),
@@ -66,7 +66,7 @@ pub fn run_releaser() -> ExitCode {
             let (api, view) = (api.clone(), view.clone());
             move || {
                 let sources = view.lock().sources.clone();
-                ReleaserScrape {
+                Scrape {
                     report: report.lock().clone(),
                     apply,
                     leader: leadership.is_held(),

@@ -23,7 +23,7 @@ use super::tls::ClientCertificate;
 use super::{Connection, proxy, tls};
 use crate::api::error::ApiError;
 
-pub(crate) const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Pool = Client<TimeoutConnector<HttpsConnector<proxy::Connector>>, Body>;
 
@@ -57,7 +57,7 @@ impl Dialer {
     }
 
     /// `--request-timeout` can allow the server more time than `usual`.
-    pub fn patience(&self, usual: Duration) -> Duration {
+    pub fn timeout(&self, usual: Duration) -> Duration {
         // The second lets the timeout's own message come first.
         self.connection.request_timeout.map_or(usual, |limit| usual.max(limit + Duration::from_secs(1)))
     }
@@ -102,7 +102,7 @@ impl Dialer {
             https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
         }
         let mut connector = TimeoutConnector::new(https.enable_http1().wrap_connector(route));
-        connector.set_connect_timeout(Some(CONNECT_PATIENCE));
+        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
         Ok(Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector))
     }
 }

@@ -30,13 +30,13 @@ pub(super) struct Credential {
 }
 
 #[derive(Deserialize)]
-struct ExecOutput {
-    status: AnswerStatus,
+struct ExecCredential {
+    status: ExecCredentialStatus,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct AnswerStatus {
+struct ExecCredentialStatus {
     token: Option<String>,
     client_certificate_data: Option<String>,
     client_key_data: Option<String>,
@@ -89,7 +89,7 @@ impl CredentialPlugin {
         ensure!(output.status.success(), "the credential plugin {program} failed ({}); run it by hand", output.status);
 
         let unusable = || format!("the credential plugin {program} printed no usable ExecCredential; run it by hand");
-        let ExecOutput { status } = serde_saphyr::from_slice(&output.stdout).ok().with_context(unusable)?;
+        let ExecCredential { status } = serde_saphyr::from_slice(&output.stdout).ok().with_context(unusable)?;
         let given = |text: Option<String>| text.filter(|text| !text.is_empty());
         let (token, pair) = (given(status.token), given(status.client_certificate_data).zip(status.client_key_data));
         ensure!(token.is_some() || pair.is_some(), unusable());

@@ -17,8 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub(crate) use dialer::{CONNECT_PATIENCE, Dialer};
-pub(crate) use tls::{provider, with_way_out};
+pub(crate) use dialer::{CONNECT_TIMEOUT, Dialer};
+pub(crate) use tls::{provider, with_hint};
 
 /// What kubectl's connection flags change in the kubeconfig.
 #[derive(Clone, Debug, Default)]

@@ -25,7 +25,7 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 }
 
 /// Adds what to do to rustls' account of a certificate that it refused.
-pub(crate) fn with_way_out(failure: String) -> String {
+pub(crate) fn with_hint(failure: String) -> String {
     let ways = [
         (
             "CaUsedAsEndEntity",

@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 
 const MAX_CONNECTIONS: usize = 256;
 /// For a TLS handshake, for the head of a request, and for an idle connection.
-const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// After this a connection may finish its response, but not take longer than the same again.
 const LIFETIME: Duration = Duration::from_mins(2);
 const BUFFER_BYTES: usize = 32 << 10;
@@ -25,14 +25,14 @@ const BUFFER_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer(IpAddr);
 
-struct OpenConnection {
+struct Connection {
     peer: Peer,
     task: JoinHandle<()>,
 }
 
 /// Never returns.
 pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router) {
-    let mut open: Vec<OpenConnection> = Vec::new();
+    let mut open: Vec<Connection> = Vec::new();
     loop {
         let accepted = listener.accept().await;
         open.retain(|connection| !connection.task.is_finished());
@@ -44,7 +44,7 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
             Ok((socket, address)) => {
                 let peer = Peer(address.ip());
                 let task = tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer))));
-                open.push(OpenConnection { peer, task });
+                open.push(Connection { peer, task });
                 tokio::task::yield_now().await;
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -53,7 +53,7 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
 }
 
 /// Closes the oldest connection of the address that has the most.
-fn make_room(open: &mut Vec<OpenConnection>) {
+fn make_room(open: &mut Vec<Connection>) {
     let mut counts: HashMap<Peer, usize> = HashMap::new();
     open.iter().for_each(|connection| *counts.entry(connection.peer).or_default() += 1);
     if let Some(victim) = (0..open.len()).min_by_key(|&index| std::cmp::Reverse(counts[&open[index].peer])) {
@@ -67,7 +67,7 @@ async fn serve(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) {
     match tls {
         None => serve_http(socket, routes).await,
         Some(tls) => {
-            if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, tls.accept(socket)).await {
+            if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(socket)).await {
                 serve_http(stream, routes).await;
             }
         }
@@ -78,7 +78,7 @@ async fn serve(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) {
 async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     let service = TowerToHyperService::new(routes);
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(BUFFER_BYTES);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(BUFFER_BYTES);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     if timeout(LIFETIME, connection.as_mut()).await.is_err() {
         connection.as_mut().graceful_shutdown();

@@ -13,13 +13,13 @@ use crate::api::{discovery, objects};
 use crate::diagnosis::objects::facts::ObjectFacts;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::index::Tasks;
-use crate::index::stores::Watched;
+use crate::index::stores::Scope;
 use crate::index::view::SharedView;
 use crate::index::watch::{Store, Watcher};
 
 const DISCOVERY_RETRY: Duration = Duration::from_secs(8);
 
-impl Watched {
+impl Scope {
     /// Namespaces and Nodes come from the watches that are there anyway.
     pub fn watch_objects(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
         let kinds = view.lock().objects.kinds.clone();
@@ -58,7 +58,7 @@ async fn version(api: &Api, kind: ObjectKind) -> Resource {
 
 struct ObjectStore {
     view: SharedView,
-    scope: Watched,
+    scope: Scope,
     kind: ObjectKind,
     namespace: Option<String>,
     /// The terminating objects of the list under way, and their UIDs with those of the ones that did not decode.
@@ -66,7 +66,7 @@ struct ObjectStore {
 }
 
 impl ObjectStore {
-    fn new(scope: &Watched, view: &SharedView, kind: ObjectKind, namespace: Option<&str>) -> Self {
+    fn new(scope: &Scope, view: &SharedView, kind: ObjectKind, namespace: Option<&str>) -> Self {
         Self {
             view: view.clone(),
             scope: scope.clone(),
@@ -119,7 +119,7 @@ impl Store for ObjectStore {
 pub(in crate::index) struct WithObjects<S>(S, Option<ObjectStore>);
 
 impl<S> WithObjects<S> {
-    pub fn new(store: S, scope: &Watched, view: &SharedView, kind: ObjectKind) -> Self {
+    pub fn new(store: S, scope: &Scope, view: &SharedView, kind: ObjectKind) -> Self {
         let is_wanted = view.lock().objects.kinds.contains(&kind);
         Self(store, is_wanted.then(|| ObjectStore::new(scope, view, kind, None)))
     }

@@ -53,7 +53,7 @@ pub struct Seen {
 }
 
 /// The revision, name and time of a write to the watched resource.
-type FakeChange = (u64, String, Instant);
+type Change = (u64, String, Instant);
 
 #[derive(Default)]
 pub struct Cluster {
@@ -65,7 +65,7 @@ pub struct Cluster {
     pub cache_delay: Duration,
     /// A watch cannot start before this revision.
     pub compacted: u64,
-    pub changes: Vec<FakeChange>,
+    pub changes: Vec<Change>,
     /// Each applies to requests that arrive while it is here.
     pub faults: Vec<(Verb, Fault)>,
     pub requests: Vec<Seen>,
@@ -84,7 +84,7 @@ impl Cluster {
         objects_after(&self.changes)
     }
 
-    fn cached_changes(&self) -> &[FakeChange] {
+    fn cached_changes(&self) -> &[Change] {
         &self.changes[..self.changes.partition_point(|change| change.2.elapsed() >= self.cache_delay)]
     }
 
@@ -98,7 +98,7 @@ impl Cluster {
     }
 }
 
-fn objects_after(changes: &[FakeChange]) -> BTreeMap<String, u64> {
+fn objects_after(changes: &[Change]) -> BTreeMap<String, u64> {
     changes.iter().map(|(revision, name, _)| (name.clone(), *revision)).collect()
 }
 

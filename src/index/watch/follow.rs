@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Setback, State, Store, Watcher};
+use super::{Failure, State, Store, Watcher};
 use crate::api::client::{Stream, within};
 use crate::api::error::ApiError;
 use crate::api::wire::{DecodeError, Encoding, Frame, Shape, model};
@@ -27,7 +27,7 @@ const FIRST_GATHERING: Duration = Duration::from_millis(20);
 const BATCH: u32 = 25;
 
 impl<S: Store> Watcher<S> {
-    pub(super) async fn watch(&mut self) -> Result<State, Setback> {
+    pub(super) async fn watch(&mut self) -> Result<State, Failure> {
         let urgent = self.progress.misses > 0 || self.view.lock().sources.awaits_evidence(self.source);
         let seconds = if urgent { SHORT_WATCH_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
         let outcome = self.follow(seconds).await;
@@ -59,14 +59,14 @@ impl<S: Store> Watcher<S> {
         self.progress.misses += u32::from(!self.progress.is_caught_up());
         let went_well = opened.elapsed() >= STEADY || (ran_in_full && self.progress.is_caught_up());
         if went_well {
-            self.pace.reset_retries();
+            self.backoff.reset_retries();
         }
         ended?;
         if opened.elapsed() < SETTLE {
             return Err(ApiError::Transport("the watch was closed as soon as it opened".into()));
         }
         if !went_well {
-            sleep_until(asked + self.pace.next_retry()).await;
+            sleep_until(asked + self.backoff.next_retry()).await;
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! The list-and-watch state machine, the same for every resource and both encodings.
 
+mod backoff;
 mod cache_lag;
 #[cfg(test)]
 mod fake;
 mod follow;
-mod pace;
 mod progress;
 #[cfg(test)]
 mod tests;
@@ -18,9 +18,9 @@ use crate::api::error::ApiError;
 use crate::api::list::{ANY_VERSION, Freshness, has_reached, is_older, list, version};
 use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, Encoding, Header, Raw};
+use backoff::Backoff;
 use cache_lag::CacheLag;
-use pace::Pace;
-use progress::WatchProgress;
+use progress::Progress;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -45,7 +45,7 @@ enum State {
 }
 
 /// What went wrong, and where to go on after the back-off.
-type Setback = (ApiError, State);
+type Failure = (ApiError, State);
 
 pub(super) struct Watcher<S> {
     api: Api,
@@ -53,9 +53,9 @@ pub(super) struct Watcher<S> {
     collection: Collection,
     source: SourceId,
     store: S,
-    progress: WatchProgress,
+    progress: Progress,
     cache_lag: CacheLag,
-    pace: Pace,
+    backoff: Backoff,
     /// When the last whole list began.
     listed_at: Instant,
 }
@@ -69,9 +69,9 @@ impl<S: Store> Watcher<S> {
             collection,
             source,
             store,
-            progress: WatchProgress::listed(ANY_VERSION.into()),
+            progress: Progress::listed(ANY_VERSION.into()),
             cache_lag: CacheLag::default(),
-            pace: Pace::new(),
+            backoff: Backoff::new(),
             listed_at: Instant::now(),
         }
     }
@@ -100,7 +100,7 @@ impl<S: Store> Watcher<S> {
                 Ok(next) => next,
                 Err((error, next)) => {
                     self.view.lock().sources.failed(self.source, &error);
-                    sleep(self.pace.next_retry().max(error.retry_after())).await;
+                    sleep(self.backoff.next_retry().max(error.retry_after())).await;
                     next
                 }
             };
@@ -122,8 +122,8 @@ impl<S: Store> Watcher<S> {
         }
     }
 
-    async fn list(&mut self, state: State) -> Result<State, Setback> {
-        sleep(self.pace.list_pause()).await;
+    async fn list(&mut self, state: State) -> Result<State, Failure> {
+        sleep(self.backoff.list_pause()).await;
         let freshness = if state == State::ListFromCache {
             Freshness::NotOlderThan(self.progress.latest())
         } else {
@@ -143,8 +143,8 @@ impl<S: Store> Watcher<S> {
             }
         });
         let version = version.await;
-        self.pace.count_list();
-        self.progress = WatchProgress::listed(version.map_err(|error| self.after_list_failure(state, error))?);
+        self.backoff.count_list();
+        self.progress = Progress::listed(version.map_err(|error| self.after_list_failure(state, error))?);
         self.listed_at = asked;
         self.store.commit_list(all_named);
         let sources = &mut self.view.lock().sources;
@@ -155,7 +155,7 @@ impl<S: Store> Watcher<S> {
         Ok(State::Probe)
     }
 
-    fn after_list_failure(&self, state: State, error: ApiError) -> Setback {
+    fn after_list_failure(&self, state: State, error: ApiError) -> Failure {
         // If the pages failed, or the whole list was too much for the server, the other way may work.
         let next = match (&error, error.code()) {
             _ if state == State::ListInPages => self.relist(),
@@ -169,7 +169,7 @@ impl<S: Store> Watcher<S> {
     ///
     /// Reading etcd's proves that the server is more than a frozen cache, and shows a restore from backup, after which a
     /// watch from a later version would stay silent for good.
-    async fn probe(&mut self) -> Result<State, Setback> {
+    async fn probe(&mut self) -> Result<State, Failure> {
         let (mut goal, mut asked) = self.server_version(Freshness::Latest(1)).await?;
         if is_older(&goal, self.progress.version()) {
             let error = ApiError::Transport("the server's data is older than the view, as after a restore".into());
@@ -190,7 +190,7 @@ impl<S: Store> Watcher<S> {
     }
 
     /// Also returns when it was asked for.
-    async fn server_version(&mut self, freshness: Freshness<'_>) -> Result<(String, Instant), Setback> {
+    async fn server_version(&mut self, freshness: Freshness<'_>) -> Result<(String, Instant), Failure> {
         let asked = Instant::now();
         let version = version(&self.api, &self.collection, freshness).await;
         version.map(|version| (version, asked)).map_err(|error| (error, State::Probe))
@@ -199,7 +199,7 @@ impl<S: Store> Watcher<S> {
     fn watches_fall_short(&self) -> bool {
         let sources = &self.view.lock().sources;
         // One miss can be a lost bookmark.
-        let own_watches_miss = self.progress.misses >= 2 && sources.lag(self.source) >= self.pace.catch_up_patience();
+        let own_watches_miss = self.progress.misses >= 2 && sources.lag(self.source) >= self.backoff.catch_up_timeout();
         // A watch without a cache cannot show that it is whole, so it shares the fate of those that can.
         own_watches_miss || (!self.is_cached() && sources.changes_were_lost_since(self.listed_at))
     }

@@ -8,7 +8,7 @@ use crate::api::list::has_reached;
 use crate::index::sources::MAX_LAG;
 
 #[derive(Debug)]
-pub(super) struct WatchProgress {
+pub(super) struct Progress {
     /// The last version applied. The view never goes back before it, unless the server does.
     version: String,
     /// The server's versions that the view has yet to reach, oldest first, and when each was asked for.
@@ -17,7 +17,7 @@ pub(super) struct WatchProgress {
     pub misses: u32,
 }
 
-impl WatchProgress {
+impl Progress {
     /// A list replaces the view, so whatever the view had missed no longer counts.
     pub fn listed(version: String) -> Self {
         Self { version, goals: VecDeque::new(), misses: 0 }

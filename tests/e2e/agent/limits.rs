@@ -69,7 +69,7 @@ fn it_keeps_answering_while_reads_block() {
 }
 
 #[test]
-fn it_says_that_it_is_blind_while_the_survey_blocks_and_then_recovers() {
+fn it_says_that_it_is_blind_while_the_scan_blocks_and_then_recovers() {
     let (plane, machine) = (cluster(), Machine::default());
     let (agent, boot_id) = (agent(&plane, &machine), "proc/sys/kernel/random/boot_id");
     let synced = || agent.metrics().value("stuck_pod_agent_synced");
