@@ -1,4 +1,6 @@
 //! A kubeconfig's credential plugin. It can ask for a login or a touch of a key, so it runs once for each credential.
+//!
+//! kube's auth layer throws away a certificate that the plugin gives, and its TLS setup runs the plugin again for it.
 
 use std::io::IsTerminal;
 use std::process::Stdio;

@@ -1,4 +1,6 @@
 //! Which proxy leads to the API server, by the rules of Go's `net/http`, and the way through it.
+//!
+//! kube and hyper-util each read `NO_PROXY` by other rules, and kube tunnels only under its own TLS setup.
 
 use std::net::IpAddr;
 

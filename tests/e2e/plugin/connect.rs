@@ -105,6 +105,23 @@ fn certificates_and_credential_plugins_are_judged_as_kubectl_judges_them() {
     }
 }
 
+#[test]
+fn a_credential_plugin_runs_again_when_its_token_has_expired_or_is_refused() {
+    let plane = crate::cluster();
+    for first in
+        [json!({"token": "revoked"}), json!({"token": ADMIN_TOKEN, "expirationTimestamp": "2020-01-01T00:00:00Z"})]
+    {
+        let mut user = plugin_user(&plane, first);
+        let later = plugin_user(&plane, json!({"token": ADMIN_TOKEN}))["exec"]["env"][0]["value"].clone();
+        let script = r#"[ -s "$0" ] && ANSWER=$1; echo >>"$0"; printf %s "$ANSWER""#;
+        user["exec"]["args"] = json!(["-c", script, plane.write_file("runs", ""), later]);
+
+        let exporter = crate::start_exporter(&plane.kubeconfig_for(&plane.url, user), &[]);
+        harness::wait::eventually(|| exporter.synced());
+        assert_eq!(std::fs::read_to_string(plane.path("runs")).unwrap().len(), 2);
+    }
+}
+
 /// Leads every tunnel to `server`. Returns its address, and the requests that it gets.
 fn connect_proxy(server: String) -> (String, mpsc::Receiver<Request>) {
     let (listener, (seen, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
