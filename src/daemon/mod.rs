@@ -3,12 +3,14 @@
 mod log;
 pub(crate) mod server;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
 use globset::GlobSet;
 use tracing::Level;
+use tracing_appender::non_blocking::NonBlocking;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -101,11 +103,10 @@ impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
         self.cluster_name.as_deref().map(str::trim).filter(|name| !name.is_empty()).map(Into::into)
     }
 
-    fn start_logging(&self) {
+    fn start_logging(&self, writer: NonBlocking) {
         // Libraries stay silent at every level: theirs are the lines that could hold a token, or flood in an outage.
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level);
-        let lines = tracing_subscriber::fmt::layer().with_writer(|| log::Lines).with_target(false);
-        log::start();
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false);
         let registry = tracing_subscriber::registry().with(ours);
         match self.log_format {
             LogFormat::Text => registry.with(lines).init(),
@@ -115,7 +116,8 @@ impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
 
     /// Runs the tasks that `start` spawns until a signal arrives or one of them ends.
     pub fn run(&self, start: impl AsyncFnOnce(&mut Tasks) -> anyhow::Result<()>) -> ExitCode {
-        self.start_logging();
+        let (mut writer, guard) = log::start();
+        self.start_logging(writer.clone());
         let outcome = runtime().and_then(|runtime| {
             let outcome = runtime.block_on(async {
                 let (mut terminate, mut interrupt) = stop_signals()?;
@@ -130,9 +132,9 @@ impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
         });
         match &outcome {
             Ok(()) => tracing::info!("stopping on a signal"),
-            Err(error) => log::push(flags::error_line(error).as_bytes()),
+            Err(error) => _ = writer.write_all(flags::error_line(error).as_bytes()),
         }
-        log::drain();
+        log::flush(guard);
         if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }

@@ -144,7 +144,7 @@ fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
 #[test]
 fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
     let plane = cluster();
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..900, 100);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..4600, 100);
     let address = format!("127.0.0.1:{}", free_port());
     let mut launch = command(EXPORTER);
     launch.args(["--threshold=0", "--log-format=json", "--listen-address", &address, "--kubeconfig"]);

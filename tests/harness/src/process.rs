@@ -92,9 +92,11 @@ impl Process {
         Self { child: spawn(command.stdout(stream()).stderr(stream())), log, signalled: false.into() }
     }
 
-    /// Its standard error is a pipe that nobody reads.
+    /// Its standard output and error are one pipe that nobody reads.
     pub fn start_unread(command: &mut Command) -> Self {
-        let child = spawn(command.stdout(Stdio::null()).stderr(Stdio::piped()));
+        let (reader, writer) = std::io::pipe().unwrap();
+        let mut child = spawn(command.stdout(writer.try_clone().unwrap()).stderr(writer));
+        child.stderr = Some(std::os::fd::OwnedFd::from(reader).into());
         Self { child, log: NamedTempFile::new().unwrap(), signalled: false.into() }
     }
 
