@@ -71,9 +71,9 @@ groups:
       - record: stuck:ghost_event
         expr: |
           group by (cluster, node, namespace, pod, uid) (
-              stuck_pod_ghost_timestamp_seconds and on (cluster, instance) stuck_pod_exporter_synced == 1
+              stuck_pod_ghost_active == 1 and on (cluster, instance) stuck_pod_exporter_synced == 1
             or
-              stuck_pod_ghost_timestamp_seconds and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
+              stuck_pod_ghost_active == 1 and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
           )
           or
           (
@@ -325,8 +325,8 @@ groups:
             kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
-      # The exporter serves one failed kill for 10 minutes, and replicas are scraped up to a minute apart. So only a
-      # failure that repeats fires.
+      # One failed kill keeps a ghost active for 10 minutes, and replicas are scraped up to a minute apart. So only a
+      # failure that repeats fires. From the second on, a ghost stays active until its kubelet's next retry is overdue.
       - alert: StuckPodGhost
         expr: sum by (cluster, node) (stuck:ghost) > 0
         for: 11m

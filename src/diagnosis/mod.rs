@@ -5,6 +5,7 @@ pub(crate) mod cause;
 pub(crate) mod classification;
 pub(crate) mod deadline;
 pub(crate) mod facts;
+pub(crate) mod ghost;
 pub(crate) mod gpus;
 pub(crate) mod item;
 pub(crate) mod liveness;

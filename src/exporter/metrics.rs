@@ -94,6 +94,11 @@ impl Collector for Scrape {
             ghosts.iter().map(|ghost| (ghost_identity(ghost), ghost.kill_failed_at.as_second())),
         )?;
         out.gauges(
+            "stuck_pod_ghost_active",
+            "1 while that failure is recent, and from the node's current boot.",
+            ghosts.iter().map(|ghost| (ghost_identity(ghost), u32::from(ghost.active))),
+        )?;
+        out.gauges(
             "stuck_pod_ghost_gpus",
             "GPUs that such a pod may still hold, if it was seen to leave.",
             ghosts.iter().filter_map(|ghost| Some((ghost_identity(ghost), ghost.gpus?))),

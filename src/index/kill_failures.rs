@@ -30,7 +30,7 @@ impl KillFailures {
 
     pub fn record(&mut self, namespace: &str, uid: &str, failure: KillFailure) {
         let entry = self.latest.entry(self.key(namespace, uid)).or_insert((failure, Instant::now()));
-        *entry = (entry.0.max(failure), Instant::now());
+        *entry = (entry.0.merge(failure), Instant::now());
     }
 
     pub fn of(&self, pod: &Pod) -> Option<KillFailure> {
@@ -57,7 +57,8 @@ impl KillFailures {
 mod tests {
     use super::*;
 
-    const FAILURE: KillFailure = KillFailure { second: 10, revision: 1, sandbox: false, sandbox_only: false };
+    const FAILURE: KillFailure =
+        KillFailure { second: 10, revision: 1, sandbox: false, sandbox_only: false, previous_second: None };
 
     fn pod() -> Pod {
         Pod { namespace: "ml".into(), uid: "u".into(), ..Pod::default() }
@@ -69,7 +70,7 @@ mod tests {
         failures.record("ml", "u", FAILURE);
         failures.record("ml", "u", KillFailure { second: 9, revision: 2, ..FAILURE });
         failures.record("other", "u", KillFailure { second: 11, revision: 3, ..FAILURE });
-        assert_eq!(failures.of(&pod()), Some(FAILURE));
+        assert_eq!(failures.of(&pod()), Some(KillFailure { previous_second: Some(9), ..FAILURE }));
     }
 
     #[test]

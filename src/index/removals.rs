@@ -97,8 +97,8 @@ pub(super) fn boot_id(node: &Lookup<Arc<Node>>) -> Option<String> {
     node.found().map(|node| node.boot_id.clone()).filter(|id| !id.is_empty())
 }
 
-pub(super) fn has_rebooted(node: &Lookup<Arc<Node>>, since: Option<&str>) -> bool {
-    boot_id(node).zip(since).is_some_and(|(now, then)| now != then)
+fn has_rebooted(node: &Lookup<Arc<Node>>, since: Option<&str>) -> bool {
+    node.found().and_then(|node| node.is_in_boot(since?)) == Some(false)
 }
 
 #[cfg(test)]

@@ -209,7 +209,7 @@ impl Store for EventStore {
     fn changed(&mut self, _: &Header, object: Raw) -> Result<(), DecodeError> {
         let event: model::Event = object.decode()?;
         if let Some(failure) = extract::kill_failure(&event) {
-            let subject = ghosts::lookup::subject(&event).filter(|pod| !self.denylist.is_match(&pod.namespace));
+            let subject = extract::event_subject(&event).filter(|pod| !self.denylist.is_match(&pod.namespace));
             self.view.lock().record_kill_failure(&event.metadata.namespace, event.pod_uid(), failure, subject);
         }
         Ok(())

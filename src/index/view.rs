@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
-use super::ghosts::{EventSubject, Ghost, Ghosts};
+use super::ghosts::{Ghost, Ghosts};
 use super::gpu_time::GpuTime;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
@@ -20,6 +20,7 @@ use super::removals::{Removal, Removals, boot_id};
 use super::sources::{Coverage, Sources};
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
+use crate::diagnosis::ghost::EventSubject;
 use crate::diagnosis::item::Item;
 
 const LATENESS_BUCKETS: [f64; 12] = [0., 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600., 86400.];
@@ -91,7 +92,7 @@ impl View {
     }
 
     pub(super) fn ghosts(&self, now: Timestamp) -> Vec<Ghost> {
-        self.ghosts.haunting(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
+        self.ghosts.list(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
     }
 
     /// `stuck` has every stuck pod with GPUs. Those that cannot be seen now may be gone, and do not count.

@@ -87,7 +87,7 @@ fn only_a_failed_kill_of_a_pod_that_left_the_api_is_a_ghost_and_it_survives_a_re
     fail(&with_uid(Pod::new("p; reboot"), "forged"));
     fail(&force_deleted(Pod::new("unwatched").namespace("ignored")));
     let old = plane.event(&force_deleted(Pod::new("long-ago")), "Killing", KILL_CONTAINER);
-    plane.patch(&old, json!({"reason": "FailedKillPod", "lastTimestamp": ago(1200)}));
+    plane.patch(&old, json!({"reason": "FailedKillPod", "lastTimestamp": ago(2200)}));
     let replaced = force_deleted(Pod::new("replaced").gpus(8));
     plane.create(Pod::new("replaced"));
     fail(&replaced);

@@ -35,6 +35,7 @@ pub(crate) fn node(node: &model::Node) -> Node {
     let faults = status.conditions.iter().filter(|condition| reports_fault(condition));
     Node {
         ready: ready.and_then(|condition| condition.status.parse().ok()),
+        ready_changed: ready.and_then(|condition| condition.changed.timestamp()).map(|time| time.as_second()),
         unreachable_taint: has_taint("node.kubernetes.io/unreachable"),
         out_of_service_taint: has_taint(OUT_OF_SERVICE_TAINT),
         zone: zone.map_or("".into(), |zone| bounded(zone)),
@@ -50,8 +51,8 @@ pub(crate) fn instance(of: &model::Node) -> Instance {
     Instance { node: of.metadata.name.clone(), provider_id: of.spec.provider_id.clone(), zone: node(of).zone }
 }
 
-fn reports_fault(condition: &model::Condition) -> bool {
-    let model::Condition { kind, status, reason, .. } = condition;
+fn reports_fault(condition: &model::NodeCondition) -> bool {
+    let model::NodeCondition { kind, status, reason, .. } = condition;
     let names_fault = |text: &str| {
         let words = format!("_{}_", text.to_snake_case());
         let has = |word: &str| words.contains(&format!("_{word}_"));

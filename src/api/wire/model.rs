@@ -131,7 +131,6 @@ messages! {
     ExtendedRequest {
         2 "resourceName" resource: String,
     }
-    /// Of a pod or a node.
     Condition {
         1 "type" kind: String,
         2 "status" status: String,
@@ -171,8 +170,14 @@ messages! {
     }
     NodeStatus {
         2 "allocatable" allocatable: Resources,
-        4 "conditions" conditions: Vec<Condition>,
+        4 "conditions" conditions: Vec<NodeCondition>,
         7 "nodeInfo" info: NodeInfo,
+    }
+    NodeCondition {
+        1 "type" kind: String,
+        2 "status" status: String,
+        4 "lastTransitionTime" changed: Time,
+        5 "reason" reason: String,
     }
     NodeInfo {
         3 "bootID" boot_id: String,
@@ -210,6 +215,7 @@ messages! {
         3 "reason" reason: String,
         4 "message" | "note" message: String,
         5 "source" | "deprecatedSource" source: EventSource,
+        6 "firstTimestamp" | "deprecatedFirstTimestamp" first_seen: Time,
         7 "lastTimestamp" | "deprecatedLastTimestamp" last_seen: Time,
         8 "count" | "deprecatedCount" count: i64,
         10 "eventTime" event_time: Time,
@@ -251,6 +257,10 @@ impl Event {
 
     pub fn occurrences(&self) -> i64 {
         self.count.max(self.series.count).max(1)
+    }
+
+    pub fn earliest(&self) -> Option<jiff::Timestamp> {
+        self.first_seen.timestamp().or(self.event_time.timestamp())
     }
 
     pub fn latest(&self) -> Option<jiff::Timestamp> {

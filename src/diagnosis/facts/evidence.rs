@@ -1,5 +1,6 @@
 //! What the objects around a pod say about it.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use super::{Node, NodeState, Pod};
@@ -18,6 +19,17 @@ impl<T> Lookup<T> {
         match self {
             Self::Found(value) => Some(value),
             Self::Missing | Self::Unknown => None,
+        }
+    }
+
+    pub fn as_deref(&self) -> Lookup<&T::Target>
+    where
+        T: Deref,
+    {
+        match self {
+            Self::Found(value) => Lookup::Found(value),
+            Self::Missing => Lookup::Missing,
+            Self::Unknown => Lookup::Unknown,
         }
     }
 
@@ -51,10 +63,20 @@ pub(crate) struct KillFailure {
     pub sandbox: bool,
     /// It reports nothing about a container.
     pub sandbox_only: bool,
+    /// When the kill failed before this, if it did.
+    pub previous_second: Option<i64>,
 }
 
 impl KillFailure {
     pub const REASON: &str = "FailedKillPod";
+
+    /// The later of two failures of one pod, with what both say of the failure before it.
+    pub fn merge(self, other: Self) -> Self {
+        let latest = self.max(other);
+        let known = [Some(self.second), Some(other.second), self.previous_second, other.previous_second];
+        let previous_second = known.into_iter().flatten().filter(|&second| second < latest.second).max();
+        Self { previous_second, ..latest }
+    }
 }
 
 /// Where evidence comes from: the watches of a long-running program, or one read by the plugin.
@@ -137,6 +159,15 @@ mod tests {
         }
         fn claimed_gpus(&self, namespace: &str, claim: &str) -> Option<u32> {
             ((namespace, claim) == ("ml", "eight")).then_some(8)
+        }
+    }
+
+    #[test]
+    fn merged_failures_have_the_same_gap_in_any_order() {
+        let failure = |second| KillFailure { second, ..KillFailure::default() };
+        for seconds in [[10, 40, 70, 70], [70, 10, 70, 40], [70, 70, 40, 10]] {
+            let merged = seconds.map(failure).into_iter().reduce(KillFailure::merge).unwrap();
+            assert_eq!((merged.second, merged.previous_second), (70, Some(40)));
         }
     }
 

@@ -5,6 +5,8 @@ use strum::{Display, EnumString, IntoStaticStr};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Node {
     pub ready: Option<Ready>,
+    /// When `ready` last changed, in Unix seconds.
+    pub ready_changed: Option<i64>,
     pub unreachable_taint: bool,
     pub out_of_service_taint: bool,
     pub zone: String,
@@ -29,6 +31,16 @@ pub(crate) enum Ready {
 }
 
 impl Node {
+    /// `None` if the node reports no boot ID.
+    pub fn is_in_boot(&self, boot_id: &str) -> Option<bool> {
+        (!self.boot_id.is_empty()).then(|| self.boot_id == boot_id)
+    }
+
+    /// A reboot changes its readiness, so what happened at `second` then belongs to the current boot.
+    pub fn kept_readiness_since(&self, second: i64) -> bool {
+        self.ready_changed.is_none_or(|changed| changed < second)
+    }
+
     pub fn state(&self) -> NodeState {
         match self.ready {
             _ if self.unreachable_taint => NodeState::Unreachable,

@@ -1,4 +1,4 @@
-//! Pods that have left the API, and that their kubelet still fails to kill.
+//! Collects the facts of each pod that may be a ghost, from events and from the watch of pods.
 
 pub(super) mod lookup;
 #[cfg(test)]
@@ -10,14 +10,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::removals::{boot_id, has_rebooted};
+use super::removals::boot_id;
 use crate::diagnosis::facts::{KillFailure, Lookup, Node};
+use crate::diagnosis::ghost::{self, EventSubject, Facts};
 use crate::diagnosis::item::Item;
 
-/// A kubelet repeats the event every 4 minutes, and its rate limit can drop every second one.
-const LIFETIME_SECONDS: i64 = 600;
-/// What is known of a pod outlasts a few lost events.
-const MEMORY_SECONDS: i64 = 1800;
+/// Two of the slowest kubelet's retries: a pod's first failure can come half an hour after it left.
+const MEMORY_SECONDS: i64 = 3600;
 /// Any tenant can write events, and must not crowd out another's.
 const MAX_PER_NAMESPACE: usize = 1000;
 const MAX_ENTRIES: usize = 5000;
@@ -34,44 +33,69 @@ pub(crate) struct Ghost {
     /// Claims are read only while a pod is terminating, so a force delete leaves them all unresolved.
     pub unresolved_claims: u32,
     pub kill_failed_at: Timestamp,
-}
-
-/// The pod that an event is about.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct EventSubject {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
-    pub node: String,
+    pub confirmed: bool,
+    pub active: bool,
 }
 
 #[derive(Debug, Default)]
-struct GhostEntry {
-    name: String,
-    node: String,
+struct Entry {
+    pod: EventSubject,
     failure: Option<KillFailure>,
     /// The node's boot at that failure.
     boot_id: Option<String>,
-    /// Only terminating pods are watched, so for any other this must be asked.
+    /// Only terminating pods are watched, so any other must be looked up.
     in_api: Lookup<()>,
     departure: Option<Departure>,
 }
 
 #[derive(Debug)]
 struct Departure {
+    /// Failures up to this second came before it.
     second: i64,
-    last_failure: Option<KillFailure>,
     may_be_running: bool,
     gpus: u32,
     unresolved_claims: u32,
 }
 
+impl Entry {
+    /// Without those of the node.
+    fn facts(&self, had_proof: bool) -> Option<Facts<'_>> {
+        let stopped = self.departure.as_ref().filter(|left| !left.may_be_running || had_proof);
+        Some(Facts {
+            failure: self.failure?,
+            is_static: self.pod.is_static(),
+            in_api: self.in_api,
+            boot_id: self.boot_id.as_deref(),
+            stopped_at: stopped.map(|left| left.second),
+            ..Facts::default()
+        })
+    }
+
+    fn as_ghost(&self, node: Lookup<&Node>, had_proof: bool, now: Timestamp) -> Option<Ghost> {
+        let facts = Facts { node, ..self.facts(had_proof)? };
+        let status = ghost::status(&facts, now)?;
+        let EventSubject { namespace, name, uid, node } = self.pod.clone();
+        Some(Ghost {
+            namespace,
+            pod: name,
+            uid,
+            node,
+            gpus: self.departure.as_ref().map(|left| left.gpus),
+            unresolved_claims: self.departure.as_ref().map_or(0, |left| left.unresolved_claims),
+            kill_failed_at: Timestamp::from_second(facts.failure.second).unwrap_or(now),
+            confirmed: status.is_confirmed(),
+            active: status.is_active(),
+        })
+    }
+}
+
 /// By namespace, then UID.
 #[derive(Debug, Default)]
-pub(super) struct Ghosts(BTreeMap<String, BTreeMap<String, GhostEntry>>);
+pub(super) struct Ghosts(BTreeMap<String, BTreeMap<String, Entry>>);
 
 impl Ghosts {
-    fn entry(&mut self, namespace: &str, uid: &str) -> Option<&mut GhostEntry> {
+    /// `None` if it would be new, and there is no room.
+    fn entry(&mut self, namespace: &str, uid: &str) -> Option<&mut Entry> {
         let has_room = self.0.values().map(BTreeMap::len).sum::<usize>() < MAX_ENTRIES;
         if !has_room && !self.0.contains_key(namespace) {
             return None;
@@ -81,17 +105,27 @@ impl Ghosts {
         fits.then(|| entries.entry(uid.into()).or_default())
     }
 
+    fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values().flat_map(BTreeMap::values)
+    }
+
     /// For a pod that is not known to be terminating.
     pub fn kill_failed(&mut self, pod: EventSubject, failure: KillFailure, node: &Lookup<Arc<Node>>, now: Timestamp) {
-        if !is_recent(failure, now) {
+        if ghost::is_in_the_future(failure, now) || !is_remembered(failure.second, now) {
             return;
         }
-        let Some(entry) = self.entry(&pod.namespace, &pod.uid).filter(|entry| entry.failure < Some(failure)) else {
+        let Some(entry) = self.entry(&pod.namespace, &pod.uid) else { return };
+        let known = entry.failure;
+        entry.failure = Some(failure.merge(known.unwrap_or(failure)));
+        if known.is_some_and(|known| (known.second, known.revision) >= (failure.second, failure.revision)) {
             return;
-        };
-        (entry.failure, entry.boot_id) = (Some(failure), boot_id(node));
+        }
+
+        // A list also delivers old events, which may be from an earlier boot.
+        let is_of_this_boot = node.found().is_some_and(|node| node.kept_readiness_since(failure.second));
+        entry.boot_id = boot_id(node).filter(|_| is_of_this_boot);
         if entry.departure.is_none() {
-            (entry.name, entry.node) = (pod.name, pod.node);
+            entry.pod = pod;
         }
         if entry.in_api.found().is_some() {
             entry.in_api = Lookup::Unknown;
@@ -105,38 +139,29 @@ impl Ghosts {
             return;
         }
         let Some(entry) = self.entry(&item.pod.namespace, &item.pod.uid) else { return };
+        let failure = failure.filter(|&failure| !ghost::is_in_the_future(failure, now));
         let (gpus, unresolved_claims) = if may_be_running { (item.gpus, item.unresolved_claims) } else { (0, 0) };
-        *entry = GhostEntry {
+        // A failure that is already on record came first, whatever its node's clock says.
+        let second = (now.as_second() - 1).max(failure.map_or(0, |failure| failure.second));
+        let pod = EventSubject {
+            namespace: item.pod.namespace.clone(),
             name: item.pod.name.clone(),
+            uid: item.pod.uid.clone(),
             node: item.node_name().into(),
-            failure,
-            boot_id,
-            in_api: Lookup::Missing,
-            departure: Some(Departure {
-                second: now.as_second(),
-                last_failure: failure,
-                may_be_running,
-                gpus,
-                unresolved_claims,
-            }),
         };
+        let departure = Some(Departure { second, may_be_running, gpus, unresolved_claims });
+        *entry = Entry { pod, failure, boot_id, in_api: Lookup::Missing, departure };
     }
 
-    fn all(&self) -> impl Iterator<Item = (&String, &String, &GhostEntry)> {
-        self.0.iter().flat_map(|(namespace, entries)| entries.iter().map(move |(uid, entry)| (namespace, uid, entry)))
+    /// The pods that are ghosts if they turn out to have left the API.
+    fn to_look_up(&self, now: Timestamp) -> impl Iterator<Item = EventSubject> {
+        let matters = move |facts: Facts| ghost::status(&Facts { in_api: Lookup::Missing, ..facts }, now).is_some();
+        self.entries()
+            .filter(move |entry| entry.in_api == Lookup::Unknown && entry.facts(false).is_some_and(matters))
+            .map(|entry| entry.pod.clone())
     }
 
-    /// The pods of which it is not known whether they are in the API.
-    fn open_questions(&self) -> impl Iterator<Item = EventSubject> {
-        self.all().filter(|(_, _, entry)| entry.in_api == Lookup::Unknown).map(|(namespace, uid, entry)| EventSubject {
-            namespace: namespace.clone(),
-            name: entry.name.clone(),
-            uid: uid.clone(),
-            node: entry.node.clone(),
-        })
-    }
-
-    fn answer(&mut self, pod: &EventSubject, in_api: Lookup<()>) {
+    fn looked_up(&mut self, pod: &EventSubject, in_api: Lookup<()>) {
         if let Some(entry) = self.entry(&pod.namespace, &pod.uid).filter(|entry| entry.in_api == Lookup::Unknown) {
             entry.in_api = in_api;
         }
@@ -146,43 +171,31 @@ impl Ghosts {
     fn prune(&mut self, is_terminating: impl Fn(&str, &str) -> bool, now: Timestamp) {
         self.0.retain(|namespace, entries| {
             entries.retain(|uid, entry| {
-                let times = entry.failure.map(|failure| failure.second).max(entry.departure.as_ref().map(|d| d.second));
-                times > Some(now.as_second() - MEMORY_SECONDS) && !is_terminating(namespace, uid)
+                let failed = entry.failure.map(|failure| failure.second);
+                let left = entry.departure.as_ref().map(|left| left.second);
+                failed.max(left).is_some_and(|second| is_remembered(second, now)) && !is_terminating(namespace, uid)
             });
             !entries.is_empty()
         });
     }
 
     /// Those with the most GPUs first. `had_proof` takes a node and a UID.
-    pub fn haunting(
+    pub fn list(
         &self,
         node: impl Fn(&str) -> Lookup<Arc<Node>>,
         had_proof: impl Fn(&str, &str) -> bool,
         now: Timestamp,
     ) -> Vec<Ghost> {
-        let ghost = |(namespace, uid, entry): (&String, &String, &GhostEntry)| {
-            let failure = entry.failure.filter(|failure| is_recent(*failure, now) && entry.in_api.is_missing())?;
-            let ended_since = entry.departure.as_ref().is_some_and(|left| {
-                let failed_before = failure.second < left.second || Some(failure) <= left.last_failure;
-                failed_before && (!left.may_be_running || had_proof(&entry.node, uid))
-            });
-            (!ended_since && !has_rebooted(&node(&entry.node), entry.boot_id.as_deref())).then(|| Ghost {
-                namespace: namespace.clone(),
-                pod: entry.name.clone(),
-                uid: uid.clone(),
-                node: entry.node.clone(),
-                gpus: entry.departure.as_ref().map(|left| left.gpus),
-                unresolved_claims: entry.departure.as_ref().map_or(0, |left| left.unresolved_claims),
-                kill_failed_at: Timestamp::from_second(failure.second).unwrap_or(now),
-            })
+        let as_ghost = |entry: &Entry| {
+            let pod = &entry.pod;
+            entry.as_ghost(node(&pod.node).as_deref(), had_proof(&pod.node, &pod.uid), now)
         };
-        let mut ghosts: Vec<Ghost> = self.all().filter_map(ghost).collect();
+        let mut ghosts: Vec<Ghost> = self.entries().filter_map(as_ghost).collect();
         ghosts.sort_by_key(|ghost| std::cmp::Reverse((ghost.gpus, ghost.unresolved_claims)));
         ghosts
     }
 }
 
-/// An event from far in the future would never age.
-fn is_recent(failure: KillFailure, now: Timestamp) -> bool {
-    failure.second.abs_diff(now.as_second()) < LIFETIME_SECONDS.unsigned_abs()
+fn is_remembered(second: i64, now: Timestamp) -> bool {
+    now.as_second() - second < MEMORY_SECONDS
 }

@@ -32,16 +32,33 @@ fn left(may_be_running: bool) -> Ghosts {
 }
 
 fn gpus(ghosts: &Ghosts, boot: &str, proof: bool, second: i64) -> Vec<Option<u32>> {
-    ghosts.haunting(|_| booted(boot), |_, _| proof, at(second)).iter().map(|ghost| ghost.gpus).collect()
+    ghosts.list(|_| booted(boot), |_, _| proof, at(second)).iter().map(|ghost| ghost.gpus).collect()
 }
 
 #[test]
-fn a_ghost_ends_ten_minutes_after_its_last_failure_or_with_a_reboot() {
+fn a_ghost_keeps_its_gpus_between_slow_retries_and_ends_with_a_reboot() {
     let mut ghosts = left(true);
-    fail(&mut ghosts, 300);
-    assert_eq!(gpus(&ghosts, "first", false, 899), [Some(8)]);
-    assert_eq!(gpus(&ghosts, "first", false, 900), []);
-    assert_eq!(gpus(&ghosts, "second", false, 301), []);
+    for second in [1890, 3690, 5490] {
+        ghosts.prune(|_, _| false, at(second));
+        assert_eq!(gpus(&ghosts, "first", false, second), [Some(8)]);
+        fail(&mut ghosts, second);
+    }
+    assert!(ghosts.list(|_| booted("first"), |_, _| false, at(7289))[0].confirmed);
+    assert_eq!(gpus(&ghosts, "second", false, 5491), []);
+}
+
+#[test]
+fn only_a_failure_that_is_known_to_be_of_this_boot_stays_active_when_readiness_changes() {
+    let changed = |second| {
+        Lookup::Found(Arc::new(Node { boot_id: "first".into(), ready_changed: Some(second), ..Node::default() }))
+    };
+    for (node_on_arrival, active) in [(changed(50), true), (changed(150), false)] {
+        let mut ghosts = Ghosts::default();
+        ghosts.kill_failed(subject("ml", "u"), failure(100), &node_on_arrival, at(200));
+        ghosts.looked_up(&subject("ml", "u"), Lookup::Missing);
+        let ghost = &ghosts.list(|_| changed(150), |_, _| false, at(200))[0];
+        assert_eq!((ghost.active, ghost.confirmed), (active, false));
+    }
 }
 
 #[test]
@@ -60,9 +77,9 @@ fn a_pod_that_was_not_seen_to_leave_is_asked_about_after_each_failure() {
     let mut ghosts = Ghosts::default();
     for (second, in_api, expected) in [(100, Lookup::Found(()), vec![]), (200, Lookup::Missing, vec![None])] {
         fail(&mut ghosts, second);
-        assert_eq!((ghosts.open_questions().count(), gpus(&ghosts, "first", false, second)), (1, vec![]));
-        ghosts.answer(&subject("ml", "u"), in_api);
-        assert_eq!((ghosts.open_questions().count(), gpus(&ghosts, "first", false, second)), (0, expected));
+        assert_eq!((ghosts.to_look_up(at(second)).count(), gpus(&ghosts, "first", false, second)), (1, vec![]));
+        ghosts.looked_up(&subject("ml", "u"), in_api);
+        assert_eq!((ghosts.to_look_up(at(second)).count(), gpus(&ghosts, "first", false, second)), (0, expected));
     }
 }
 
@@ -73,7 +90,7 @@ fn a_flood_of_events_is_bounded_and_leaves_room_for_other_namespaces() {
         ghosts.kill_failed(subject("flood", &n.to_string()), failure(0), &Lookup::Unknown, at(0));
     }
     fail(&mut ghosts, 1);
-    assert_eq!(ghosts.all().count(), MAX_PER_NAMESPACE + 1);
+    assert_eq!(ghosts.entries().count(), MAX_PER_NAMESPACE + 1);
     ghosts.prune(|_, _| false, at(MEMORY_SECONDS));
-    assert_eq!(ghosts.all().count(), 1);
+    assert_eq!(ghosts.entries().count(), 1);
 }

@@ -1,73 +1,82 @@
-//! Pods that have left the API while their kubelet still fails to kill them.
+//! Reads what the rule for ghosts decides on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Node;
+use jiff::Timestamp;
 
 use super::Vantage;
 use crate::api::extract::{self, FAILED_KILL_POD};
 use crate::api::resource::Resource;
-use crate::api::wire::{Encoding, Raw, Typed, model};
-use crate::diagnosis::facts::Lookup;
+use crate::api::wire::{Encoding, Raw, model};
+use crate::diagnosis::facts::{KillFailure, Lookup};
+use crate::diagnosis::ghost::{self, EventSubject, Status};
+use crate::diagnosis::node_report::NodeReport;
 
-/// A kubelet repeats the event about every four minutes for as long as the process lives.
-const RECENT: SignedDuration = SignedDuration::from_mins(15);
-
-/// For each of `nodes` that has one, the evidence in words.
+/// For each of `nodes` that has a ghost which needs a reboot, the evidence in words.
 pub(super) async fn on(
     vantage: Vantage<'_>,
     nodes: BTreeSet<&String>,
     settled: &BTreeMap<String, Timestamp>,
 ) -> anyhow::Result<BTreeMap<String, String>> {
-    if nodes.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let pick = |object: Raw| {
-        let event: model::Event = object.decode()?;
-        let node =
-            [&event.source.host, &event.reporting_instance].into_iter().find(|name| nodes.contains(name)).cloned();
-        let recent = event.latest().filter(|time| vantage.now().duration_since(*time) < RECENT);
-        Ok(node
-            .zip(recent)
-            .filter(|_| extract::kill_failure(&event).is_some_and(|failure| !failure.sandbox_only))
-            .map(|(node, time)| (node, time, event.involved)))
-    };
-    let events = Resource::EVENTS.within(None).with_field("reason", FAILED_KILL_POD);
     let mut ghosts = BTreeMap::new();
-    for (node, time, model::Reference { namespace, name, uid, .. }) in
-        vantage.list(&events, Encoding::Protobuf, pick).await?
-    {
-        if ghosts.contains_key(&node) || settled.get(&node).is_some_and(|since| *since >= time) {
+    if nodes.is_empty() {
+        return Ok(ghosts);
+    }
+    for (pod, failure) in latest_failures(vantage, &nodes).await? {
+        if ghosts.contains_key(&pod.node) {
             continue;
         }
-        let is_gone = match vantage.get::<model::Object>(Resource::PODS, &namespace, &name).await? {
-            Lookup::Found(pod) => pod.metadata.uid != uid,
-            other => other.is_missing(),
+        let namesake = vantage.get::<model::Object>(Resource::PODS, &pod.namespace, &pod.name).await?;
+        let in_api = match namesake {
+            Lookup::Found(other) if !extract::is_subject(&other.metadata, &pod) => Lookup::Missing,
+            namesake => namesake.map(|_| ()),
         };
-        if is_gone
-            && came_up(vantage, &node).await?.is_none_or(|since| since <= time)
-            && !is_seen_gone(vantage, &node, &uid).await?
-        {
-            let ghost =
-                format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time:.0}");
-            ghosts.insert(node, ghost);
+        if !in_api.is_missing() {
+            continue;
+        }
+        let node = vantage.get::<model::Node>(Resource::NODES, "", &pod.node).await?.map(extract::node);
+        let report = agent_report(vantage, &pod).await?;
+        let facts = ghost::Facts {
+            failure,
+            is_static: pod.is_static(),
+            in_api,
+            // Only files can leave it unknown, and what they lack is taken to be absent.
+            node: node.found().into(),
+            boot_id: None,
+            stopped_at: settled.get(&pod.node).map(|time| time.as_second()),
+            agent: report.as_ref(),
+        };
+        if ghost::status(&facts, vantage.now()).is_some_and(Status::needs_reboot) {
+            let EventSubject { namespace, name, uid, node } = pod;
+            let time = Timestamp::from_second(failure.second)?;
+            let words =
+                format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}");
+            ghosts.insert(node, words);
         }
     }
     Ok(ghosts)
 }
 
-async fn is_seen_gone(vantage: Vantage<'_>, node: &str, uid: &str) -> anyhow::Result<bool> {
-    let Some((agents, api)) = vantage.agents().await?.zip(vantage.reader.api()) else { return Ok(false) };
-    Ok(agents.report(api, node, uid).await.is_ok_and(|report| report.shows_nothing_left()))
+async fn latest_failures(
+    vantage: Vantage<'_>,
+    nodes: &BTreeSet<&String>,
+) -> anyhow::Result<BTreeMap<EventSubject, KillFailure>> {
+    let pick = |object: Raw| {
+        let event: model::Event = object.decode()?;
+        let pod = extract::event_subject(&event).filter(|pod| nodes.contains(&pod.node));
+        let failure = extract::kill_failure(&event).filter(|&failure| !ghost::is_in_the_future(failure, vantage.now()));
+        Ok(pod.zip(failure))
+    };
+    let events = Resource::EVENTS.within(None).with_field("reason", FAILED_KILL_POD);
+    let mut latest = BTreeMap::new();
+    for (pod, failure) in vantage.list(&events, Encoding::Protobuf, pick).await? {
+        let known = latest.entry(pod).or_insert(failure);
+        *known = failure.merge(*known);
+    }
+    Ok(latest)
 }
 
-/// When the node last became Ready. An event from before that may be about an earlier boot.
-async fn came_up(vantage: Vantage<'_>, name: &str) -> anyhow::Result<Option<Timestamp>> {
-    let Lookup::Found(Typed(node)) = vantage.get::<Typed<Node>>(Resource::NODES, "", name).await? else {
-        return Ok(None);
-    };
-    let mut conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
-    let ready = conditions.find(|condition| condition.type_ == "Ready" && condition.status == "True");
-    Ok(ready.and_then(|ready| ready.last_transition_time).map(|time| time.0))
+async fn agent_report(vantage: Vantage<'_>, pod: &EventSubject) -> anyhow::Result<Option<NodeReport>> {
+    let Some((agents, api)) = vantage.agents().await?.zip(vantage.reader.api()) else { return Ok(None) };
+    Ok(agents.report(api, &pod.node, &pod.uid).await.ok())
 }

@@ -5,6 +5,7 @@ mod conventions;
 pub mod dump;
 mod explain;
 mod files;
+mod ghosts;
 mod handed_over;
 mod list;
 mod objects;
