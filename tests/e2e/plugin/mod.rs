@@ -21,6 +21,7 @@ mod recovering;
 mod retries;
 mod stand_ins;
 mod stored_dumps;
+mod stored_notes;
 mod surroundings;
 mod with_exporter;
 
