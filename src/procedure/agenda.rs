@@ -1,6 +1,7 @@
 //! Turns the needs of all pods and nodes into the one next move: a step over a list, a question, or a wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use super::action::{Action, Stage, Step, Topic, Wait};
 use super::noting;
@@ -30,13 +31,13 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
     {
         return Move::Stop(format!("{} cannot be judged, since {what} could not be read", pod.id));
     }
-    let mut batches: BTreeMap<Stage, BTreeMap<Topic, Action>> = BTreeMap::new();
+    let mut batches: BTreeMap<Stage, BTreeMap<Topic, Rc<Action>>> = BTreeMap::new();
     let (mut waits, mut earliest_held) = (BTreeMap::new(), None::<Stage>);
     let needs = needs(world, progress);
     let free_reboots = free_reboots(world, progress, &needs);
     for need in needs.into_values().flatten() {
         match need {
-            Need::Act(action) => _ = batches.entry(action.stage()).or_default().insert(action.topic(), *action),
+            Need::Act(action) => _ = batches.entry(action.stage()).or_default().insert(action.topic(), action),
             Need::Wait(stage, wait, what) => {
                 earliest_held = Some(earliest_held.map_or(stage, |other| other.min(stage)));
                 waits.insert(wait, what);
@@ -47,7 +48,8 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
         let is_question = matches!(stage, Stage::AskIfOff | Stage::AskForProof(_));
         let needs_no_answer =
             |action: &Action| stage.step().map_or(!is_question, |step| progress.is_approved(step, action));
-        let (mut ready, open): (Vec<Action>, Vec<Action>) = batch.into_values().partition(needs_no_answer);
+        let actions = batch.into_values().map(Rc::unwrap_or_clone);
+        let (mut ready, open): (Vec<Action>, Vec<Action>) = actions.partition(needs_no_answer);
         if stage == Stage::Reboot {
             ready.truncate(free_reboots);
         }
@@ -71,8 +73,9 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
 /// Where each node stands, in a word.
 pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'static str> {
     let all = needs(world, progress);
+    let halted: HashSet<&str> = progress.halted.keys().filter_map(Topic::node).collect();
     let state = |name: &String| match all.get(name).into_iter().flatten().map(Need::stage).min() {
-        None if progress.halted.keys().any(|topic| topic.node() == Some(name)) => "stopped",
+        None if halted.contains(&**name) => "stopped",
         None if world.pods_on(name).next().is_some() => "left out",
         None => "done",
         Some(Stage::Halt) => "stopped",

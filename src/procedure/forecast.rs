@@ -1,6 +1,6 @@
 //! Plays the procedure ahead, on the assumption that no pod goes by itself and that every step works.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::action::{Action, Stage, Topic, Wait};
 use super::agenda::{self, Move};
@@ -24,28 +24,31 @@ pub(crate) struct Planned {
     pub basis: Option<Basis>,
 }
 
+impl From<&Action> for Planned {
+    fn from(action: &Action) -> Self {
+        Self {
+            stage: action.stage(),
+            topic: action.topic(),
+            text: action.to_string(),
+            basis: action.clearance().map(|clearance| clearance.basis().clone()),
+        }
+    }
+}
+
 /// By stage, without the upkeep of the notes. A run takes no step that is not here, and fewer if pods go sooner.
 pub(crate) fn of(world: &World, progress: &Progress) -> Result<Vec<Planned>, String> {
     let mut progress = progress.clone();
     (progress.attended, progress.parallel) = (false, None);
-    let (mut future, mut planned) = (Future { world: world.clone(), progress }, Vec::new());
+    let (mut projection, mut planned) = (Projection { world: world.clone(), progress }, Vec::new());
     loop {
-        match agenda::next(&future.world, &future.progress) {
+        match agenda::next(&projection.world, &projection.progress) {
             Move::Finish => break,
             Move::Stop(reason) => return Err(reason),
-            Move::Wait(waits) => waits.into_keys().for_each(|wait| future.outlast(wait)),
-            Move::Ask(_, actions) => future.progress.approved.extend(actions.iter().map(ToString::to_string)),
+            Move::Wait(waits) => projection.outlast_all(waits.into_keys().collect()),
+            Move::Ask(_, actions) => projection.progress.approved.extend(actions.iter().map(ToString::to_string)),
             Move::Take(actions) => {
-                for action in actions {
-                    future.assume(&action);
-                    let basis = action.clearance().map(|clearance| clearance.basis().clone());
-                    planned.push(Planned {
-                        stage: action.stage(),
-                        topic: action.topic(),
-                        text: action.to_string(),
-                        basis,
-                    });
-                }
+                projection.assume_all(&actions);
+                planned.extend(actions.iter().map(Planned::from));
             }
         }
     }
@@ -80,26 +83,28 @@ pub(crate) fn left_out<'a>(world: &'a World, forecast: &[Planned]) -> Vec<(&'a L
     world.pods.iter().filter_map(|pod| Some((pod, reason(pod)?))).collect()
 }
 
-struct Future {
+/// The cluster as it will be.
+struct Projection {
     world: World,
     progress: Progress,
 }
 
-impl Future {
+impl Projection {
     fn change_node(&mut self, name: &str, change: impl FnOnce(&mut LiveNode)) {
         if let Some(Lookup::Found(node)) = self.world.nodes.get_mut(name) {
             change(node);
         }
     }
 
-    fn change_pods(&mut self, select: impl Fn(&LivePod) -> bool, change: impl Fn(&mut LivePod)) {
-        self.world.pods.iter_mut().filter(|pod| select(pod)).for_each(change);
-    }
-
-    /// Applies `change`, after which the API server removes a pod that neither lock holds.
-    fn unlock(&mut self, uid: &str, change: impl Fn(&mut LivePod)) {
-        self.change_pods(|pod| pod.id.uid == uid, change);
-        self.world.pods.retain(|pod| pod.id.uid != uid || pod.node_lock || !pod.finalizers.is_empty());
+    /// After a removal, the API server lets go of a pod that neither lock holds.
+    fn assume_all(&mut self, actions: &[Action]) {
+        actions.iter().for_each(|action| self.assume(action));
+        let removed: HashSet<&String> =
+            actions.iter().filter_map(Action::clearance).map(|clearance| &clearance.pod().id.uid).collect();
+        if !removed.is_empty() {
+            let stays = |pod: &LivePod| !removed.contains(&pod.id.uid) || pod.node_lock || !pod.finalizers.is_empty();
+            self.world.pods.edit(|pods| pods.retain(stays));
+        }
     }
 
     fn assume(&mut self, action: &Action) {
@@ -112,15 +117,19 @@ impl Future {
             Action::Reboot { node, note } => {
                 self.change_node(node.name(), |node| node.note = Some(note.clone()));
                 // What the operator can see after the reboot is not known yet.
-                self.change_pods(|pod| pod.id.node == node.name(), |pod| pod.reads_running &= !node.boot_id.is_empty());
-                self.change_pods(|pod| pod.id.node == node.name(), |pod| pod.sighting = Default::default());
+                self.world.pods.update_on(node.name(), |pod| {
+                    pod.reads_running &= !node.boot_id.is_empty();
+                    pod.observation = Default::default();
+                });
             }
             Action::AskForProof { claim, node } => {
                 self.progress.references.insert((*claim, node.clone()), TO_COME.into());
             }
-            Action::ForceDelete(clearance) => self.unlock(&clearance.pod().id.uid, |pod| pod.node_lock = false),
+            Action::ForceDelete(clearance) => {
+                self.world.pods.update(&clearance.pod().id.uid, |pod| pod.node_lock = false)
+            }
             Action::RemoveFinalizer(clearance, _) => {
-                self.unlock(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(0))
+                self.world.pods.update(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(0))
             }
             Action::Uncordon(node) => self.change_node(node.name(), |node| (node.cordoned, node.note) = (false, None)),
             Action::Halt(..)
@@ -132,23 +141,29 @@ impl Future {
         self.progress.record(action);
     }
 
+    fn outlast_all(&mut self, waits: BTreeSet<Wait>) {
+        self.world.pods.edit(|pods| {
+            for pod in pods.iter_mut().filter(|pod| pod.namespace_missing) {
+                pod.namespace_missing = !waits.contains(&Wait::Namespace(pod.id.namespace.clone()));
+            }
+        });
+        waits.into_iter().for_each(|wait| self.outlast(wait));
+    }
+
     fn outlast(&mut self, wait: Wait) {
         match &wait {
-            Wait::Namespace(name) => {
-                self.change_pods(|pod| pod.id.namespace == *name, |pod| pod.namespace_missing = false)
-            }
             Wait::Command(name) => _ = self.progress.commands.remove(name),
             Wait::Boot(name) => {
                 self.change_node(name, |node| (node.boot_id, node.ready) = (TO_COME.into(), Some(Ready::True)));
-                self.change_pods(|pod| pod.id.node == *name, |pod| pod.sighting = Default::default());
+                self.world.pods.update_on(name, |pod| pod.observation = Default::default());
             }
             Wait::Health(name) => self.change_node(name, |node| node.unhealthy.clear()),
             Wait::SecondReport(uid) => {
-                self.change_pods(|pod| pod.id.uid == *uid, |pod| pod.sighting = pod.sighting.clone().confirmed())
+                self.world.pods.update(uid, |pod| pod.observation = pod.observation.clone().confirmed())
             }
             // It ends when the others' waits do.
             Wait::Cordons(_) => return,
-            Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {}
+            Wait::Namespace(_) | Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {}
         }
         self.progress.expired.insert(wait);
     }

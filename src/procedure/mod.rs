@@ -9,12 +9,14 @@ pub(crate) mod forecast;
 pub(crate) mod health;
 pub(crate) mod note;
 mod noting;
+pub(crate) mod observation;
 mod plan;
+mod pods;
 pub(crate) mod progress;
 pub(crate) mod proof;
 pub(crate) mod provider;
+pub(crate) mod resume;
 pub(crate) mod scope;
-pub(crate) mod sighting;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]

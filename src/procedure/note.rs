@@ -2,7 +2,7 @@
 //!
 //! This is stored data: later releases must read every version that was ever written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::diagnosis::workload::task;
 
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
+const MAX_SELECTION_BYTES: usize = 512;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct PodRef {
@@ -23,6 +24,9 @@ pub(crate) struct PodRef {
     pub attempt: Option<String>,
 }
 
+/// A job's namespace and ID.
+pub(crate) type JobKey = Option<(String, String)>;
+
 impl PodRef {
     pub fn job(&self) -> Option<&str> {
         task::job_of(self.attempt.as_ref()?)
@@ -30,6 +34,11 @@ impl PodRef {
 
     pub fn scheduler_name(&self) -> &'static str {
         task::scheduler_name(self.attempt.as_deref().unwrap_or_default())
+    }
+
+    /// Equal for the pods of one job, and for all pods that have none.
+    pub fn job_key(&self) -> JobKey {
+        self.job().map(|job| (self.namespace.clone(), job.to_owned()))
     }
 
     /// Stands for a node whose pod has left the API.
@@ -69,7 +78,13 @@ pub(crate) struct Identity {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Note {
     pub version: u32,
-    /// The first pod that was selected. The notes of one recovery share it.
+    /// The notes of one recovery share it. Versions 1 and 2 lack it, and `size`.
+    #[serde(default)]
+    pub id: String,
+    /// How many bound pods the recovery covered, on all its nodes.
+    #[serde(default)]
+    pub size: usize,
+    /// The first pod that was selected.
     pub target: PodRef,
     /// Who began, and when.
     pub operator: String,
@@ -91,16 +106,17 @@ pub(crate) struct Note {
     // Version 1 lacks the rest.
     #[serde(default)]
     pub machine: Identity,
-    /// The UIDs of the whole recovery's pods, by node.
-    #[serde(default)]
-    pub scope: BTreeMap<String, BTreeSet<String>>,
-    /// Those among them that only share a node with the others.
+    /// The UIDs of a bounded number of the recovery's other pods, by node. They keep a pod in the recovery while its
+    /// node has no note: before its cordon, or after its Node was deleted. Version 2 has them all, as `scope`.
+    #[serde(default, alias = "scope")]
+    pub others: BTreeMap<String, BTreeSet<String>>,
+    /// Those of `pods` and `others` that only share a node with the rest.
     #[serde(default)]
     pub neighbours: BTreeSet<String>,
     /// The selectors with which it began, if it began with no pod's name.
     #[serde(default)]
     pub selection: Option<String>,
-    /// One selected pod for each job, which together resume the recovery as it was meant.
+    /// One selected pod for each selected job of `pods` and `others`.
     #[serde(default)]
     pub selected: Vec<PodRef>,
     /// Why the node needs a reboot though no pod of it is left in the API.
@@ -126,6 +142,7 @@ pub(crate) struct Devices {
 }
 
 impl Note {
+    /// Reads a note of any version, as one of the current version.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -133,7 +150,19 @@ impl Note {
         }
         let Versioned { version } = serde_json::from_str(text).context("it is no JSON object with a version")?;
         ensure!((1..=VERSION).contains(&version), "it has version {version}, which needs a newer kubectl-stuck");
-        Ok(serde_json::from_str(text)?)
+        let note: Self = serde_json::from_str(text)?;
+        Ok(if version < 3 { note.migrated() } else { note })
+    }
+
+    /// The notes of a recovery of version 2 have the same target and the same list of pods. Version 1 has no list.
+    fn migrated(mut self) -> Self {
+        let uids = Vec::from_iter(self.other_pods().map(|(_, uid)| &**uid));
+        (self.id, self.size) = (format!("{}/{}", checksum(&uids.join(",")), self.target.uid), uids.len());
+        for pod in &self.pods {
+            self.others.entry(pod.node.clone()).or_default().remove(&pod.uid);
+        }
+        self.others.retain(|_, uids| !uids.is_empty());
+        Self { version: VERSION, ..self }
     }
 
     pub fn covers(&self, pod: &PodRef) -> bool {
@@ -145,44 +174,103 @@ impl Note {
         if self.selected.is_empty() { std::slice::from_ref(&self.target) } else { &self.selected }
     }
 
-    /// Whether the pod is part of this note's recovery, on any node.
+    /// Whether the pod is in `pods` or `others`.
     pub fn lists(&self, pod: &PodRef) -> bool {
-        self.covers(pod) || self.scope.get(&pod.node).is_some_and(|uids| uids.contains(&pod.uid))
+        self.covers(pod) || self.others.get(&pod.node).is_some_and(|uids| uids.contains(&pod.uid))
     }
 
-    /// A note of version 1 lists only its own pods, and is tied to the others by its target. So is one without pods.
+    /// The node and the UID of each of `others`.
+    pub fn other_pods(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.others.iter().flat_map(|(node, uids)| uids.iter().map(move |uid| (node, uid)))
+    }
+
+    /// The UIDs of `pods` and `others`.
+    pub fn listed(&self) -> impl Iterator<Item = &String> {
+        self.pods.iter().map(|pod| &pod.uid).chain(self.others.values().flatten())
+    }
+
+    /// Whether the recovery has pods that this note does not list.
+    pub fn is_partial(&self) -> bool {
+        self.listed().count() < self.size
+    }
+
+    /// Whether it records no step after the cordon.
+    pub fn is_at_cordon(&self) -> bool {
+        self.quiesced.is_empty()
+            && self.cleared.is_empty()
+            && [&self.reboot_requested, &self.reboot_reference, &self.off_reference].iter().all(|text| text.is_none())
+    }
+
+    /// A note of version 1 knows nothing of the others, and is tied to them by its target. So is one without pods.
     pub fn is_tied_to(&self, other: &Self) -> bool {
-        self.target.uid == other.target.uid && (self.scope.is_empty() || other.scope.is_empty() || self.pods.is_empty())
+        (self.size == 0 || other.size == 0 || self.pods.is_empty()) && self.target.uid == other.target.uid
     }
 
     pub(super) fn clear(&mut self, pod: &PodRef) {
-        self.version = VERSION;
         self.cleared.insert(pod.uid.clone());
     }
 }
 
+/// How many pods no note lists, in recoveries that may have been interrupted between two cordons.
+pub(crate) fn unlisted<'a>(notes: impl IntoIterator<Item = &'a Note>) -> usize {
+    let mut by_id: BTreeMap<&str, Vec<&Note>> = BTreeMap::new();
+    notes.into_iter().for_each(|note| by_id.entry(&note.id).or_default().push(note));
+    let count = |notes: &Vec<&Note>| {
+        let listed: HashSet<&String> = notes.iter().flat_map(|note| note.listed()).collect();
+        let size = notes.iter().map(|note| note.size).max().unwrap_or(0);
+        size.saturating_sub(listed.len())
+    };
+    by_id.values().filter(|notes| notes.iter().any(|note| note.is_at_cordon())).map(count).sum()
+}
+
+/// Selectors as a note keeps them. Long ones are cut, and end in a checksum that tells them apart.
+pub(super) fn shortened(selectors: &str) -> String {
+    if selectors.len() <= MAX_SELECTION_BYTES {
+        return selectors.into();
+    }
+    let start = &selectors[..selectors.floor_char_boundary(MAX_SELECTION_BYTES / 2)];
+    format!("{start}... ({} bytes, CRC-32 {})", selectors.len(), checksum(selectors))
+}
+
+fn checksum(text: &str) -> String {
+    let mut crc = flate2::Crc::new();
+    crc.update(text.as_bytes());
+    format!("{:08x}", crc.sum())
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
 
     const VERSION_1: &str = include_str!("../../tests/fixtures/node-note-v1.json");
     const VERSION_2: &str = include_str!("../../tests/fixtures/node-note-v2.json");
+    const VERSION_3: &str = include_str!("../../tests/fixtures/node-note-v3.json");
 
     #[test]
-    fn a_note_of_every_version_opens_whole() {
-        for stored in [VERSION_1, VERSION_2] {
-            let opened = serde_json::to_value(Note::parse(stored).unwrap()).unwrap();
+    fn a_note_of_every_version_opens_whole_as_the_current_one() {
+        for stored in [VERSION_1, VERSION_2, VERSION_3] {
+            let note = Note::parse(stored).unwrap();
+            let opened = json!(note);
             for (field, value) in serde_json::from_str::<BTreeMap<String, Value>>(stored).unwrap() {
-                assert_eq!(opened[&field], value, "{field}");
+                match &*field {
+                    "version" => assert_eq!(note.version, 3),
+                    "scope" => {
+                        let mut whole = note.others.clone();
+                        whole.insert("node-1".into(), note.pods.iter().map(|pod| pod.uid.clone()).collect());
+                        assert_eq!((json!(whole), note.size), (value, 2));
+                    }
+                    _ => assert_eq!(opened[&field], value, "{field}"),
+                }
             }
+            assert_eq!(Note::parse(&opened.to_string()).unwrap(), note);
         }
     }
 
     #[test]
     fn a_note_from_a_later_release_is_refused() {
-        let error = Note::parse(&VERSION_1.replace("\"version\": 1", "\"version\": 3")).unwrap_err();
+        let error = Note::parse(&VERSION_1.replace("\"version\": 1", "\"version\": 4")).unwrap_err();
         assert!(error.to_string().contains("newer kubectl-stuck"));
     }
 }

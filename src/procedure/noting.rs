@@ -1,16 +1,30 @@
 //! What goes into a node's note, and when.
 
+use serde::Serialize;
+
 use super::health;
 use super::note::{Note, VERSION};
 use super::progress::Progress;
 use super::proof::{Claim, is_same_machine, not_off};
-use super::scope::Role;
+use super::scope::{Member, Role, Scope};
 use super::world::{LiveNode, World};
+use crate::text::bounded;
+
+/// The most pods of other nodes that a note lists.
+const MAX_OTHERS: usize = 64;
+/// They are listed only while the note stays below this. The rest of 16 KiB is for the steps that it will record.
+const MAX_BYTES_WITH_OTHERS: usize = 10 << 10;
 
 /// A note that covers no pod yet.
 pub(super) fn blank(world: &World) -> Note {
-    let (target, operator) = (world.scope.target.clone(), world.operator.clone());
-    Note { version: VERSION, target, operator, started: format!("{:.0}", world.now), ..Note::default() }
+    Note {
+        version: VERSION,
+        id: world.scope.id.clone(),
+        target: world.scope.target.clone(),
+        operator: bounded(&world.operator),
+        started: format!("{:.0}", world.now),
+        ..Note::default()
+    }
 }
 
 /// The note with every pod of the scope that is on the node.
@@ -32,17 +46,50 @@ pub(super) fn covering(world: &World, node: &LiveNode) -> Note {
         note.ghost = note.ghost.or(ghost.cloned());
         note.pods.extend(newcomers);
     }
-    for member in scope.members().into_iter().filter(|member| !member.id.node.is_empty()) {
-        note.scope.entry(member.id.node.clone()).or_default().insert(member.id.uid.clone());
-        note.neighbours.extend((member.role == Role::Neighbour).then(|| member.id.uid.clone()));
-    }
     note.selection = note.selection.or(scope.selection.clone());
-    note.attempt_uids
-        .extend(world.pods_on(node.name()).map(|pod| pod.attempt_uid.clone()).filter(|uid| !uid.is_empty()));
-    let unlisted = Vec::from_iter(scope.representatives.iter().filter(|pod| !note.selected.contains(pod)).cloned());
-    note.selected.extend(unlisted);
+    let attempt_uids = world.pods_on(node.name()).map(|pod| pod.attempt_uid.clone());
+    note.attempt_uids.extend(attempt_uids.filter(|uid| !uid.is_empty()));
     health::expect(&mut note, node, world.pods_on(node.name()));
-    Note { version: VERSION, cordoned: node.cordon_is_ours(), ..note }
+    list_members(&mut note, scope, node.name());
+    Note { cordoned: node.cordon_is_ours(), ..note }
+}
+
+/// Lists the node's own members, and as many as fit of those on the next nodes.
+///
+/// Nodes are cordoned in that order, so a run that is interrupted has listed the pods that were to come next. Once
+/// each node has its note, every pod is also in the notes of the nodes before its own.
+fn list_members(note: &mut Note, scope: &Scope, node: &str) {
+    note.size = note.size.max(scope.bound_members());
+    let mut members = scope.members_from(node).peekable();
+    while let Some(member) = members.next_if(|member| member.id.node == node) {
+        list(note, scope, member);
+    }
+    let mut bytes = json_bytes(note);
+    for member in members.take(MAX_OTHERS) {
+        let selected = scope.representative_of(&member.id).filter(|pod| !note.selected.contains(pod));
+        let as_neighbour = (member.role == Role::Neighbour).then_some(&member.id.uid);
+        bytes += json_bytes(&(&member.id.node, &member.id.uid, as_neighbour, selected));
+        if bytes > MAX_BYTES_WITH_OTHERS {
+            break;
+        }
+        list(note, scope, member);
+    }
+}
+
+fn list(note: &mut Note, scope: &Scope, Member { id, role }: &Member) {
+    if !note.covers(id) {
+        note.others.entry(id.node.clone()).or_default().insert(id.uid.clone());
+    }
+    if *role == Role::Neighbour {
+        note.neighbours.insert(id.uid.clone());
+    }
+    if let Some(pod) = scope.representative_of(id).filter(|pod| !note.selected.contains(pod)) {
+        note.selected.push(pod.clone());
+    }
+}
+
+fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// The node's own note with what this run has learnt, if that is anything.
@@ -64,5 +111,5 @@ pub(super) fn updated(world: &World, progress: &Progress, node: &LiveNode) -> Op
     let reference = |claim| progress.reference(claim, node.name()).cloned();
     note.reboot_reference = note.reboot_reference.or(reference(Claim::Rebooted).filter(|_| node.shows_a_reboot()));
     note.off_reference = reference(Claim::Off).filter(|_| not_off(world, node.name()).is_none()).or(note.off_reference);
-    (note != *before).then_some(Note { version: VERSION, ..note })
+    (note != *before).then_some(note)
 }

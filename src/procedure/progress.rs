@@ -37,7 +37,7 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn note_machines(&mut self, world: &World) {
-        for pod in &world.pods {
+        for pod in world.pods.iter() {
             if let Some(node) = world.node(&pod.id.node) {
                 self.machines.entry(pod.id.uid.clone()).or_insert_with(|| node.identity.clone());
             }

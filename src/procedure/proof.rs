@@ -3,9 +3,9 @@
 use strum::VariantArray;
 
 use super::note::Identity;
+use super::observation::SPAN;
 use super::progress::Progress;
 use super::scope::Role;
-use super::sighting::SPAN;
 use super::world::{LiveNode, LivePod, World};
 use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::route::Route;
@@ -126,7 +126,7 @@ impl<'a> ProofCase<'a> {
     pub fn absence(self) -> Option<jiff::SignedDuration> {
         let node = self.own_machine().filter(|node| node.is_ready())?;
         let counts = self.pod.stays_in_cgroup && !matches!(self.pod.route, Route::Elsewhere(_));
-        self.pod.sighting.absence(&node.boot_id, self.world.now).filter(|_| counts)
+        self.pod.observation.absence(&node.boot_id, self.world.now).filter(|_| counts)
     }
 
     /// The pod's Node, if it stands for the machine on which the pod was stuck.
@@ -144,7 +144,7 @@ impl<'a> ProofCase<'a> {
         let node = self.world.node(name);
         if node.is_none() && !self.world.nodes.get(name).is_some_and(Lookup::is_missing) {
             Some(format!("Node {name} cannot be read"))
-        } else if let Some(remains) = self.pod.sighting.remains(node.map(|node| &*node.boot_id)) {
+        } else if let Some(remains) = self.pod.observation.remains(node.map(|node| &*node.boot_id)) {
             Some(format!("the agent on {name} disagrees about {pod}: {remains}"))
         } else if self.pod.reads_running && !node.is_some_and(|node| node.is_virtual) {
             Some(format!("a container of {pod} still reads running"))

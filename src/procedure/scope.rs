@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::note::{Note, PodRef};
+use super::note::{JobKey, Note, PodRef};
 
 /// Why a pod is in the scope, from the strongest reason to the weakest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,16 +24,24 @@ pub(crate) struct Member {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scope {
+    /// Ties the notes of the recovery together.
+    pub id: String,
     /// Names the recovery in the notes and the journal. For a node without pods, it has only the node.
     pub target: PodRef,
     /// By UID. Gone or not.
     members: BTreeMap<String, Member>,
+    /// The UIDs of the members that are bound.
+    by_node: BTreeMap<String, BTreeSet<String>>,
+    /// How many there are of those.
+    bound: usize,
+    /// How many more pods a resumed recovery began with than its notes list.
+    pub unlisted: usize,
     /// What the notes keep of the operator's selectors.
     pub selection: Option<String>,
     /// One selected pod for each job.
-    pub representatives: Vec<PodRef>,
+    pub representatives: BTreeMap<JobKey, PodRef>,
     /// Those that an earlier run selected. Their jobs must be stopped, and only on the word of someone who selects them.
-    pub inherited: BTreeSet<PodRef>,
+    pub inherited: BTreeMap<JobKey, PodRef>,
     /// The nodes whose notes this run continues.
     pub resumed: BTreeSet<String>,
     /// The nodes that need a reboot for a pod that has left the API, each with the evidence.
@@ -48,6 +56,10 @@ impl Note {
 
 impl Scope {
     pub fn add(&mut self, id: PodRef, role: Role) {
+        if !id.node.is_empty() && !self.covers(&id.uid) {
+            self.by_node.entry(id.node.clone()).or_default().insert(id.uid.clone());
+            self.bound += 1;
+        }
         let member = self.members.entry(id.uid.clone()).or_insert(Member { id, role });
         member.role = member.role.min(role);
     }
@@ -55,16 +67,34 @@ impl Scope {
     /// Takes over the pods that `note` lists. Nothing but the operator's own selection adds to them.
     pub fn resume(&mut self, node: &str, note: &Note) {
         if self.resumed.is_empty() {
-            self.target = note.target.clone();
+            (self.id, self.target) = (note.id.clone(), note.target.clone());
         }
         self.resumed.insert(node.into());
-        self.inherited.extend(note.selected_pods().iter().cloned());
+        for pod in note.selected_pods() {
+            self.inherited.entry(pod.job_key()).or_insert_with(|| pod.clone());
+        }
         // A note can be edited, so it speaks for its own node only.
         note.pods.iter().for_each(|pod| self.add(PodRef { node: node.into(), ..pod.clone() }, note.role_of(&pod.uid)));
     }
 
+    /// Takes the first selected pod of each job.
+    pub(super) fn choose_representatives(&mut self) {
+        let selected = self.members().into_iter().filter(|member| member.role == Role::Selected);
+        // Of two with the same key, the map keeps the later.
+        self.representatives = selected.rev().map(|Member { id, .. }| (id.job_key(), id.clone())).collect();
+    }
+
+    /// A pod by which this run or an earlier one selected the job of `pod`.
+    pub(super) fn representative_of(&self, pod: &PodRef) -> Option<&PodRef> {
+        let job = pod.job_key();
+        self.representatives.get(&job).or(self.inherited.get(&job))
+    }
+
     pub fn leave_out(&mut self, node: &str) {
-        self.members.retain(|_, member| member.id.node != node);
+        for uid in self.by_node.remove(node).unwrap_or_default() {
+            self.members.remove(&uid);
+            self.bound -= 1;
+        }
         self.resumed.remove(node);
         self.ghosts.remove(node);
     }
@@ -80,9 +110,18 @@ impl Scope {
         members
     }
 
+    /// The bound members: those of `node`, then those of the nodes after it by name, then those of the nodes before it.
+    pub(super) fn members_from(&self, node: &str) -> impl Iterator<Item = &Member> + use<'_> {
+        let nodes = self.by_node.range(node.to_owned()..).chain(self.by_node.range(..node.to_owned()));
+        nodes.flat_map(|(_, uids)| uids).map(|uid| &self.members[uid])
+    }
+
+    pub(super) fn bound_members(&self) -> usize {
+        self.bound
+    }
+
     pub fn nodes(&self) -> BTreeSet<&str> {
-        let of_pods = self.members.values().map(|member| &member.id.node).filter(|name| !name.is_empty());
-        of_pods.chain(&self.resumed).chain(self.ghosts.keys()).map(|name| &**name).collect()
+        self.by_node.keys().chain(&self.resumed).chain(self.ghosts.keys()).map(|name| &**name).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::note::{Identity, Note, PodRef};
+use super::observation::Observation;
+use super::pods::Pods;
 use super::provider::Instance;
 use super::scope::{Role, Scope};
-use super::sighting::Sighting;
 use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::route::Route;
 
@@ -17,7 +18,7 @@ pub(crate) struct World {
     pub operator: String,
     pub now: Timestamp,
     /// Those of the scope that still exist under their UID.
-    pub pods: Vec<LivePod>,
+    pub pods: Pods,
     pub nodes: BTreeMap<String, Lookup<LiveNode>>,
     /// Those to which the retry policy applies.
     pub jobs: Vec<Job>,
@@ -38,7 +39,7 @@ pub(crate) struct LivePod {
     pub reads_running: bool,
     /// Its runtime keeps every process inside the pod's cgroup, where the agent looks.
     pub stays_in_cgroup: bool,
-    pub sighting: Sighting,
+    pub observation: Observation,
     pub node_lock: bool,
     pub finalizers: Vec<String>,
     pub namespace_missing: bool,
@@ -155,7 +156,7 @@ impl LiveNode {
 
 impl World {
     pub fn pods_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a LivePod> {
-        self.pods.iter().filter(move |pod| pod.id.node == node)
+        self.pods.on(node)
     }
 
     pub fn found_nodes(&self) -> impl Iterator<Item = &LiveNode> {
@@ -183,7 +184,7 @@ impl World {
     }
 
     pub fn pod(&self, uid: &str) -> Option<&LivePod> {
-        self.pods.iter().find(|pod| pod.id.uid == uid)
+        self.pods.with_uid(uid)
     }
 
     /// Whether its node has rebooted since the pod was noted there.
@@ -197,7 +198,7 @@ impl World {
     }
 
     pub fn process_seen<'a>(&self, pod: &'a LivePod) -> Option<&'a str> {
-        pod.sighting.process(self.node(&pod.id.node).map(|node| &*node.boot_id))
+        pod.observation.process(self.node(&pod.id.node).map(|node| &*node.boot_id))
     }
 
     /// Whether steps on its node are taken for its sake. A neighbour counts only once a cordon has named it.
@@ -221,13 +222,13 @@ impl World {
         node.note.as_ref().filter(is_ours)
     }
 
+    /// Those of its stuck pods that still exist.
+    pub fn pods_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a LivePod> {
+        job.stuck.iter().filter_map(|uid| self.pod(uid))
+    }
+
     pub fn open_attempts(&self, job: &Job) -> Vec<String> {
-        self.pods
-            .iter()
-            .filter(|pod| job.stuck.contains(&pod.id.uid))
-            .filter_map(|pod| self.open_attempt(pod))
-            .cloned()
-            .collect()
+        self.pods_of(job).filter_map(|pod| self.open_attempt(pod)).cloned().collect()
     }
 
     /// The pod's attempt, unless the note says that it has been stopped.

@@ -96,6 +96,7 @@ impl Driver<'_> {
 
     /// Writing the note first also keeps two operators from both rebooting. The commands run in the background.
     pub(super) async fn reboot(&mut self, actions: Vec<Action>) -> anyhow::Result<()> {
+        let has_several_nodes = self.observer.scope.nodes().len() > 1;
         for action in actions {
             let Action::Reboot { node, note } = &action else { continue };
             let Some((commands, intent)) = self.intend_outside(Step::Reboot, &action)? else { continue };
@@ -106,7 +107,7 @@ impl Driver<'_> {
                 (Ok(version), Some(command)) => {
                     let mut child = Child::new(self.session, &self.commands.namespace, &command);
                     // With several nodes the operator may be asked about one while the command for another runs.
-                    if let Some(child) = child.as_mut().ok().filter(|_| self.observer.scope.nodes().len() > 1) {
+                    if let Some(child) = child.as_mut().ok().filter(|_| has_several_nodes) {
                         child.command.stdin(Stdio::null());
                     }
                     self.progress.commands.insert(node.name().into());

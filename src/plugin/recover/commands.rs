@@ -1,6 +1,6 @@
 //! The outside commands of a run: what they are, and whether they can be run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::RecoverFlags;
 use super::operator::Operator;
@@ -97,10 +97,11 @@ impl<'a> Commands<'a> {
     /// Why a step of the forecast can only be done by hand. An operator who is present will be asked for the policy.
     pub fn obstacles(&self, world: &World, forecast: &[Planned], operator: Operator) -> Vec<(Step, String)> {
         let policy = self.policy.or(operator.is_present().then_some(RetryPolicy::StopJob));
+        let jobs: HashMap<Topic, _> = world.jobs.iter().map(|job| (job.into(), job)).collect();
         let check = |one: &Planned| match (one.stage, &one.topic) {
             (Stage::Reboot, Topic::Node(name)) => Some((Step::Reboot, self.reboot(world.node(name)?).err()?)),
             (Stage::Quiesce, topic) => {
-                let job = world.jobs.iter().find(|job| Topic::from(*job) == *topic)?;
+                let job = jobs.get(topic)?;
                 Some((Step::Quiesce, self.quiesce(&job.namespace, &world.open_attempts(job), policy).err()?))
             }
             _ => None,

@@ -1,6 +1,6 @@
 //! One question for each step, over the list that is shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::bail;
 use clap::ValueEnum;
@@ -19,7 +19,8 @@ use crate::procedure::world::World;
 impl Driver<'_> {
     pub(super) fn seek_approval(&mut self, step: Step, actions: &[Action]) -> anyhow::Result<()> {
         if !self.operator.is_present() {
-            actions.iter().for_each(|action| self.progress.halt(&action.topic(), &self.refusal(step, actions)));
+            let refusal = self.refusal(step, actions);
+            actions.iter().for_each(|action| self.progress.halt(&action.topic(), &refusal));
             return Ok(());
         }
         if step == Step::Quiesce {
@@ -27,7 +28,8 @@ impl Driver<'_> {
         }
         // What cannot be run is asked about apart from what can.
         let is_runnable = |action: &Action| self.commands.of(action).is_ok();
-        let actions = Vec::from_iter(actions.iter().filter(|action| is_runnable(action) == is_runnable(&actions[0])));
+        let can_run = is_runnable(&actions[0]);
+        let actions = Vec::from_iter(actions.iter().filter(|action| is_runnable(action) == can_run));
         let mut question = "Go ahead? [y/N]";
         for action in &actions {
             notice(&format!("[{step}] {action}."));
@@ -47,7 +49,7 @@ impl Driver<'_> {
         let nodes = topics.iter().filter_map(Topic::node).filter(|name| !name.is_empty()).collect();
         let has_commands = matches!(step, Step::Quiesce | Step::Reboot);
         let by_hand = match self.operator.decide(question, &nodes) {
-            Answer::Yes => !is_runnable(actions[0]),
+            Answer::Yes => !can_run,
             Answer::ByHand if has_commands && self.operator.agrees("Have you done it?") => true,
             Answer::LeaveOut(nodes) => return nodes.iter().try_for_each(|node| self.leave_out(node)),
             _ => bail!("step {step} was declined"),
@@ -132,13 +134,11 @@ impl Driver<'_> {
             actions.iter().for_each(|action| self.progress.record(action));
             return Ok(());
         };
+        let by_node: BTreeMap<&String, &Action> = names.iter().zip(actions).collect();
         for node in nodes {
             self.journal.write(JournalEntry::reference(claim, &node, &reference))?;
-            self.progress.references.insert((claim, node.clone()), reference.clone());
-            actions
-                .iter()
-                .filter(|action| action.topic().node() == Some(&node))
-                .for_each(|action| self.progress.record(action));
+            self.progress.record(by_node[&node]);
+            self.progress.references.insert((claim, node), reference.clone());
         }
         Ok(())
     }

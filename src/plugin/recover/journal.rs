@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::plugin::output::escape_json;
 use crate::procedure::note::{Identity, PodRef};
 use crate::procedure::proof::Claim;
-use crate::survey::recovery::scope::Memory;
+use crate::procedure::resume::EarlierRuns;
 
 const VERSION: u32 = 1;
 
@@ -65,7 +65,7 @@ impl JournalEntry {
 /// The parts of an entry's evidence that a later run reads.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Recalled {
+struct StoredEvidence {
     node: String,
     pods: Vec<PodRef>,
     machines: BTreeMap<String, Identity>,
@@ -89,25 +89,32 @@ impl History {
         Ok(Self { path, context, entries: parse(&content).collect(), ends_mid_line })
     }
 
-    fn recalled(&self) -> impl DoubleEndedIterator<Item = (&JournalEntry, Recalled)> {
-        self.entries.iter().filter_map(|entry| Some((entry, Recalled::deserialize(entry.evidence.as_ref()?).ok()?)))
+    fn evidence(&self) -> impl DoubleEndedIterator<Item = (&JournalEntry, StoredEvidence)> {
+        self.entries
+            .iter()
+            .filter_map(|entry| Some((entry, StoredEvidence::deserialize(entry.evidence.as_ref()?).ok()?)))
     }
 
     /// The machine on which each pod was first seen, by UID. A Node that is made anew has lost its note.
     pub fn machines(&self) -> BTreeMap<String, Identity> {
-        self.recalled().rev().flat_map(|(_, recalled)| recalled.machines).collect()
+        self.evidence().rev().flat_map(|(_, evidence)| evidence.machines).collect()
     }
 
-    pub fn memory(&self) -> Memory {
-        let mut memory = Memory::default();
-        for (entry, Recalled { node, pods, .. }) in self.recalled().filter(|(entry, _)| entry.context == self.context) {
-            memory.pods.extend(pods);
+    /// Those in the same context.
+    pub fn earlier_runs(&self) -> EarlierRuns {
+        let mut earlier = EarlierRuns::default();
+        for (entry, evidence) in self.evidence().filter(|(entry, _)| entry.context == self.context) {
+            earlier.targets.extend(evidence.pods.iter().map(|pod| (pod.uid.clone(), entry.target.uid.clone())));
+            earlier.pods.extend(evidence.pods);
             let settles = matches!(entry.step.as_deref(), Some("force-delete" | "remove-finalizer" | "uncordon"));
-            memory.settled.extend(
-                entry.time.parse().ok().filter(|_| settles && entry.event == EntryKind::Done).map(|time| (node, time)),
-            );
+            if settles
+                && entry.event == EntryKind::Done
+                && let Ok(time) = entry.time.parse()
+            {
+                earlier.settled.insert(evidence.node, time);
+            }
         }
-        memory
+        earlier
     }
 }
 

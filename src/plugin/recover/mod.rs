@@ -30,8 +30,9 @@ use crate::procedure::action::Step;
 use crate::procedure::forecast;
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
+use crate::procedure::resume::FoundScope;
 use crate::survey::recovery::observer::Observer;
-use crate::survey::recovery::scope::{self, FoundScope};
+use crate::survey::recovery::scope;
 use crate::survey::recovery::selection::Selection;
 use commands::{Commands, RetryPolicy};
 use driver::Driver;
@@ -168,7 +169,7 @@ async fn find(
     operator: Operator,
 ) -> anyhow::Result<Option<FoundScope>> {
     let selected = selection.read(session.vantage()).await?;
-    let mut finding = scope::find(session.vantage(), selection, &selected, &history.memory()).await?;
+    let mut finding = scope::find(session.vantage(), selection, &selected, &history.earlier_runs()).await?;
     let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
     // Without evidence, a script that is run twice would reboot a node that has taken on new work.
     let is_asked = operator.is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;

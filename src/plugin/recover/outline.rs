@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands::Commands;
-use super::{RecoverFlags, execute};
+use super::{RecoverFlags, execute, unfinished};
 use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::Route;
 use crate::plugin::document::Document;
@@ -46,8 +46,8 @@ impl Outline<'_> {
         document.section("Jobs", self.jobs());
         let late =
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
-        document
-            .section("Left out", forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why).chain(late));
+        let without_steps = forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why);
+        document.section("Left out", without_steps.chain(late).chain(self.unlisted()));
         for node in self.topics(Stage::Reboot).filter_map(Topic::node) {
             if explanations.iter().all(|explained| explained.item.node_name() != node) {
                 let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
@@ -67,7 +67,7 @@ impl Outline<'_> {
     }
 
     async fn explanations(&self) -> anyhow::Result<Vec<Explanation>> {
-        let mut pods = Vec::from_iter(&self.world.pods);
+        let mut pods = Vec::from_iter(self.world.pods.iter());
         pods.sort_by_key(|pod| (pod.id.uid != self.world.scope.target.uid, pod.role));
         let mut nodes = BTreeSet::new();
         pods.retain(|pod| nodes.insert(&pod.id.node));
@@ -82,6 +82,14 @@ impl Outline<'_> {
             }
         }
         Ok(all)
+    }
+
+    /// The selectors with which a recovery began select its unlisted pods too.
+    fn unlisted(&self) -> Option<String> {
+        let scope = &self.world.scope;
+        let first = self.world.found_nodes().find_map(|node| self.world.own_note(node))?;
+        let is_selected_again = first.selection.is_some() && first.selection == scope.selection;
+        unfinished::about_unlisted(scope.unlisted, first).filter(|_| !is_selected_again)
     }
 
     fn topics(&self, stage: Stage) -> impl Iterator<Item = &Topic> {
@@ -125,10 +133,9 @@ impl Outline<'_> {
     fn jobs(&self) -> Vec<String> {
         let stopped =
             self.forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| format!("{}.", one.text));
+        let in_a_selected_job: BTreeSet<&String> = self.world.jobs.iter().flat_map(|job| &job.stuck).collect();
         let is_spared = |pod: &&LivePod| {
-            pod.id.attempt.is_some()
-                && !self.world.jobs.iter().any(|job| job.stuck.contains(&pod.id.uid))
-                && pod.role == Role::Neighbour
+            pod.role == Role::Neighbour && pod.id.attempt.is_some() && !in_a_selected_job.contains(&pod.id.uid)
         };
         let spared = self
             .world

@@ -8,8 +8,10 @@ use serde::Serialize;
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::output::{self, notice};
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
-use crate::procedure::note::{Note, PodRef};
+use crate::procedure::note::{self, JobKey, Note, PodRef};
+use crate::procedure::scope::Role;
 use crate::survey::recovery::notes;
+use crate::text::counted;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct RecoveriesFlags {
@@ -35,6 +37,10 @@ struct Recovery<'a> {
     started: &'a str,
     nodes: Vec<NodeProgress<'a>>,
     resume: String,
+    /// How many more pods it began with than its notes list.
+    unlisted_pods: usize,
+    #[serde(skip)]
+    first: &'a Note,
 }
 
 #[derive(Serialize)]
@@ -77,6 +83,8 @@ fn describe<'a>(session: &Session, notes: &[(&'a str, &'a Note)]) -> Option<Reco
         started: &first.started,
         nodes: nodes.collect(),
         resume: resume(session, notes),
+        unlisted_pods: note::unlisted(notes.iter().map(|(_, note)| *note)),
+        first,
     })
 }
 
@@ -91,18 +99,36 @@ fn state(note: &Note) -> &'static str {
     }
 }
 
-/// By the pods that were selected, or else by others of their gangs, so that the retry policy reaches no further.
+/// One pod for each selected job. Where that pod was left out, another of its job or gang stands in for it, so that
+/// the retry policy reaches no further.
+fn pods_to_name<'a>(notes: &[(&str, &'a Note)]) -> BTreeSet<&'a PodRef> {
+    let listed: BTreeSet<&String> = notes.iter().flat_map(|(_, note)| note.listed()).collect();
+    let mut noted: Vec<(Role, &PodRef)> =
+        notes.iter().flat_map(|(_, note)| note.pods.iter().map(|pod| (note.role_of(&pod.uid), pod))).collect();
+    noted.sort_by_key(|(role, _)| *role);
+    let mut stand_ins: BTreeMap<JobKey, &PodRef> = BTreeMap::new();
+    noted.iter().for_each(|(_, pod)| _ = stand_ins.entry(pod.job_key()).or_insert(pod));
+
+    let mut by_job: BTreeMap<JobKey, &PodRef> = BTreeMap::new();
+    for pod in notes.iter().flat_map(|(_, note)| &note.selected) {
+        let job = pod.job_key();
+        let named = if listed.contains(&pod.uid) { Some(pod) } else { stand_ins.get(&job).copied() };
+        if let Some(named) = named {
+            by_job.entry(job).or_insert(named);
+        }
+    }
+    if !by_job.is_empty() {
+        return by_job.into_values().collect();
+    }
+    let target = &notes[0].1.target;
+    let closest = stand_ins.get(&target.job_key()).copied().or(noted.first().map(|(_, pod)| *pod));
+    [closest.filter(|_| !listed.contains(&target.uid)).unwrap_or(target)].into()
+}
+
 fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
-    let noted = || notes.iter().flat_map(|(_, note)| note.pods.iter().map(move |pod| (note.role_of(&pod.uid), pod)));
-    let stand_in = |pod: &PodRef| {
-        let is_listed = notes.iter().any(|(_, note)| note.lists(pod));
-        let closest = noted().min_by_key(|(role, other)| (other.job() != pod.job(), *role)).map(|(_, other)| other);
-        closest.filter(|_| !is_listed).unwrap_or(pod).clone()
-    };
-    let pods = BTreeSet::from_iter(notes[0].1.selected_pods().iter().map(stand_in));
-    let pods = &Vec::from_iter(pods)[..];
+    let pods = &Vec::from_iter(pods_to_name(notes))[..];
     let mut words = vec!["recover".to_owned()];
-    if noted().next().is_none() {
+    if notes.iter().all(|(_, note)| note.pods.is_empty()) {
         words.push(format!("--node={}", Vec::from_iter(notes.iter().map(|(node, _)| *node)).join(",")));
     } else if let [pod] = pods {
         words.extend([pod.name.clone(), "--uid".into(), pod.uid.clone()]);
@@ -114,8 +140,20 @@ fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
     session.plugin_line(namespace, &words)
 }
 
+/// Tells the operator of `count` pods that are missing from the recovery of `note`, and the way on.
+pub(super) fn about_unlisted(count: usize, note: &Note) -> Option<String> {
+    let selectors = note.selection.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();
+    (count > 0).then(|| {
+        format!(
+            "No note lists {} of this recovery, which may have been interrupted between two cordons. To cover \
+             any that are still stuck, run the first selection again{selectors}.",
+            counted(count, "pod")
+        )
+    })
+}
+
 fn text(recovery: &Recovery) -> String {
-    let Recovery { target, operator, started, nodes, resume } = recovery;
+    let Recovery { target, operator, started, nodes, resume, unlisted_pods, first } = recovery;
     let mut document = Document::new(format!("Recovery of {target}, begun by {operator} at {started}"));
     document.section(
         "Nodes",
@@ -128,5 +166,6 @@ fn text(recovery: &Recovery) -> String {
         "Resume",
         [Entry { text: "Add your flags for the scheduler and the provider.".into(), commands: vec![resume.clone()] }],
     );
+    document.section("Left out", about_unlisted(*unlisted_pods, first));
     document.text()
 }

@@ -8,7 +8,7 @@ use super::driver::Driver;
 use crate::plugin::output::notice;
 use crate::procedure::action::{Stage, Wait};
 use crate::procedure::agenda;
-use crate::procedure::sighting::SPAN;
+use crate::procedure::observation::SPAN;
 use crate::procedure::world::World;
 
 /// How long a kubelet, a controller or a slow node gets before the next step is offered, unless `--timeout` is shorter.

@@ -5,15 +5,19 @@
 mod node;
 mod pod;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
 
 use super::action::{Action, Stage, Topic, Wait};
 use super::progress::Progress;
-use super::world::{LivePod, World};
+use super::world::{Job, LivePod, World};
 
 #[derive(Clone, Debug)]
 pub(super) enum Need {
-    Act(Box<Action>),
+    /// The pods of a node or of a job share one.
+    Act(Rc<Action>),
     /// The stage that the wait holds up, and what it is for in words.
     Wait(Stage, Wait, String),
 }
@@ -37,22 +41,38 @@ impl Need {
 struct Plan<'a> {
     world: &'a World,
     progress: &'a Progress,
+    /// By the UID of each of its stuck pods: the job, and its need once that is worked out.
+    jobs: &'a HashMap<&'a str, (&'a Job, &'a OnceCell<Need>)>,
+    /// The node's cordon, once that is worked out.
+    cordon: &'a OnceCell<Option<Need>>,
 }
 
 /// By node. Nodes are independent of each other, except where they share a job.
 pub(super) fn needs(world: &World, progress: &Progress) -> BTreeMap<String, Vec<Need>> {
-    let world = &without_latecomers(world);
-    let plan = Plan { world, progress };
-    let mut by_node: BTreeMap<&str, Vec<&LivePod>> = world.nodes.keys().map(|name| (&**name, Vec::new())).collect();
-    world.pods.iter().for_each(|pod| by_node.entry(&pod.id.node).or_default().push(pod));
-    by_node.into_iter().map(|(name, pods)| (name.into(), plan.on_node(name, &pods))).collect()
+    let world = &*without_latecomers(world);
+    let job_needs = vec![OnceCell::new(); world.jobs.len()];
+    let mut jobs = HashMap::new();
+    for (job, need) in world.jobs.iter().zip(&job_needs) {
+        jobs.extend(job.stuck.iter().map(|uid| (&**uid, (job, need))));
+    }
+    let names: BTreeSet<&String> = world.nodes.keys().chain(world.pods.iter().map(|pod| &pod.id.node)).collect();
+    let of_node = |name: &String| {
+        let plan = Plan { world, progress, jobs: &jobs, cordon: &OnceCell::new() };
+        (name.clone(), plan.on_node(name, &Vec::from_iter(world.pods_on(name))))
+    };
+    names.into_iter().map(of_node).collect()
 }
 
 /// Noting a pod after a reboot would discard the proof for those noted before it, so it waits until they are gone.
-fn without_latecomers(world: &World) -> World {
-    let rebooted = Vec::from_iter(world.pods.iter().filter(|pod| world.has_rebooted(pod)).map(|pod| &pod.id.node));
-    let is_late = |pod: &LivePod| !world.has_rebooted(pod) && rebooted.contains(&&pod.id.node);
-    World { pods: world.pods.iter().filter(|pod| !is_late(pod)).cloned().collect(), ..world.clone() }
+fn without_latecomers(world: &World) -> Cow<'_, World> {
+    let rebooted: HashSet<&String> =
+        world.pods.iter().filter(|pod| world.has_rebooted(pod)).map(|pod| &pod.id.node).collect();
+    let is_late = |pod: &LivePod| rebooted.contains(&pod.id.node) && !world.has_rebooted(pod);
+    let mut timely = Cow::Borrowed(world);
+    if world.pods.iter().any(is_late) {
+        timely.to_mut().pods.edit(|pods| pods.retain(|pod| !is_late(pod)));
+    }
+    timely
 }
 
 impl Plan<'_> {

@@ -2,10 +2,11 @@
 
 use super::{Need, Plan};
 use crate::procedure::action::{Action, Stage, Topic, Wait};
-use crate::procedure::note::{ANNOTATION, Note, VERSION};
+use crate::procedure::note::{ANNOTATION, Note};
 use crate::procedure::noting;
 use crate::procedure::proof::{Claim, is_same_machine, not_off};
 use crate::procedure::world::LiveNode;
+use crate::text::bounded;
 
 fn halt(node: &str, reason: String) -> Need {
     Action::Halt(Topic::Node(node.into()), reason).into()
@@ -27,6 +28,10 @@ impl Plan<'_> {
     }
 
     pub(super) fn cordon(self, name: &str) -> Option<Need> {
+        self.cordon.get_or_init(|| self.note_and_cordon(name)).clone()
+    }
+
+    fn note_and_cordon(self, name: &str) -> Option<Need> {
         let node = self.world.node(name)?;
         if node.note.is_none() && self.progress.did_to_node(Stage::Reboot, name) {
             return Some(halt(name, format!("the note on {name} was removed after this run requested its reboot")));
@@ -50,7 +55,8 @@ impl Plan<'_> {
     /// For a node that shows no reboot since `reason` was noted on it.
     pub(super) fn reboot(self, node: &LiveNode, reason: &str) -> Need {
         let (name, progress) = (node.name(), self.progress);
-        let note = node.note.clone().unwrap_or_default();
+        let blank = noting::blank(self.world);
+        let note = node.note.as_ref().unwrap_or(&blank);
         if let Some(requested) = &note.reboot_requested {
             let what = format!(
                 "{name} to report a boot ID other than {} (reboot requested {requested}); NotReady followed by Ready \
@@ -67,8 +73,8 @@ impl Plan<'_> {
         } else if not_off(self.world, name).is_none() && !progress.did_to_node(Stage::AskIfOff, name) {
             Action::AskIfOff { node: name.into() }.into()
         } else {
-            let reboot_requested = Some(format!("at {:.0} by {}", self.world.now, self.world.operator));
-            Action::Reboot { node: node.clone(), note: Note { version: VERSION, reboot_requested, ..note } }.into()
+            let reboot_requested = Some(format!("at {:.0} by {}", self.world.now, bounded(&self.world.operator)));
+            Action::Reboot { node: node.clone(), note: Note { reboot_requested, ..note.clone() } }.into()
         }
     }
 
@@ -80,8 +86,8 @@ impl Plan<'_> {
     pub(super) fn without_pods(self, name: &str) -> Option<Need> {
         let node = self.world.node(name).filter(|_| !self.progress.did_to_node(Stage::Uncordon, name))?;
         let note = self.world.own_note(node);
-        let is_haunted = note.is_some_and(|note| note.ghost.is_some());
-        if self.world.scope.ghosts.contains_key(name) && !is_haunted {
+        let has_a_ghost = note.is_some_and(|note| note.ghost.is_some());
+        if self.world.scope.ghosts.contains_key(name) && !has_a_ghost {
             return self.cordon(name);
         }
         let note = note.filter(|note| node.is_ready() || note.off_reference.is_none())?;

@@ -18,7 +18,7 @@ impl<'a> Plan<'a> {
         let clearance = Clearance::of(pod, self.world, self.progress);
         let boot = self.world.node(&pod.id.node).map(|node| &*node.boot_id);
         if let (Some(Basis::NoneNeeded), Some(mounts)) =
-            (clearance.as_ref().map(Clearance::basis), pod.sighting.remains(boot))
+            (clearance.as_ref().map(Clearance::basis), pod.observation.remains(boot))
         {
             return halt(pod, format!("the agent on {} sees {mounts} of {}; repair that first", pod.id.node, pod.id));
         }
@@ -85,27 +85,28 @@ impl<'a> Plan<'a> {
 
     fn quiesce(self, pod: &'a LivePod) -> Option<Need> {
         self.attempt_to_stop(pod)?;
-        let job = self.world.jobs.iter().find(|job| job.stuck.contains(&pod.id.uid))?;
+        let &(job, need) = self.jobs.get(&*pod.id.uid)?;
         if let Some(reason) = self.progress.halted.get(&job.into()) {
             return halt(pod, reason.clone());
         }
-        let pods = || self.world.pods.iter().filter(|pod| job.stuck.contains(&pod.id.uid));
+        Some(need.get_or_init(|| self.stop(job)).clone())
+    }
+
+    fn stop(self, job: &'a Job) -> Need {
         let is_halted = |pod: &LivePod| self.progress.is_halted(&pod.id.node) || self.progress.has_halted_pod(pod);
-        let mut uncordoned = pods().filter(|pod| self.needs_cordon(pod)).peekable();
-        let waits_for_a_cordon = uncordoned.peek().is_some();
-        if let Some(other) = uncordoned.find(|pod| is_halted(pod)) {
+        let uncordoned = Vec::from_iter(self.world.pods_of(job).filter(|pod| self.needs_cordon(pod)));
+        if let Some(other) = uncordoned.iter().find(|pod| is_halted(pod)) {
             let reason = format!("job {} is not stopped while {} is not cordoned", job.id, other.id.node);
-            return Some(Action::Halt(job.into(), reason).into());
-        }
-        if waits_for_a_cordon {
+            Action::Halt(job.into(), reason).into()
+        } else if !uncordoned.is_empty() {
             let what = format!("every node of job {} to be cordoned", job.id);
-            return Some(self.require(job.into(), Stage::Quiesce, Wait::Cordons(job.id.clone()), what));
+            self.require(job.into(), Stage::Quiesce, Wait::Cordons(job.id.clone()), what)
+        } else if let Some(reason) = self.against_stopping(job) {
+            Action::Halt(job.into(), reason).into()
+        } else {
+            let attempts = self.world.pods_of(job).filter_map(|pod| self.attempt_to_stop(pod));
+            Action::Quiesce { job: job.clone(), attempts: attempts.cloned().collect() }.into()
         }
-        let attempts = pods().filter_map(|pod| self.attempt_to_stop(pod)).cloned().collect();
-        Some(match self.against_stopping(job) {
-            Some(reason) => Action::Halt(job.into(), reason).into(),
-            None => Action::Quiesce { job: job.clone(), attempts }.into(),
-        })
     }
 
     /// What the operator does by hand is theirs to judge.

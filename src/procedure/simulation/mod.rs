@@ -15,10 +15,10 @@ use super::action::{Action, Stage, Step, Topic, Wait};
 use super::agenda::{self, Move};
 use super::forecast::{self, Planned};
 use super::note::PodRef;
+use super::observation::Observation;
 use super::progress::Progress;
 use super::proof::Claim;
 use super::scope::{Role, Scope};
-use super::sighting::Sighting;
 use super::world::{Job, LiveTask, World};
 use crate::diagnosis::route::Route;
 use truth::{Host, Kubelet, Left, TruePod};
@@ -46,7 +46,7 @@ struct Simulation {
 struct Run {
     scope: Scope,
     progress: Progress,
-    sightings: HashMap<String, Sighting>,
+    observations: HashMap<String, Observation>,
     parallel: usize,
     /// The pods of which an agent's latest report showed a process or a mount.
     seen_by_agent: BTreeSet<String>,
@@ -112,21 +112,21 @@ impl Simulation {
     fn observe(&mut self) -> World {
         let mut world = World { scope: self.run.scope.clone(), now: self.now, ..World::default() };
         for truth in self.pods.iter().filter(|pod| pod.in_the_api && self.run.scope.covers(&pod.id.uid)) {
-            let (host, sighting) =
-                (&self.hosts[&truth.id.node], self.run.sightings.entry(truth.id.uid.clone()).or_default());
+            let (host, observation) =
+                (&self.hosts[&truth.id.node], self.run.observations.entry(truth.id.uid.clone()).or_default());
             let report = host.report(truth, self.now);
-            *sighting = sighting.clone().followed_by(report.as_ref(), self.now);
+            *observation = observation.clone().followed_by(report.as_ref(), self.now);
             match report.map(|report| report.processes.len() + report.mounts.len()) {
                 Some(0) => _ = self.run.seen_by_agent.remove(&truth.id.uid),
                 Some(_) => _ = self.run.seen_by_agent.insert(truth.id.uid.clone()),
                 None => {}
             }
             let mut pod = truth.pod(host);
-            pod.sighting = sighting.clone();
+            pod.observation = observation.clone();
             if self.events_are_unreadable && pod.route != Route::Object {
                 pod.route = Route::Unread("its events");
             }
-            world.pods.push(pod);
+            world.pods.edit(|pods| pods.push(pod));
         }
         world.nodes = self.hosts.iter().map(|(name, host)| (name.clone(), host.node())).collect();
         let own = world.pods.iter().filter(|pod| pod.id.attempt.as_ref().is_some_and(|id| id.starts_with(OWN_JOB)));

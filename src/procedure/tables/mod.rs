@@ -3,6 +3,7 @@
 mod moves;
 mod notes;
 mod proof;
+mod resume;
 mod scope;
 mod words;
 
@@ -12,11 +13,11 @@ use super::action::Action;
 use super::agenda::{self, Move};
 use super::note::{Identity, Note, PodRef};
 use super::noting;
+use super::observation::Observation;
 use super::progress::Progress;
 use super::proof::Claim;
 use super::provider::Instance;
 use super::scope::Role;
-use super::sighting::Sighting;
 use super::world::{Job, LiveNode, LivePod, World};
 use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::node_report::{Mount, NodeReport, Process};
@@ -62,12 +63,13 @@ impl Situation {
 
     fn with_pod(&mut self, name: &str, node: &str, role: Role) -> &mut Self {
         self.world.scope.add(id(name, node), role);
-        self.world.pods.push(LivePod { id: id(name, node), role, stays_in_cgroup: true, ..LivePod::default() });
+        let pod = LivePod { id: id(name, node), role, stays_in_cgroup: true, ..LivePod::default() };
+        self.world.pods.edit(|pods| pods.push(pod));
         self.pod(|pod| (pod.node_lock, pod.may_be_running, pod.reads_running) = (true, true, true))
     }
 
     fn pod(&mut self, change: impl FnOnce(&mut LivePod)) -> &mut Self {
-        change(self.world.pods.last_mut().unwrap());
+        self.world.pods.edit(|pods| change(pods.last_mut().unwrap()));
         self
     }
 
@@ -96,10 +98,10 @@ impl Situation {
             let live = Some(Vec::new());
             self.world.jobs.push(Job { namespace: "ml".into(), id: "/u/job".into(), live, ..Job::default() });
         }
-        let (pod, stuck) = (self.world.pods.last_mut().unwrap(), &mut self.world.jobs[0].stuck);
-        pod.id.attempt = Some(format!("/u/job/{}:0", stuck.len()));
-        stuck.push(pod.id.uid.clone());
-        self
+        let stuck = &mut self.world.jobs[0].stuck;
+        let attempt = format!("/u/job/{}:0", stuck.len());
+        stuck.push(self.world.pods.last().unwrap().id.uid.clone());
+        self.pod(|pod| pod.id.attempt = Some(attempt))
     }
 
     fn exited(&mut self) -> &mut Self {
@@ -114,10 +116,10 @@ impl Situation {
     }
 
     fn gone(&mut self) -> &mut Self {
-        self.and(|situation| situation.world.pods.clear())
+        self.and(|situation| situation.world.pods.edit(Vec::clear))
     }
 
-    fn haunted(&mut self) -> &mut Self {
+    fn with_a_ghost(&mut self) -> &mut Self {
         self.gone().and(|situation| situation.world.scope.ghosts.insert("n".into(), "a ghost".into()))
     }
 
@@ -151,13 +153,13 @@ impl Situation {
     fn reported(&mut self, kinds: &str) -> &mut Self {
         let boot_id = self.world.node("n").unwrap().boot_id.clone();
         let times = (0..kinds.len() as i64).rev().map(|ago| at(100 - 10 * ago));
-        let sighting = kinds.chars().zip(times).fold(Sighting::Unseen, |sighting, (kind, observed_at)| {
+        let observation = kinds.chars().zip(times).fold(Observation::Unseen, |observation, (kind, observed_at)| {
             let processes = Vec::from_iter((kind == 'p').then(Process::default));
             let mounts = Vec::from_iter((kind == 'm').then(Mount::default));
             let report = NodeReport { boot_id: boot_id.clone(), observed_at, processes, mounts, ..Default::default() };
-            sighting.followed_by(Some(&report), observed_at)
+            observation.followed_by(Some(&report), observed_at)
         });
-        self.pod(|pod| pod.sighting = sighting)
+        self.pod(|pod| pod.observation = observation)
     }
 
     /// Lets the next move pass with no effect on the cluster: it is done, left unanswered, or waited out.

@@ -206,12 +206,12 @@ fn a_question_is_held_back_only_for_someone_who_is_there_and_a_node_that_could_j
 #[test]
 fn no_more_reboots_are_under_way_than_were_allowed() {
     for (parallel, expected) in [(Some(1), 0), (Some(2), 1), (Some(3), 2), (None, 2)] {
-        let mut three = situation(|s| s.due_a_reboot().and(|s| s.world.pods[0].node_lock = false));
+        let mut three = situation(|s| s.due_a_reboot().pod(|p| p.node_lock = false));
         for name in ["m", "under-way"] {
             let (mut node, mut pod) = (three.world.node("n").unwrap().clone(), three.world.pods[0].clone());
             (node.instance.node, pod.id.node) = (name.into(), name.into());
             three.world.nodes.insert(name.into(), Lookup::Found(node));
-            three.world.pods.push(pod);
+            three.world.pods.edit(|pods| pods.push(pod));
         }
         three.progress.commands.insert("under-way".into());
         three.approved().progress.parallel = parallel;
@@ -222,13 +222,13 @@ fn no_more_reboots_are_under_way_than_were_allowed() {
 
 #[test]
 fn a_queued_reboot_keeps_its_place_when_the_agent_finds_that_the_process_has_ended() {
-    let other = situation(|s| s.due_a_reboot().and(|s| s.world.pods[0].node_lock = false));
+    let other = situation(|s| s.due_a_reboot().pod(|p| p.node_lock = false));
     let (mut node, mut pod) = (other.world.node("n").unwrap().clone(), other.world.pods[0].clone());
     (node.instance.node, pod.id.node) = ("m".into(), "m".into());
     for (parallel, reboots) in [(1, 0), (2, 1)] {
         let mut two = situation(|s| s.asked_to_reboot().reported("-"));
         two.world.nodes.insert("m".into(), Lookup::Found(node.clone()));
-        two.world.pods.push(pod.clone());
+        two.world.pods.edit(|pods| pods.push(pod.clone()));
         two.approved().progress.parallel = Some(parallel);
         assert_eq!(two.next().matches("Reboot").count(), reboots, "{}", two.next());
     }
@@ -243,13 +243,6 @@ fn a_removal_that_rests_on_proof_is_noted_on_the_node_first() {
         (|s| s.cordoned().reported("--").note(|n| _ = n.cleared.insert("uid-a".into())).approved(), "take: Force"),
         (|s| s.cordoned().held_by_a_finalizer(Route::Object).passed().passed().approved(), "take: Remove finalizer"),
     ]);
-}
-
-#[test]
-fn a_reboot_writes_the_note_in_its_current_version() {
-    let Situation { world, progress } = situation(|s| s.due_a_reboot().note(|note| note.version = 1));
-    let Move::Ask(_, actions) = agenda::next(&world, &progress) else { panic!("no question") };
-    assert!(matches!(&actions[..], [Action::Reboot { note, .. }] if note.version == 2), "{actions:?}");
 }
 
 #[test]
@@ -281,13 +274,13 @@ fn a_node_without_pods_is_closed_once_it_is_settled_and_healthy() {
             "ask: Uncordon n",
         ),
         (|s| s.node(|n| n.boot_id.clear()).cordoned().gone(), "ask: Uncordon n"),
-        (|s| s.haunted(), "ask: Start node-level recovery of n for a ghost"),
-        (|s| s.haunted().cordoned(), "ask: Reboot n"),
-        (|s| s.haunted().cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
-        (|s| s.haunted().rebooted(), "ask: Uncordon n"),
-        (|s| s.haunted().rebooted().node(|n| n.cordoned = false), "take: Remove the note from n"),
-        (|s| s.haunted().cordoned().replaced(), "ask: Uncordon n"),
-        (|s| s.haunted().cordoned().vouched(Claim::Inspected), "ask: Uncordon n"),
+        (|s| s.with_a_ghost(), "ask: Start node-level recovery of n for a ghost"),
+        (|s| s.with_a_ghost().cordoned(), "ask: Reboot n"),
+        (|s| s.with_a_ghost().cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
+        (|s| s.with_a_ghost().rebooted(), "ask: Uncordon n"),
+        (|s| s.with_a_ghost().rebooted().node(|n| n.cordoned = false), "take: Remove the note from n"),
+        (|s| s.with_a_ghost().cordoned().replaced(), "ask: Uncordon n"),
+        (|s| s.with_a_ghost().cordoned().vouched(Claim::Inspected), "ask: Uncordon n"),
     ]);
 }
 
@@ -337,7 +330,7 @@ fn a_forecast_names_its_steps_its_nodes_and_the_pods_that_it_leaves_out() {
             &[],
         ),
         (|s| s.reported("-"), "force-delete", &["n"], &[]),
-        (|s| s.haunted(), "cordon reboot uncordon", &["n"], &[]),
+        (|s| s.with_a_ghost(), "cordon reboot uncordon", &["n"], &[]),
         (|s| s.asked_to_reboot().reported("p"), "force-delete uncordon", &["n"], &[]),
         (|s| s.held_by_a_finalizer(Route::Object), "remove-finalizer", &[], &[]),
         (|s| s.held_by_a_finalizer(Route::Object).pod(|p| p.namespace_missing = true), "remove-finalizer", &[], &[]),

@@ -23,17 +23,20 @@ fn a_first_note_holds_all_that_another_operator_needs_to_resume() {
     let note = covering(|s| {
         s.pod(|pod| pod.attempt_uid = "try-1".into()).with_pod("b", "n", Role::Neighbour);
         s.with_pod("c", "m", Role::Gang).with_pod("unbound", "", Role::Gang);
-        (s.world.scope.representatives, s.world.scope.selection) = (vec![id("a", "n")], Some("-l a=b".into()));
+        (s.world.scope.id, s.world.scope.selection) = ("first".into(), Some("-l a=b".into()));
+        s.world.scope.choose_representatives();
         s.node(|node| _ = node.gpus.insert("faulty".into(), Default::default()))
     });
     for (field, value) in [
-        ("version", json!(2)),
+        ("version", json!(3)),
+        ("id", json!("first")),
+        ("size", json!(3)),
         ("target", json!(id("a", "n"))),
         ("operator", json!("oncall")),
         ("started", json!("1970-01-01T00:01:40Z")),
         ("boot_id", json!("boot-1")),
         ("pods", json!([id("a", "n"), id("b", "n")])),
-        ("scope", json!({"n": ["uid-a", "uid-b"], "m": ["uid-c"]})),
+        ("others", json!({"m": ["uid-c"]})),
         ("neighbours", json!(["uid-b"])),
         ("selection", json!("-l a=b")),
         ("selected", json!([id("a", "n")])),
@@ -42,12 +45,11 @@ fn a_first_note_holds_all_that_another_operator_needs_to_resume() {
     ] {
         assert_eq!(note[field], value, "{field}");
     }
-    assert_eq!(noting::blank(&situation(|s| s).world).version, 2);
 }
 
 #[test]
 fn a_later_note_keeps_only_what_holds_for_its_newcomers_too() {
-    let cases: [(Setup, &str, Value); 8] = [
+    let cases: [(Setup, &str, Value); 7] = [
         (|s| s.asked_to_reboot().with_pod("b", "n", Role::Gang), "reboot_requested", json!("earlier")),
         (|s| s.rebooted().with_pod("b", "n", Role::Gang), "reboot_requested", json!(null)),
         (|s| s.rebooted().with_pod("b", "n", Role::Gang), "boot_id", json!("boot-2")),
@@ -57,7 +59,6 @@ fn a_later_note_keeps_only_what_holds_for_its_newcomers_too() {
             "reboot_requested",
             json!(null),
         ),
-        (|s| s.cordoned().note(|n| n.version = 1), "version", json!(2)),
         (|s| s.cordoned().node(|n| n.cordon_written_by_us = false), "cordoned", json!(false)),
         (|s| s.asked_to_reboot().replaced(), "reboot_requested", json!(null)),
     ];
@@ -69,7 +70,7 @@ fn a_later_note_keeps_only_what_holds_for_its_newcomers_too() {
 #[test]
 fn a_note_learns_only_what_is_known_of_its_own_machine_and_boot() {
     fn version_1(situation: &mut Situation) -> &mut Situation {
-        situation.note(|note| (note.version, note.machine) = (1, Identity::default()))
+        situation.note(|note| note.machine = Identity::default())
     }
     fn without_boot(situation: &mut Situation) -> &mut Situation {
         situation.note(|note| note.boot_id.clear())
@@ -81,8 +82,8 @@ fn a_note_learns_only_what_is_known_of_its_own_machine_and_boot() {
         (|s| without_boot(s.cordoned()), json!({"boot_id": "boot-1"})),
         (|s| without_boot(s.asked_to_reboot()), json!({})),
         (|s| without_boot(s.cordoned()).replaced(), json!({})),
-        (|s| without_boot(s.haunted().cordoned()), json!({})),
-        (|s| version_1(s.cordoned()), json!({"version": 2, "machine": machine})),
+        (|s| without_boot(s.with_a_ghost().cordoned()), json!({})),
+        (|s| version_1(s.cordoned()), json!({"machine": machine})),
         (|s| version_1(s.rebooted()), json!({})),
         (|s| version_1(s.node(|n| n.boot_id.clear()).cordoned()), json!({})),
         (|s| s.cordoned().replaced(), json!({})),
@@ -107,7 +108,7 @@ fn the_note_of_another_recovery_is_left_alone() {
         (|s| s.cordoned(), true),
         (|s| foreign(s), false),
         (|s| foreign(s).and(|s| s.world.scope.resumed.insert("n".into())), true),
-        (|s| foreign(s).haunted(), true),
+        (|s| foreign(s).with_a_ghost(), true),
         (|s| only_a_record(s), true),
         (|s| only_a_record(s).note(|n| n.cleared = ["other".into()].into()), false),
         (|s| only_a_record(s).note(|n| n.ghost = Some("a ghost".into())), false),

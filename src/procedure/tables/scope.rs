@@ -13,7 +13,8 @@ fn note() -> Note {
         target: id("a", "n"),
         pods: vec![id("a", "n"), id("b", "edited")],
         neighbours: ["uid-b".into()].into(),
-        scope: [("m".into(), ["uid-c".into()].into())].into(),
+        size: 3,
+        others: [("m".into(), ["uid-c".into()].into())].into(),
         ..Note::default()
     }
 }
@@ -21,10 +22,12 @@ fn note() -> Note {
 #[test]
 fn a_resumed_note_speaks_for_its_own_node_and_selects_nothing() {
     let mut scope = Scope::default();
+    let in_a_job = PodRef { attempt: Some("/u/job/0:0".into()), ..id("c", "m") };
     scope.resume("n", &note());
-    scope.resume("m", &Note { target: id("z", "m"), selected: vec![id("c", "m")], ..Note::default() });
+    scope.resume("m", &Note { target: id("z", "m"), selected: vec![in_a_job.clone()], ..Note::default() });
     assert_eq!(members(&scope), [("a", "n", Role::Gang), ("b", "n", Role::Neighbour)]);
-    assert_eq!((&scope.target, &scope.inherited), (&id("a", "n"), &[id("a", "n"), id("c", "m")].into()));
+    assert_eq!(scope.target, id("a", "n"));
+    assert_eq!(Vec::from_iter(scope.inherited.values().cloned()), [id("a", "n"), in_a_job]);
     assert_eq!(scope.nodes(), ["m", "n"].into());
     assert!(scope.covers("uid-b") && !scope.covers("uid-c"));
 }
@@ -51,7 +54,7 @@ fn notes_belong_together_by_their_lists_or_failing_that_by_their_target() {
     let listed = [id("a", "n"), id("c", "m"), id("c", "n"), id("d", "m")].map(|pod| note().lists(&pod));
     assert_eq!(listed, [true, true, false, false]);
 
-    let (version_1, without_pods) = (Note { scope: [].into(), ..note() }, Note { pods: vec![], ..note() });
+    let (version_1, without_pods) = (Note { size: 0, others: [].into(), ..note() }, Note { pods: vec![], ..note() });
     let another = Note { target: id("z", "m"), ..version_1.clone() };
     for (row, (one, other, is_tied)) in [
         (&note(), &note(), false),

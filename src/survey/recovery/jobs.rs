@@ -27,8 +27,8 @@ fn launch(pod: &model::Pod) -> Launch {
 
 /// `objects` are the world's pods. Without `exhaustive`, a label narrows the search, which then misses child jobs.
 pub(super) async fn of(vantage: Vantage<'_>, world: &World, objects: &[model::Pod], exhaustive: bool) -> Vec<Job> {
-    let selected = BTreeSet::from_iter(world.scope.representatives.iter().filter_map(job_of));
-    let all = selected.iter().copied().chain(world.scope.inherited.iter().filter_map(job_of));
+    let selected = BTreeSet::from_iter(world.scope.representatives.values().filter_map(job_of));
+    let all = selected.iter().copied().chain(world.scope.inherited.values().filter_map(job_of));
     let mut stuck: BTreeMap<_, Vec<_>> = all.map(|job| (job, Vec::new())).collect();
     for (pod, object) in world.pods.iter().zip(objects) {
         job_of(&pod.id).and_then(|job| stuck.get_mut(&job)).into_iter().for_each(|pods| pods.push((pod, object)));

@@ -16,9 +16,9 @@ use crate::diagnosis::diagnose;
 use crate::diagnosis::facts::{self, Evidence, Lookup, Pod, Ready};
 use crate::diagnosis::route::{Route, route};
 use crate::procedure::note::PodRef;
+use crate::procedure::observation::Observation;
 use crate::procedure::provider::Instance;
 use crate::procedure::scope::{Member, Role, Scope};
-use crate::procedure::sighting::Sighting;
 use crate::procedure::world::{LiveNode, LivePod, Supply, World};
 use crate::survey::agent::Agents;
 use crate::survey::evidence::{self, each};
@@ -40,7 +40,7 @@ pub(crate) struct Observer<'a> {
     agents: Option<Agents>,
     batches: Batches,
     gone: BTreeSet<String>,
-    sightings: HashMap<String, Sighting>,
+    observations: HashMap<String, Observation>,
     /// By UID, when a kubelet last wrote the pod's status.
     reported: HashMap<String, Timestamp>,
     claimable: HashMap<String, Option<Supply>>,
@@ -56,7 +56,7 @@ impl<'a> Observer<'a> {
             found => found.unwrap_or_default(),
         };
         let (operator, to_act) = (acting.unwrap_or_default().into(), acting.is_some());
-        let (escalate, unreported, batches, gone, sightings, reported, claimable) = Default::default();
+        let (escalate, unreported, batches, gone, observations, reported, claimable) = Default::default();
         Ok(Self {
             vantage,
             scope,
@@ -67,7 +67,7 @@ impl<'a> Observer<'a> {
             agents,
             batches,
             gone,
-            sightings,
+            observations,
             reported,
             claimable,
         })
@@ -189,7 +189,7 @@ impl<'a> Observer<'a> {
     async fn ask_agents(&mut self, members: &[Member], all: bool) {
         let Some((agents, api)) = self.agents.as_ref().zip(self.vantage.reader.api()) else { return };
         let ask = async |Member { id, .. }: &Member| {
-            let is_due = all || matches!(self.sightings.get(&id.uid), Some(Sighting::Nothing { .. }));
+            let is_due = all || matches!(self.observations.get(&id.uid), Some(Observation::Nothing { .. }));
             let asked_at = self.vantage.now();
             (id.clone(), asked_at, if is_due { Some(agents.report(api, &id.node, &id.uid).await) } else { None })
         };
@@ -197,8 +197,8 @@ impl<'a> Observer<'a> {
         for (id, asked_at, answer) in answers {
             let report =
                 answer.and_then(|answer| answer.map_err(|why| self.unreported.insert(id.node, why.to_string())).ok());
-            let before = self.sightings.remove(&id.uid).unwrap_or_default();
-            self.sightings.insert(id.uid, before.followed_by(report.as_ref(), asked_at));
+            let before = self.observations.remove(&id.uid).unwrap_or_default();
+            self.observations.insert(id.uid, before.followed_by(report.as_ref(), asked_at));
         }
     }
 
@@ -227,7 +227,7 @@ impl<'a> Observer<'a> {
             may_be_running: diagnose(pod, &evidence).may_be_running,
             reads_running: pod.containers.any_running,
             stays_in_cgroup: pod.stays_in_its_cgroup(),
-            sighting: self.sightings.get(&pod.uid).cloned().unwrap_or_default(),
+            observation: self.observations.get(&pod.uid).cloned().unwrap_or_default(),
             node_lock: pod.node_lock_holds(),
             finalizers: object.metadata.finalizers.clone(),
             namespace_missing: evidence.namespace.is_missing(),

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{bail, ensure};
-use jiff::Timestamp;
+use anyhow::ensure;
 
 use super::selection::{Selected, Selection};
 use super::{Vantage, ghosts, has_status, notes, on_node, reference};
@@ -14,61 +13,43 @@ use crate::diagnosis::facts::{Evidence, Lookup};
 use crate::diagnosis::route::{Route, route};
 use crate::diagnosis::workload::fellows_selector;
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
-use crate::procedure::scope::{Role, Scope};
+use crate::procedure::resume::{Draft, EarlierRuns, FoundScope, Request};
 use crate::survey::evidence::each;
-
-#[derive(Debug, Default)]
-pub(crate) struct FoundScope {
-    pub scope: Scope,
-    /// Stuck pods on the nodes of a resumed recovery that it does not cover.
-    pub newcomers: Vec<PodRef>,
-}
-
-/// The pods that a recovery was to cover and has not noted: their nodes and roles, by UID.
-type Unfinished = BTreeMap<String, (String, Role)>;
-
-/// What this operator's journal tells of earlier runs.
-#[derive(Debug, Default)]
-pub(crate) struct Memory {
-    pub pods: Vec<PodRef>,
-    /// By node, when it was last rebooted or rid of a pod.
-    pub settled: BTreeMap<String, Timestamp>,
-}
-
-struct ScopeSearch<'a> {
-    memory: &'a Memory,
-    vantage: Vantage<'a>,
-    selection: &'a Selection,
-    selected: &'a Selected,
-    notes: BTreeMap<String, Note>,
-    scope: Scope,
-}
 
 pub(crate) async fn find(
     vantage: Vantage<'_>,
     selection: &Selection,
     selected: &Selected,
-    memory: &Memory,
+    earlier: &EarlierRuns,
 ) -> anyhow::Result<FoundScope> {
     let notes = read_notes(vantage, selection, selected).await?;
-    let mut search = ScopeSearch { memory, vantage, selection, selected, notes, scope: Scope::default() };
-    search.scope.selection = selection.key();
-    search.scope.target = selected.stuck.first().map(reference).unwrap_or_default();
-    let unfinished = search.resume()?;
-    let is_new =
-        |pod: &&model::Pod| !search.scope.covers(&pod.metadata.uid) && !unfinished.contains_key(&pod.metadata.uid);
-    let new = Vec::from_iter(selected.stuck.iter().filter(is_new));
-    selected.stuck.iter().for_each(|pod| search.scope.add(reference(pod), Role::Selected));
-    let members = search.gangs(&new).await?;
-    if !selection.filters_pods() && selection.names.is_empty() {
-        let open = selection.nodes.iter().filter(|&node| !search.scope.resumed.contains(node));
-        search.scope.ghosts = ghosts::on(vantage, open.collect(), &memory.settled).await?;
+    let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
+    let request = Request {
+        namespace: selection.namespace.clone(),
+        names: selection.names.clone(),
+        uids: selection.uids.clone(),
+        selectors: selection.key(),
+        whole_nodes: selected.nodes.clone().filter(|_| by_node_alone).unwrap_or_default(),
+        stuck: selected.stuck.iter().map(reference).collect(),
+        not_stuck: selected.not_stuck.iter().map(reference).collect(),
+    };
+    let mut draft = Draft::new(&request, &notes, earlier, vantage.now())?;
+
+    let new = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.is_new(&pod.metadata.uid)));
+    let in_doubt = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.is_in_doubt(&pod.metadata.uid)));
+    let members = stuck_in_gangs(vantage, &new).await?;
+    let possible_members = stuck_in_gangs(vantage, &in_doubt).await?;
+    draft.add_gangs(members.iter().map(reference), possible_members.iter().map(reference).collect());
+
+    if by_node_alone {
+        let open = selection.nodes.iter().filter(|&node| !draft.scope.resumed.contains(node));
+        draft.scope.ghosts = ghosts::on(vantage, open.collect(), &earlier.settled).await?;
     }
     let drivers = new.into_iter().chain(&members).filter(|pod| may_need_its_node(vantage, pod));
-    let fresh = drivers.map(|pod| pod.spec.node.clone()).chain(search.scope.ghosts.keys().cloned()).collect();
-    let newcomers = search.neighbours(&fresh, &unfinished).await?;
-    search.name_it();
-    Ok(FoundScope { scope: search.scope, newcomers })
+    let new_nodes: BTreeSet<String> =
+        drivers.map(|pod| pod.spec.node.clone()).chain(draft.scope.ghosts.keys().cloned()).collect();
+    let stuck = stuck_on(vantage, new_nodes.iter().chain(draft.resumed_nodes()).collect()).await?;
+    draft.finish(&new_nodes, stuck.iter().map(|pod| (reference(pod), may_need_its_node(vantage, pod))))
 }
 
 /// A stuck pod on the node, in any namespace. A node that does not exist is an error.
@@ -120,143 +101,25 @@ async fn read_notes(
     }
 }
 
-impl ScopeSearch<'_> {
-    /// Takes over the recoveries that the selection touches.
-    fn resume(&mut self) -> anyhow::Result<Unfinished> {
-        let gone = self.noted_and_gone()?;
-        let by_node = |node: &String| {
-            self.selection.names.is_empty()
-                && !self.selection.filters_pods()
-                && self.selected.nodes.as_ref().is_some_and(|nodes| nodes.contains(node))
-        };
-        let on_chosen = self.notes.iter().filter(|(node, _)| by_node(node)).flat_map(|(_, note)| note.pods.clone());
-        let meant = Vec::from_iter(self.selected.stuck.iter().map(reference).chain(gone.clone()).chain(on_chosen));
-        let is_touched = |(node, note): &(&String, &Note)| {
-            by_node(node)
-                || meant.iter().any(|pod| note.lists(pod))
-                || note.selection.is_some() && note.selection == self.scope.selection
-        };
-        let touched: BTreeMap<_, _> = self.notes.iter().filter(is_touched).collect();
-        for (node, note) in &self.notes {
-            if touched.contains_key(node) || touched.values().any(|other| note.is_tied_to(other)) {
-                self.scope.resume(node, note);
-            }
+/// The stuck members of these pods' gangs.
+async fn stuck_in_gangs(vantage: Vantage<'_>, pods: &[&model::Pod]) -> anyhow::Result<Vec<model::Pod>> {
+    let mut wanted: BTreeMap<(&str, String), BTreeSet<_>> = BTreeMap::new();
+    for pod in pods {
+        let place = (&*pod.metadata.namespace, extract::with_marks(pod, fellows_selector));
+        if let Some(gang) = extract::workload(pod).gang {
+            wanted.entry(place).or_default().insert(gang);
         }
-        gone.into_iter().for_each(|pod| self.scope.add(pod, Role::Selected));
-        let noted: BTreeSet<&String> = self.notes.values().flat_map(|note| &note.pods).map(|pod| &pod.uid).collect();
-        let mut unfinished = Unfinished::new();
-        for note in touched.values() {
-            for (node, uids) in &note.scope {
-                let open = uids.iter().filter(|uid| !noted.contains(uid));
-                unfinished.extend(open.map(|uid| (uid.clone(), (node.clone(), note.role_of(uid)))));
-            }
-        }
-        Ok(unfinished)
     }
+    let read = async |((namespace, label_selector), gangs): ((&str, String), BTreeSet<_>)| {
+        let fellows = Collection { label_selector, ..Resource::PODS.within(Some(namespace)) };
+        vantage.stuck_pods(&fellows, |pod| extract::workload(pod).gang.is_some_and(|gang| gangs.contains(&gang))).await
+    };
+    let lists: Vec<_> = each(wanted, read).await;
+    Ok(lists.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat())
+}
 
-    /// The selected pods that only a note still knows.
-    fn noted_and_gone(&self) -> anyhow::Result<Vec<PodRef>> {
-        let (selection, Selected { stuck, not_stuck, nodes }) = (self.selection, self.selected);
-        let noted = || self.notes.iter().flat_map(|(node, note)| note.pods.iter().map(move |pod| (node, pod)));
-        let mut gone = Vec::new();
-        for named @ (namespace, name) in &selection.names {
-            let live = |pods: &[model::Pod]| pods.iter().map(reference).find(|pod| selection.means(named, pod));
-            let remembered = Vec::from_iter(noted().map(|(_, pod)| pod).filter(|pod| selection.means(named, pod)));
-            let shown =
-                namespace.as_ref().or(selection.namespace.as_ref()).map_or(name.clone(), |own| format!("{own}/{name}"));
-            match (live(stuck), remembered.first()) {
-                (Some(live), Some(old)) if remembered.iter().all(|pod| pod.uid != live.uid) => bail!(
-                    "{old} has an unfinished recovery for UID {}, and is now another stuck pod with UID {}; choose one with --uid",
-                    old.uid,
-                    live.uid
-                ),
-                (Some(_), _) => {}
-                (None, Some(&old)) => gone.push(old.clone()),
-                (None, None) => {
-                    // A recovery can have finished with this pod's node, and not with all.
-                    let earlier =
-                        self.notes.values().flat_map(|note| &note.selected).chain(self.memory.pods.iter().rev());
-                    let is_open =
-                        |pod: &&PodRef| selection.names.len() > 1 || self.notes.values().any(|note| note.lists(pod));
-                    if let Some(pod) = earlier.filter(|pod| selection.means(named, pod)).find(is_open) {
-                        gone.push(pod.clone());
-                        continue;
-                    }
-                    ensure!(
-                        live(not_stuck).is_none(),
-                        "{shown} is not stuck: it is not being deleted, or is not past --threshold yet"
-                    );
-                    let pinned = if selection.uids.is_empty() {
-                        String::new()
-                    } else {
-                        format!(" with UID {}", selection.uids.join(" or "))
-                    };
-                    bail!(
-                        "there is no pod {shown}{pinned} that matches, and no node has a note of an unfinished recovery for it"
-                    )
-                }
-            }
-        }
-        if selection.names.is_empty() && !selection.filters_pods() {
-            let on_chosen = noted().filter(|(node, pod)| {
-                nodes.as_ref().is_some_and(|nodes| nodes.contains(*node)) && selection.covers_namespace(&pod.namespace)
-            });
-            gone.extend(on_chosen.map(|(_, pod)| pod.clone()));
-        }
-        Ok(gone)
-    }
-
-    /// Adds the stuck members of these pods' gangs, and returns them.
-    async fn gangs(&mut self, pods: &[&model::Pod]) -> anyhow::Result<Vec<model::Pod>> {
-        let mut wanted: BTreeMap<(&str, String), BTreeSet<_>> = BTreeMap::new();
-        for pod in pods {
-            let place = (&*pod.metadata.namespace, extract::with_marks(pod, fellows_selector));
-            extract::workload(pod)
-                .gang
-                .into_iter()
-                .for_each(|gang| _ = wanted.entry(place.clone()).or_default().insert(gang));
-        }
-        let vantage = self.vantage;
-        let read = async |((namespace, label_selector), gangs): ((&str, String), BTreeSet<_>)| {
-            let fellows = Collection { label_selector, ..Resource::PODS.within(Some(namespace)) };
-            vantage
-                .stuck_pods(&fellows, |pod| extract::workload(pod).gang.is_some_and(|gang| gangs.contains(&gang)))
-                .await
-        };
-        let lists: Vec<_> = each(wanted, read).await;
-        let members = lists.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat();
-        members.iter().for_each(|pod| self.scope.add(reference(pod), Role::Gang));
-        Ok(members)
-    }
-
-    /// Adds the other stuck pods of the `fresh` nodes, and those that are `unfinished`. Returns the rest.
-    async fn neighbours(&mut self, fresh: &BTreeSet<String>, unfinished: &Unfinished) -> anyhow::Result<Vec<PodRef>> {
-        let nodes: BTreeSet<&String> =
-            fresh.iter().chain(unfinished.values().map(|(node, _)| node)).chain(&self.scope.resumed).collect();
-        let vantage = self.vantage;
-        let read = async |node: &String| vantage.stuck_pods(&on_node(node), |pod| pod.spec.node == *node).await;
-        let lists: Vec<_> = each(nodes, read).await;
-        let mut newcomers = Vec::new();
-        for pod in lists.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat() {
-            let id = reference(&pod);
-            if let Some((_, role)) = unfinished.get(&id.uid) {
-                self.scope.add(id, *role);
-            } else if may_need_its_node(vantage, &pod) && fresh.contains(&id.node) {
-                self.scope.add(id, Role::Neighbour);
-            } else if may_need_its_node(vantage, &pod) && !self.scope.covers(&id.uid) {
-                newcomers.push(id);
-            }
-        }
-        Ok(newcomers)
-    }
-
-    fn name_it(&mut self) {
-        let mut jobs = BTreeSet::new();
-        let selected = self.scope.members().into_iter().filter(|member| member.role == Role::Selected);
-        let first_of_job = |pod: &&PodRef| jobs.insert(pod.job().map(|job| (pod.namespace.clone(), job.to_owned())));
-        self.scope.representatives = selected.map(|member| &member.id).filter(first_of_job).cloned().collect();
-        if let Some(node) = self.scope.ghosts.keys().next().filter(|_| self.scope.target == PodRef::default()) {
-            self.scope.target = PodRef::of_node(node);
-        }
-    }
+async fn stuck_on(vantage: Vantage<'_>, nodes: BTreeSet<&String>) -> anyhow::Result<Vec<model::Pod>> {
+    let read = async |node: &String| vantage.stuck_pods(&on_node(node), |pod| pod.spec.node == *node).await;
+    let lists: Vec<_> = each(nodes, read).await;
+    Ok(lists.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat())
 }

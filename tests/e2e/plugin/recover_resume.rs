@@ -117,3 +117,43 @@ fn a_selector_finds_its_recovery_again_when_the_pods_are_gone() {
     by_label("--approve uncordon").ok();
     assert!(marked(&plane).is_empty());
 }
+
+/// A first run that cordons `node-1` and no other.
+fn cut_off_after_one_cordon(plane: &Plane) {
+    let proxy = Proxy::start(plane);
+    proxy.set(|request| {
+        let is_refused = request.method == "PATCH" && !request.url.contains("/nodes/node-1?");
+        if is_refused { Fault::Status(403, "x: y") } else { Fault::None }
+    });
+    run(&mut plugin_as(plane, &proxy.kubeconfig, "recover train-1 --approve cordon")).failed();
+    assert_eq!(marked(plane), ["node-1"]);
+}
+
+#[test]
+fn a_run_that_was_cut_off_between_two_cordons_resumes_with_its_first_scope_and_no_journal() {
+    let plane = rack(3);
+    cut_off_after_one_cordon(&plane);
+    plane.node("node-4");
+    plane.plant(member("train", 4), 600);
+    let journal = plane.write_file("second-shift.jsonl", "");
+    stuck(&plane, &format!("recover train-1 --approve cordon --journal {journal}")).failed();
+    assert_eq!(marked(&plane), ["node-1", "node-2", "node-3"]);
+}
+
+#[test]
+fn a_gang_that_was_cut_off_beyond_what_its_note_lists_goes_on_once_the_rest_is_selected() {
+    let plane = rack(2);
+    plane.node("node-3");
+    for index in 3..=65 {
+        plane.plant(member("train", index).node("node-2"), 600);
+    }
+    plane.plant(member("train", 66).node("node-3"), 600);
+    cut_off_after_one_cordon(&plane);
+    assert_has(&stuck(&plane, "recoveries").ok(), &["No note lists 1 pod of this recovery"]);
+
+    let refusal = stuck(&plane, &format!("recover train-1 {EVERYTHING}")).failed();
+    assert_has(&refusal, &["not known whether default/train-66 of the same gang belongs to it"]);
+    assert!(marked(&plane) == ["node-1"] && stand_ins::calls(&plane).is_empty());
+    stuck(&plane, "recover train-1 train-66 --approve cordon").failed();
+    assert_eq!((marked(&plane).len(), &unfinished(&plane)[0]["unlisted_pods"]), (3, &json!(0)));
+}

@@ -14,9 +14,10 @@ use crate::plugin::session::Session;
 use crate::procedure::action::Topic;
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::progress::Progress;
+use crate::procedure::resume::EarlierRuns;
 use crate::procedure::world::{Job, World};
 use crate::survey::recovery::observer::Observer;
-use crate::survey::recovery::scope::{self, Memory};
+use crate::survey::recovery::scope;
 use crate::survey::recovery::selection::{Selected, Selection};
 
 /// The public JSON shapes. Fields may be added, and never renamed or removed.
@@ -91,7 +92,7 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
 
 async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Planned>)> {
     let vantage = question.session.vantage();
-    let finding = scope::find(vantage, question.selection, question.selected, &Memory::default()).await?;
+    let finding = scope::find(vantage, question.selection, question.selected, &EarlierRuns::default()).await?;
     let world = Observer::new(vantage, finding.scope, None).await?.world(true).await?;
     let mut progress = Progress::default();
     progress.quiesces_by_hand = true;

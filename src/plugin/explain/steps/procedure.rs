@@ -161,7 +161,7 @@ impl Steps<'_> {
                     format!(" Or, while Ready is Unknown and the Node's Lease is stale, {OFF}.")
                 };
                 let may_inspect =
-                    world.pods_on(name).all(|pod| !pod.reads_running && pod.sighting.remains(None).is_none());
+                    world.pods_on(name).all(|pod| !pod.reads_running && pod.observation.remains(None).is_none());
                 let or_inspected = if may_inspect {
                     format!(" Or, without a reboot, see on the node that {INSPECTED}.")
                 } else {

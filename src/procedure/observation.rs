@@ -9,30 +9,30 @@ pub(crate) const SPAN: SignedDuration = SignedDuration::from_secs(10);
 const LIFETIME: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Sighting {
+pub(crate) enum Observation {
     #[default]
     Unseen,
     /// `stale` if the agent has given no whole report since.
     Something { process: bool, summary: String, boot_id: String, stale: bool },
     /// An unbroken run of whole reports that show nothing.
-    Nothing { boot_id: String, first: Look, last: Look },
+    Nothing { boot_id: String, first: ReportTime, last: ReportTime },
 }
 
 /// When a report was made, by the node's clock and by ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Look {
+pub(crate) struct ReportTime {
     theirs: Timestamp,
     ours: Timestamp,
 }
 
-impl Sighting {
+impl Observation {
     /// `report` is the answer to a request that was sent at `now`.
     pub fn followed_by(self, report: Option<&NodeReport>, now: Timestamp) -> Self {
         let is_fresh = |report: &NodeReport| now.duration_since(report.observed_at).abs() < LIFETIME;
         match (self, report) {
             (_, Some(report)) if report.sees_a_process() => Self::something(report),
             (before, Some(report)) if report.shows_nothing_left() && is_fresh(report) => {
-                let last = Look { theirs: report.observed_at, ours: now };
+                let last = ReportTime { theirs: report.observed_at, ours: now };
                 let first = match before {
                     Self::Nothing { boot_id, first, .. } if boot_id == report.boot_id => first,
                     _ => last,
@@ -73,7 +73,7 @@ impl Sighting {
     /// As it will be if the next report shows nothing either.
     pub(super) fn confirmed(mut self) -> Self {
         if let Self::Nothing { first, last, .. } = &mut self {
-            *first = Look { theirs: last.theirs - SPAN, ours: last.ours - SPAN };
+            *first = ReportTime { theirs: last.theirs - SPAN, ours: last.ours - SPAN };
         }
         self
     }
@@ -89,8 +89,8 @@ mod tests {
     }
 
     /// Each is our time, the node's time, and a letter: clean, other boot, process, mount, incomplete or silent.
-    fn after(reports: &[(i64, i64, char)]) -> Sighting {
-        reports.iter().fold(Sighting::Unseen, |sighting, &(ours, theirs, kind)| {
+    fn after(reports: &[(i64, i64, char)]) -> Observation {
+        reports.iter().fold(Observation::Unseen, |observation, &(ours, theirs, kind)| {
             let report = NodeReport {
                 boot_id: if kind == 'o' { "other" } else { "boot" }.into(),
                 observed_at: at(theirs),
@@ -99,7 +99,7 @@ mod tests {
                 mounts: Vec::from_iter("mM".contains(kind).then(Mount::default)),
                 ..NodeReport::default()
             };
-            sighting.followed_by((kind != 's').then_some(&report), at(ours))
+            observation.followed_by((kind != 's').then_some(&report), at(ours))
         })
     }
 
@@ -140,8 +140,8 @@ mod tests {
             ("M", Some("boot"), false, true),
             ("i", Some("boot"), false, false),
         ] {
-            let sighting = after(&Vec::from_iter(kinds.chars().map(|kind| (0, 0, kind))));
-            let found = (sighting.process(boot).is_some(), sighting.remains(boot).is_some());
+            let observation = after(&Vec::from_iter(kinds.chars().map(|kind| (0, 0, kind))));
+            let found = (observation.process(boot).is_some(), observation.remains(boot).is_some());
             assert_eq!(found, (process, remains), "{kinds} in {boot:?}");
         }
     }

@@ -1,0 +1,268 @@
+//! From what the operator selected, and the notes on the Nodes, to the scope of a run.
+//!
+//! The caller does the reading, in three steps: [`Draft::new`], [`Draft::add_gangs`] and [`Draft::finish`].
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use anyhow::{bail, ensure};
+use jiff::Timestamp;
+
+use super::note::{self, Note, PodRef};
+use super::scope::{Role, Scope};
+
+/// By node.
+pub(crate) type Notes = BTreeMap<String, Note>;
+
+/// What the operator's arguments selected.
+#[derive(Debug, Default)]
+pub(crate) struct Request {
+    /// `None` stands for all.
+    pub namespace: Option<String>,
+    /// Each with its namespace, if the argument held one.
+    pub names: Vec<(Option<String>, String)>,
+    /// If there are any, a named pod must have one of them.
+    pub uids: Vec<String>,
+    /// The same text for the same selectors. `None` if pods were named.
+    pub selectors: Option<String>,
+    /// The nodes that were selected, if no pod was named and nothing was asked of the pods' labels or causes.
+    pub whole_nodes: BTreeSet<String>,
+    pub stuck: Vec<PodRef>,
+    /// Pods that were named, and are not stuck.
+    pub not_stuck: Vec<PodRef>,
+}
+
+/// What this operator's journal tells of earlier runs.
+#[derive(Debug, Default)]
+pub(crate) struct EarlierRuns {
+    /// From the oldest run to the latest.
+    pub pods: Vec<PodRef>,
+    /// By a pod's UID, the UID of its recovery's target.
+    pub targets: HashMap<String, String>,
+    /// By node, when it was last rebooted or rid of a pod.
+    pub settled: BTreeMap<String, Timestamp>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct FoundScope {
+    pub scope: Scope,
+    /// Stuck pods on the nodes of a resumed recovery that it does not cover.
+    pub newcomers: Vec<PodRef>,
+}
+
+/// A scope that still lacks its gangs and neighbours.
+#[derive(Default)]
+pub(crate) struct Draft {
+    pub scope: Scope,
+    /// The pods that a resumed recovery was to cover and has not noted: their nodes and roles, by UID.
+    unnoted: BTreeMap<String, (String, Role)>,
+    /// The UIDs of the selected pods that are part of no resumed recovery.
+    new: HashSet<String>,
+    /// The UIDs of the resumed pods whose gangs may have members that no note lists.
+    in_doubt: HashSet<String>,
+    /// The stuck members of those gangs.
+    possible_members: Vec<PodRef>,
+}
+
+impl Draft {
+    /// Takes the selected pods, and the recoveries that the request touches.
+    ///
+    /// Fails if a name stands for no stuck pod and none of an unfinished recovery, or for one of each.
+    pub fn new(request: &Request, notes: &Notes, earlier: &EarlierRuns, now: Timestamp) -> anyhow::Result<Self> {
+        let gone = Search { request, notes, earlier }.gone()?;
+        let resumed = resumed(request, notes, earlier, &gone);
+
+        let mut draft = Self::default();
+        draft.scope.selection = request.selectors.as_deref().map(note::shortened);
+        draft.scope.target = request.stuck.first().cloned().unwrap_or_default();
+        draft.scope.id = format!("{now}/{}", draft.scope.target.uid);
+        resumed.iter().for_each(|(node, note)| draft.scope.resume(node, note));
+        gone.into_iter().for_each(|pod| draft.scope.add(pod, Role::Selected));
+
+        let noted: HashSet<&String> = notes.values().flat_map(|note| &note.pods).map(|pod| &pod.uid).collect();
+        for note in resumed.values() {
+            for (node, uid) in note.other_pods().filter(|(_, uid)| !noted.contains(uid)) {
+                draft.unnoted.insert(uid.clone(), (node.clone(), note.role_of(uid)));
+            }
+        }
+        draft.scope.unlisted = note::unlisted(resumed.values().copied());
+
+        for pod in &request.stuck {
+            if !draft.scope.covers(&pod.uid) && !draft.unnoted.contains_key(&pod.uid) {
+                draft.new.insert(pod.uid.clone());
+            } else if draft.scope.unlisted > 0 && notes.get(&pod.node).is_none_or(Note::is_at_cordon) {
+                draft.in_doubt.insert(pod.uid.clone());
+            }
+            draft.scope.add(pod.clone(), Role::Selected);
+        }
+        Ok(draft)
+    }
+
+    /// Whether this selected pod brings in its gang and its neighbours. One that is resumed brings in nothing.
+    pub fn is_new(&self, uid: &str) -> bool {
+        self.new.contains(uid)
+    }
+
+    /// Whether this selected pod is resumed, and its gang must be read all the same.
+    pub fn is_in_doubt(&self, uid: &str) -> bool {
+        self.in_doubt.contains(uid)
+    }
+
+    /// Takes the stuck members of the gangs of the pods that are new, and of those that are in doubt.
+    pub fn add_gangs(&mut self, of_new: impl IntoIterator<Item = PodRef>, of_doubted: Vec<PodRef>) {
+        of_new.into_iter().for_each(|pod| self.scope.add(pod, Role::Gang));
+        self.possible_members = of_doubted;
+    }
+
+    /// The nodes of the recoveries that are resumed, with or without a note.
+    pub fn resumed_nodes(&self) -> impl Iterator<Item = &String> {
+        self.unnoted.values().map(|(node, _)| node).chain(&self.scope.resumed)
+    }
+
+    /// `new_nodes` are those that a new pod or a ghost may need. `stuck` are the stuck pods on them and on the
+    /// resumed nodes, each with whether it may need its node.
+    ///
+    /// Fails if it cannot be told whether a member of a gang belongs to the recovery.
+    pub fn finish(
+        self,
+        new_nodes: &BTreeSet<String>,
+        stuck: impl IntoIterator<Item = (PodRef, bool)>,
+    ) -> anyhow::Result<FoundScope> {
+        let Self { mut scope, unnoted, possible_members, .. } = self;
+        let mut newcomers = Vec::new();
+        for (pod, may_need_its_node) in stuck {
+            if let Some((_, role)) = unnoted.get(&pod.uid) {
+                scope.add(pod, *role);
+            } else if may_need_its_node && new_nodes.contains(&pod.node) {
+                scope.add(pod, Role::Neighbour);
+            } else if may_need_its_node && !scope.covers(&pod.uid) {
+                newcomers.push(pod);
+            }
+        }
+        // Taking it in could reboot a node that was left out. Going on could stop a job before its nodes are cordoned.
+        if let Some(pod) = possible_members.iter().find(|pod| !pod.node.is_empty() && !scope.covers(&pod.uid)) {
+            bail!(
+                "this recovery was interrupted before each of its nodes had a note, so it is not known whether {pod} \
+                 of the same gang belongs to it; select that pod too, which brings in the whole gang, and pass \
+                 --leave-out for any node that must stay out"
+            );
+        }
+        scope.choose_representatives();
+        if let Some(node) = scope.ghosts.keys().next().filter(|_| scope.target == PodRef::default()) {
+            scope.target = PodRef::of_node(node);
+        }
+        Ok(FoundScope { scope, newcomers })
+    }
+}
+
+/// The notes that the request touches, and the others of their recoveries.
+fn resumed<'a>(
+    request: &Request,
+    notes: &'a Notes,
+    earlier: &EarlierRuns,
+    gone: &[PodRef],
+) -> BTreeMap<&'a String, &'a Note> {
+    let on_whole_nodes = request.whole_nodes.iter().filter_map(|node| notes.get(node)).flat_map(|note| &note.pods);
+    let meant: HashSet<&String> = request.stuck.iter().chain(gone).chain(on_whole_nodes).map(|pod| &pod.uid).collect();
+    let targets: HashSet<&String> = gone.iter().map(|pod| earlier.target_of(pod)).collect();
+    let selectors = request.selectors.as_deref().map(note::shortened);
+
+    let is_touched = |(node, note): &(&String, &Note)| {
+        request.whole_nodes.contains(*node)
+            || note.listed().any(|uid| meant.contains(uid))
+            || note.is_partial() && targets.contains(&note.target.uid)
+            || selectors.is_some() && note.selection.as_deref().map(note::shortened) == selectors
+    };
+    let touched: BTreeMap<_, _> = notes.iter().filter(is_touched).collect();
+    let ids: HashSet<&String> = touched.values().map(|note| &note.id).collect();
+    let is_resumed = |(node, note): &(&String, &Note)| {
+        touched.contains_key(node) || ids.contains(&note.id) || touched.values().any(|other| note.is_tied_to(other))
+    };
+    notes.iter().filter(is_resumed).collect()
+}
+
+impl EarlierRuns {
+    /// A pod that the journal does not know may be a target itself.
+    fn target_of<'a>(&'a self, pod: &'a PodRef) -> &'a String {
+        self.targets.get(&pod.uid).unwrap_or(&pod.uid)
+    }
+}
+
+/// Looks for the selected pods that have left the API.
+struct Search<'a> {
+    request: &'a Request,
+    notes: &'a Notes,
+    earlier: &'a EarlierRuns,
+}
+
+fn by_name<'a>(pods: impl IntoIterator<Item = &'a PodRef>) -> HashMap<&'a str, Vec<&'a PodRef>> {
+    let mut index: HashMap<&str, Vec<&PodRef>> = HashMap::new();
+    pods.into_iter().for_each(|pod| index.entry(&pod.name).or_default().push(pod));
+    index
+}
+
+impl Search<'_> {
+    fn gone(&self) -> anyhow::Result<Vec<PodRef>> {
+        let Request { namespace, whole_nodes, .. } = self.request;
+        let on_whole_nodes = whole_nodes.iter().filter_map(|node| self.notes.get(node)).flat_map(|note| &note.pods);
+        let in_namespace = on_whole_nodes.filter(|pod| namespace.as_ref().is_none_or(|own| *own == pod.namespace));
+        Ok(self.named_and_gone()?.into_iter().chain(in_namespace).cloned().collect())
+    }
+
+    fn named_and_gone(&self) -> anyhow::Result<Vec<&PodRef>> {
+        let Self { request, notes, earlier } = *self;
+        let stuck = by_name(&request.stuck);
+        let noted = by_name(notes.values().flat_map(|note| &note.pods));
+        // A recovery can have finished with a pod's node, and not with all.
+        let selected = notes.values().flat_map(|note| note.selected.iter().chain([&note.target]));
+        let finished = by_name(selected.chain(earlier.pods.iter().rev()));
+        let not_stuck = by_name(&request.not_stuck);
+
+        let mut gone = Vec::new();
+        for (namespace, name) in &request.names {
+            let namespace = namespace.as_ref().or(request.namespace.as_ref());
+            let [stuck, noted, finished, not_stuck] = [&stuck, &noted, &finished, &not_stuck].map(|index| {
+                let with_name = index.get(&**name).into_iter().flatten().copied();
+                Vec::from_iter(with_name.filter(|pod| self.matches(namespace, pod)))
+            });
+            if let Some(live) = stuck.first() {
+                if let Some(old) = noted.first().filter(|_| noted.iter().all(|pod| pod.uid != live.uid)) {
+                    bail!(
+                        "{old} has an unfinished recovery for UID {}, and is now another stuck pod with UID {}; \
+                         choose one with --uid",
+                        old.uid,
+                        live.uid
+                    );
+                }
+            } else if let Some(pod) = noted.first().or_else(|| finished.iter().find(|pod| self.is_open(pod))) {
+                gone.push(*pod);
+            } else {
+                let shown = namespace.map_or(name.clone(), |namespace| format!("{namespace}/{name}"));
+                ensure!(
+                    not_stuck.is_empty(),
+                    "{shown} is not stuck: it is not being deleted, or is not past --threshold yet"
+                );
+                let pinned = match &request.uids[..] {
+                    [] => String::new(),
+                    uids => format!(" with UID {}", uids.join(" or ")),
+                };
+                bail!(
+                    "there is no pod {shown}{pinned} that matches, and no node has a note of an unfinished recovery \
+                     for it"
+                );
+            }
+        }
+        Ok(gone)
+    }
+
+    fn matches(&self, namespace: Option<&String>, pod: &PodRef) -> bool {
+        let uids = &self.request.uids;
+        namespace.is_none_or(|own| *own == pod.namespace) && (uids.is_empty() || uids.contains(&pod.uid))
+    }
+
+    /// Whether the recovery of a pod that is gone still goes on. Beside other names, such a pod is no mistake.
+    fn is_open(&self, pod: &PodRef) -> bool {
+        let target = self.earlier.target_of(pod);
+        let is_its_own = |note: &Note| note.lists(pod) || note.is_partial() && note.target.uid == *target;
+        self.request.names.len() > 1 || self.notes.values().any(is_its_own)
+    }
+}
