@@ -5,6 +5,7 @@ use harness::plane::Plane;
 use harness::process::{Output, command, repository, run};
 use harness::prometheus::Prometheus;
 use harness::proxy::Proxy;
+use harness::script::Script;
 use harness::{cases, wait};
 use serde_json::{Value, json};
 
@@ -12,14 +13,14 @@ use crate::{cluster, exporter, start_exporter};
 
 const TABLE: &str = "Stuck pods, most overdue first";
 
-fn script(name: &str, dashboard: &std::path::Path, arguments: &[&str]) -> Output {
-    run(command("node").arg(repository("tests/js").join(name)).arg(dashboard).args(arguments))
+fn check_schema(dashboard: &std::path::Path) -> Output {
+    run(command("node").arg(repository("tests/js/dashboard-schema.js")).arg(dashboard))
 }
 
-fn render(prometheus: &Prometheus, variables: &[&str]) -> Value {
-    let arguments = [&[prometheus.url.as_str()], variables].concat();
-    serde_json::from_str(&script("dashboard-render.js", &repository("dashboards/stuck-pods.json"), &arguments).ok())
-        .unwrap()
+/// Answers a list of `VARIABLE=VALUE` with what the panels would show now.
+fn open_dashboard(prometheus: &Prometheus) -> Script {
+    let dashboard = repository("dashboards/stuck-pods.json");
+    Script::start("dashboard-render.js", &[dashboard.to_str().unwrap(), &prometheus.url])
 }
 
 /// Writes the shipped rules, evaluated each second, and returns a configuration that loads them.
@@ -36,10 +37,10 @@ fn column(shown: &Value, name: &str) -> Value {
 #[test]
 fn the_dashboard_fits_grafanas_schema_and_a_wrong_one_does_not() {
     let dashboard = repository("dashboards/stuck-pods.json");
-    script("dashboard-schema.js", &dashboard, &[]).ok();
+    check_schema(&dashboard).ok();
     let wrong = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&wrong, std::fs::read_to_string(dashboard).unwrap().replace("color-background", "colour")).unwrap();
-    assert!(script("dashboard-schema.js", wrong.path(), &[]).failed().contains("colour"));
+    assert!(check_schema(wrong.path()).failed().contains("colour"));
 }
 
 #[test]
@@ -51,9 +52,10 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     let (mut proxy, started) = (Proxy::start(&plane), std::time::Instant::now());
     let (first, second) = (exporter(&plane, &[]), start_exporter(&proxy.kubeconfig, &[]).ready());
     let prometheus = Prometheus::start("prometheus", &[&first, &second]);
+    let dashboard = open_dashboard(&prometheus);
     wait::equal(|| prometheus.query("stuck_pod_info").len(), 12);
 
-    let shown = render(&prometheus, &[]);
+    let shown = dashboard.ask(&[]);
     let columns = "Namespace,Pod,Kind,Workload,Node,Classification,Cause,May be running,Overdue,GPUs,Iris task ID,Phase,Finalizers,Queue,Priority class,Grace period";
     assert_eq!(shown[TABLE]["columns"], json!(columns.split(',').collect::<Vec<_>>()));
     assert_eq!(
@@ -73,13 +75,13 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     assert_eq!(shown["History by classification"]["finalizer"], "2");
     assert_eq!(shown["$node"], json!(["cpu-01", "gpu-01", "gpu-02", "gpu-03"]));
     assert_eq!(
-        column(&render(&prometheus, &["node=cpu-01", "classification=terminal"]), "Pod"),
+        column(&dashboard.ask(&["node=cpu-01", "classification=terminal"]), "Pod"),
         json!(["checkpoint-upload"])
     );
 
-    let narrowed = render(&prometheus, &["workload=/evals/nightly"]);
+    let narrowed = dashboard.ask(&["workload=/evals/nightly"]);
     assert_eq!((column(&narrowed, "Pod"), &narrowed["GPUs held"]), (json!(["eval-7"]), &json!("2")));
-    assert_eq!(column(&render(&prometheus, &["queue=cpu"]), "Pod"), json!(["overflowed"]));
+    assert_eq!(column(&dashboard.ask(&["queue=cpu"]), "Pod"), json!(["overflowed"]));
     assert_eq!(shown["Open recoveries"]["rows"], json!([{"Node": "gpu-02", "Started": "2 hours ago"}]));
     let repeated = json!([{"Node": "cpu-01", "Incidents": "2", "Pods": "3"}]);
     assert_eq!(shown["Nodes that get stuck pods again and again"]["rows"], repeated);
@@ -88,7 +90,7 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     let evaluation = Pod(plane.force_delete(&Pod::new("eval-7").namespace("training").path()));
     plane.event(&evaluation, "FailedKillPod", KILL_CONTAINER);
     wait::eventually(|| !prometheus.query("stuck_pod_ghost_gpus and on () stuck_pod_exporter_synced == 0").is_empty());
-    let shown = render(&prometheus, &[]);
+    let shown = dashboard.ask(&[]);
     assert!(
         !column(&shown, "Pod").to_string().contains("eval-7"),
         "a frozen replica's rows give way to a current one's"
@@ -97,10 +99,11 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     assert_eq!([&removal["Pod"], &removal["GPUs"], &removal["Iris task ID"]], ["eval-7", "2", "/evals/nightly/7:1"]);
     let ghost = &shown["Ghosts"]["rows"][0];
     assert_eq!([&ghost["Node"], &ghost["Pod"], &ghost["GPUs"]], ["gpu-03", "eval-7", "2"]);
-    let hours: f64 = shown["GPU-hours lost by namespace"]["training"].as_str().unwrap().parse().unwrap();
-    let most = 14. * started.elapsed().as_secs_f64().max(60.) / 3600.;
-    assert!(0. < hours && hours <= most, "{hours} of at most {most}");
     assert_ne!(shown["Deletion lateness"]["median"], "NaN");
+    let lost = || dashboard.ask(&[])["GPU-hours lost by namespace"]["training"].as_str()?.parse::<f64>().ok();
+    let hours = wait::until(lost, |hours| *hours > Some(0.)).unwrap();
+    let most = 14. * started.elapsed().as_secs_f64().max(60.) / 3600.;
+    assert!(hours <= most, "{hours} of at most {most}");
 }
 
 #[test]
@@ -110,10 +113,11 @@ fn a_pod_with_only_unresolved_claims_is_shown_and_alerts_while_stuck_and_after_a
     let pod = plane.plant(Pod::new("claimed").iris("/u/two\nlines/0:0").with(claims), 600);
     let exporter = exporter(&plane, &[]);
     let prometheus = Prometheus::start_with("prometheus", &[&exporter], quick_rules(&plane.path("rules.yaml")));
+    let dashboard = open_dashboard(&prometheus);
     let check = |panel: &str, alert: &str, severity: &str| {
         let alerts = format!(r#"ALERTS{{alertname="{alert}", severity="{severity}"}}"#);
         wait::equal(|| prometheus.query(&alerts).len(), 1);
-        let row = &render(&prometheus, &[])[panel]["rows"][0];
+        let row = &dashboard.ask(&[])[panel]["rows"][0];
         assert_eq!([&row["Pod"], &row["GPUs"], &row["Unresolved claims"]], ["claimed", "0", "1"], "{panel}");
     };
     check(TABLE, "StuckGpuPod", "critical");
@@ -149,8 +153,9 @@ fn clusters_stay_apart_and_nothing_stuck_differs_from_no_data_and_from_blind() {
     let east = exporter(&plane, &["--cluster-name", "east"]);
     let west = start_exporter(&proxy.kubeconfig, &["--cluster-name", "west"]).ready();
     let prometheus = Prometheus::start("prometheus-3", &[&east, &west]);
+    let dashboard = open_dashboard(&prometheus);
     let tiles = |variables: &[&str]| {
-        let shown = render(&prometheus, variables);
+        let shown = dashboard.ask(variables);
         ["Can the exporter see?", "Stuck pods", "GPUs held"].map(|title| shown[title].clone())
     };
     wait::equal(|| prometheus.query("stuck_pod_exporter_synced == 1").len(), 2);
@@ -159,12 +164,12 @@ fn clusters_stay_apart_and_nothing_stuck_differs_from_no_data_and_from_blind() {
 
     let pod = plane.strand(Pod::new("p").grace(9_999_999_999));
     wait::equal(|| prometheus.query("stuck_pod_info").len(), 2);
-    let shown = render(&prometheus, &[]);
+    let shown = dashboard.ask(&[]);
     assert_eq!(
         (&shown["$cluster"], column(&shown, "Overdue")),
         (&json!(["east", "west"]), json!(["invalid", "invalid"]))
     );
-    assert_eq!(column(&render(&prometheus, &["cluster=west"]), "Cluster"), json!(["west"]));
+    assert_eq!(column(&dashboard.ask(&["cluster=west"]), "Cluster"), json!(["west"]));
 
     plane.force_delete(&pod.path());
     wait::until(|| prometheus.query("stuck_pod_info"), Vec::is_empty);
@@ -182,10 +187,11 @@ fn other_stuck_objects_have_one_row_each_and_alert_unless_a_stuck_pod_holds_them
     let replicas = [(); 2].map(|()| exporter(&plane, &["--object-threshold", "0"]));
     let prometheus =
         Prometheus::start_with("prometheus", &[&replicas[0], &replicas[1]], quick_rules(&plane.path("rules.yaml")));
+    let dashboard = open_dashboard(&prometheus);
     wait::equal(|| prometheus.query("stuck_object_stuck_pods").len(), 2);
 
     let rows = |variables: &[&str]| {
-        let shown = render(&prometheus, variables);
+        let shown = dashboard.ask(variables);
         let rows = shown["Other stuck objects"]["rows"].as_array().unwrap().iter();
         let mut rows: Vec<String> =
             rows.map(|row| format!("{} {} {}", row["Kind"], row["Name"], row["Cause"]).replace('"', "")).collect();

@@ -1,8 +1,10 @@
 // Runs a dashboard's queries on a Prometheus, passes the results through each panel's own transformations and value
 // mappings with @grafana/data, and prints what the panels would show, by title.
-// Usage: node dashboard-render.js DASHBOARD PROMETHEUS_URL [VARIABLE=VALUE]...
+// Each line of standard input is a JSON array of "VARIABLE=VALUE", and is answered with a line of JSON.
+// Usage: node dashboard-render.js DASHBOARD PROMETHEUS_URL
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
 import { JSDOM } from "jsdom";
 
 const { window } = new JSDOM("", { url: "http://localhost" });
@@ -14,14 +16,15 @@ grafana.standardTransformersRegistry.setInit(() =>
   [...transformers.values()].map((one) => ({ id: one.id, name: one.name, transformation: () => one })),
 );
 
-const [file, prometheus, ...assignments] = process.argv.slice(2);
+const [file, prometheus] = process.argv.slice(2);
 const dashboard = JSON.parse(readFileSync(file, "utf8"));
-const variables = {
+const theme = grafana.createTheme();
+const defaults = {
   __range: "6h",
   __rate_interval: "1m",
   ...Object.fromEntries(dashboard.templating.list.map((variable) => [variable.name, variable.allValue])),
-  ...Object.fromEntries(assignments.map((assignment) => assignment.split("="))),
 };
+let variables;
 const interpolate = (text) => text.replace(/\$(\w+)/g, (_, name) => variables[name]);
 
 async function query(expression, range) {
@@ -44,7 +47,7 @@ function tableFrame(refId, isOnlyQuery, series) {
 }
 
 function display(config, type, value) {
-  const shown = grafana.getDisplayProcessor({ field: { type, config }, theme: grafana.createTheme() })(value);
+  const shown = grafana.getDisplayProcessor({ field: { type, config }, theme })(value);
   return grafana.formattedValueToString(shown);
 }
 
@@ -81,10 +84,14 @@ async function chart(panel) {
   return shown;
 }
 
-const shown = {};
-for (const panel of dashboard.panels) shown[panel.title] = await ({ table, stat }[panel.type] ?? chart)(panel);
-for (const { name, query: definition } of dashboard.templating.list.filter(({ type }) => type === "query")) {
-  const [, selector, label] = definition.match(/^label_values\((.*), (\w+)\)$/);
-  shown[`$${name}`] = [...new Set((await query(selector)).flatMap((series) => series.metric[label] ?? []))].sort();
+for await (const line of createInterface({ input: process.stdin })) {
+  const chosen = JSON.parse(line).map((assignment) => assignment.split("="));
+  variables = { ...defaults, ...Object.fromEntries(chosen) };
+  const shown = {};
+  for (const panel of dashboard.panels) shown[panel.title] = await ({ table, stat }[panel.type] ?? chart)(panel);
+  for (const { name, query: definition } of dashboard.templating.list.filter(({ type }) => type === "query")) {
+    const [, selector, label] = definition.match(/^label_values\((.*), (\w+)\)$/);
+    shown[`$${name}`] = [...new Set((await query(selector)).flatMap((series) => series.metric[label] ?? []))].sort();
+  }
+  console.log(JSON.stringify(shown));
 }
-console.log(JSON.stringify(shown));

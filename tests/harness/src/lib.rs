@@ -17,6 +17,7 @@ mod pool;
 pub mod process;
 pub mod prometheus;
 pub mod proxy;
+pub mod script;
 pub mod servers;
 pub mod tunnel;
 pub mod wait;
