@@ -85,8 +85,8 @@ fn a_change_in_any_source_shows_within_two_seconds() {
     shows(&exporter, "p", "namespace_missing", "missing");
 }
 
-#[test]
-fn a_job_is_looked_up_only_when_needed_and_matched_by_uid() {
+/// Pods with the Job finalizer, of which only `owned` has a Job that exists.
+fn pods_of_jobs() -> (Plane, Proxy, Daemon) {
     let plane = cluster();
     let uid = plane.job("train", &Pod::new("template"));
     let tracked = |name: &str| Pod::new(name).grace(0).finalizers(&[JOB_TRACKING]);
@@ -96,8 +96,22 @@ fn a_job_is_looked_up_only_when_needed_and_matched_by_uid() {
     plane.plant(tracked("wedged").owner("Job", "unneeded", "uid"), 600);
     let proxy = Proxy::start(&plane);
     let exporter = start_exporter(&proxy.kubeconfig, &[]).ready();
+    (plane, proxy, exporter)
+}
+
+#[test]
+fn a_job_is_looked_up_only_when_needed_and_matched_by_uid() {
+    let (_plane, proxy, exporter) = pods_of_jobs();
     shows(&exporter, "earlier", "job_missing", "ready");
     shows(&exporter, "odd-owner", "job_missing", "ready");
+    shows(&exporter, "owned", "finalizer_pending", "ready");
+    assert!(proxy.requests(|request| request.url.contains("unneeded") || request.url.contains("secrets")).is_empty());
+}
+
+#[test]
+#[ignore = "waits out real time; make test-slow runs it"]
+fn a_job_is_looked_up_again_and_its_deletion_shows() {
+    let (plane, proxy, exporter) = pods_of_jobs();
     shows(&exporter, "owned", "finalizer_pending", "ready");
 
     plane
@@ -133,6 +147,7 @@ fn a_terminal_phase_counts_only_if_the_kubelet_wrote_it() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn the_real_node_controller_taints_and_the_real_pod_gc_removes() {
     let plane = cluster();
     plane.node("node-2");

@@ -49,8 +49,8 @@ fn prometheus_scrapes_over_tls_with_a_token_and_a_rotated_certificate_is_loaded(
     wait::equal(|| prometheus.query("stuck_pod_info{pod='p'}").len(), 1);
 }
 
-#[test]
-fn the_auth_filter_guards_each_route_caches_briefly_and_fails_closed() {
+/// With `expires_within`, it also waits that many seconds at most for the cached decision to end.
+fn check_auth_filter(expires_within: Option<u64>) {
     let plane = cluster();
     let (scraper, stranger) = (plane.user("scraper"), plane.user("stranger"));
     plane.grant("scraper", None, json!([{"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]));
@@ -67,19 +67,29 @@ fn the_auth_filter_guards_each_route_caches_briefly_and_fails_closed() {
     proxy.refuse();
     assert_eq!(status(&exporter, "/metrics", &scraper), 200, "the decision is cached");
     assert_eq!(status(&exporter, "/metrics", "another-made-up-token"), 503);
-    wait::equal_within(35, || status(&exporter, "/metrics", &scraper), 503);
+    if let Some(seconds) = expires_within {
+        wait::equal_within(seconds, || status(&exporter, "/metrics", &scraper), 503);
+    }
     assert_eq!(["/livez", "/readyz", "/runbook"].map(|path| exporter.get(path).status), [200; 3]);
-    let log = exporter.process.log();
-    assert!(
-        log.contains("cannot check tokens")
-            && [&scraper, &stranger, "made-up"].iter().all(|token| !log.contains(token))
-    );
+    let log = wait::until(|| exporter.process.log(), |log| log.contains("cannot check tokens"));
+    assert!([&scraper, &stranger, "made-up"].iter().all(|token| !log.contains(token)));
+}
+
+#[test]
+fn the_auth_filter_guards_each_route_caches_and_fails_closed() {
+    check_auth_filter(None);
+}
+
+#[test]
+#[ignore = "waits out real time; make test-slow runs it"]
+fn the_auth_filter_caches_only_briefly() {
+    check_auth_filter(Some(35));
 }
 
 #[test]
 fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
     let plane = cluster();
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..3000, 100);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).fill(&plane, 3000, 100);
     let exporter = exporter(&plane, &[]);
     wait::equal(|| exporter.metrics().value("stuck_pods"), Some(3000.0));
 
@@ -123,7 +133,7 @@ fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
 fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
     let plane = cluster();
     let long_id = format!("/{}/{SERIAL}:0", "x".repeat(900));
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).write(&plane, 0..1500, 100);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).fill(&plane, 1500, 100);
     let exporter = exporter(&plane, &[]);
     wait::equal(|| exporter.metrics().value("stuck_pod_info"), Some(1500.0));
     assert!(exporter.get("/metrics").body.len() > 8 << 20, "more than the sockets' buffers take");
@@ -144,7 +154,7 @@ fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
 #[test]
 fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
     let plane = cluster();
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..4600, 100);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).fill(&plane, 4600, 100);
     let address = format!("127.0.0.1:{}", free_port());
     let mut launch = command(EXPORTER);
     launch.args(["--threshold=0", "--log-format=json", "--listen-address", &address, "--kubeconfig"]);

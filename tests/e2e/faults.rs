@@ -114,7 +114,7 @@ fn a_compacted_history_leads_to_a_relist() {
 fn a_compaction_in_the_middle_of_a_paged_list_never_serves_the_partial_result() {
     // A newer server can serve later pages from its cache, where no compaction reaches them.
     let plane = Arc::new(Plane::start_with("kube-apiserver-oldest"));
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..5600, 1);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).fill(&plane, 5600, 1);
     let proxy = Proxy::start(&plane);
     let (compacted, compacting) = (AtomicBool::new(false), Arc::downgrade(&plane));
     proxy.set(move |request| {
@@ -164,6 +164,7 @@ fn a_relist_that_is_cut_between_pods_replaces_nothing() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn a_watch_that_is_slower_than_the_cluster_is_not_current_and_gives_way_to_a_list() {
     let (plane, mut proxy, exporter) = behind_proxy();
     let template = Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), false);
@@ -179,6 +180,7 @@ fn a_watch_that_is_slower_than_the_cluster_is_not_current_and_gives_way_to_a_lis
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn watches_that_open_and_never_deliver_give_way_to_a_list() {
     let (plane, proxy, exporter) = behind_proxy();
     proxy.set(|request| if request.is_watch() { Fault::Stall(0) } else { Fault::None });
@@ -190,6 +192,7 @@ fn watches_that_open_and_never_deliver_give_way_to_a_list() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn watches_that_end_empty_are_no_evidence_and_lists_catch_up_at_a_measured_pace() {
     let (plane, proxy, exporter) = behind_proxy();
     proxy.set(|request| if request.is_watch() { Fault::Truncate(0) } else { Fault::None });
@@ -248,6 +251,7 @@ fn retry_after_is_honoured() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn a_watch_dropped_without_a_reset_is_noticed_and_replaced() {
     let (plane, proxy, exporter) = behind_proxy();
     proxy.black_hole();
@@ -258,6 +262,7 @@ fn a_watch_dropped_without_a_reset_is_noticed_and_replaced() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn a_list_that_goes_silent_is_given_up() {
     let plane = stocked(cluster());
     let proxy = Proxy::start(&plane);
@@ -271,6 +276,7 @@ fn a_list_that_goes_silent_is_given_up() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn a_frozen_api_server_or_etcd_is_blindness() {
     std::thread::scope(|scope| {
         for freeze_etcd in [false, true] {
@@ -302,6 +308,7 @@ fn a_cache_that_answers_while_etcd_does_not_never_looks_current() {
 }
 
 #[test]
+#[ignore = "waits out real time; make test-slow runs it"]
 fn a_quiet_cluster_never_reads_as_blind() {
     let (plane, proxy, exporter) = behind_proxy();
     // Pods elsewhere move the server's version on, and only a bookmark tells this exporter so.

@@ -84,8 +84,8 @@ fn a_value_that_is_not_utf_8_does_not_hide_its_pod() {
 fn twenty_thousand_stuck_pods_respect_the_cap_with_exact_totals_and_gpu_pods_kept() {
     let plane = cluster();
     plane.plant(Pod::new("oldest"), 86400);
-    Template::pod(&plane, Pod::new(&format!("cpu-{SERIAL}")), true).write(&plane, 0..19_949, 2000);
-    Template::pod(&plane, Pod::new(&format!("gpu-{SERIAL}")).gpus(8), true).write(&plane, 0..50, 50);
+    Template::pod(&plane, Pod::new(&format!("cpu-{SERIAL}")), true).fill(&plane, 19_949, 2000);
+    Template::pod(&plane, Pod::new(&format!("gpu-{SERIAL}")).gpus(8), true).fill(&plane, 50, 50);
     let exporter = exporter(&plane, &[]);
     let metrics = wait::until(|| exporter.metrics(), |metrics| metrics.value("stuck_pods") == Some(20_000.0));
     assert_eq!(metrics.value("stuck_pod_info"), Some(10_000.0));

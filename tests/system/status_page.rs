@@ -114,7 +114,7 @@ fn any_of_ten_thousand_pods_can_be_found_and_cluster_text_stays_text() {
     plane.plant(Pod::new(&"long-name-".repeat(25)[..249]).gpus(8).iris(id), 600);
     let removed: Vec<Pod> =
         (0..61).map(|n| plane.plant(Pod::new(&format!("gone-{n}")).gpus(u32::from(n == 0)), 600)).collect();
-    Template::pod(&plane, Pod::new(&format!("worker-{SERIAL}")), true).write(&plane, 0..9999, 300);
+    Template::pod(&plane, Pod::new(&format!("worker-{SERIAL}")), true).fill(&plane, 9999, 300);
     let exporter = exporter(&plane, &["--threshold", "0", "--max-pods", "5000"]);
     removed.iter().for_each(|pod| drop(plane.force_delete(&pod.path())));
     wait::equal(|| exporter.metrics().value("stuck_pods"), Some(10_000.0));

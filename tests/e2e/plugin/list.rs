@@ -136,7 +136,7 @@ fn partial_permissions_give_an_answer_that_says_what_it_lacks() {
 fn a_listing_of_many_pages_is_whole_and_shows_progress() {
     let plane = cluster();
     plane.node(&harness::load::node_name(0));
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..4100, 41);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).fill(&plane, 4100, 41);
     let list = |cause: &str| stuck(&plane, &format!("list --threshold 0 -o name --cause {cause}")).ok().lines().count();
     wait::equal(|| (list("containers_running"), list("node_missing")), (100, 4000));
     assert_has(&on_terminal(&plane, "list --node none", "").ok(), &["Read 4000 pods"]);

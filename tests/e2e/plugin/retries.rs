@@ -34,7 +34,7 @@ fn a_throttled_or_failed_read_is_repeated_and_a_lasting_failure_is_reported() {
 #[test]
 fn a_long_list_that_breaks_off_goes_on_in_pages_and_names_each_pod_once() {
     let plane = cluster();
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).write(&plane, 0..2500, 1);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")), true).fill(&plane, 2500, 1);
     let proxy = Proxy::start(&plane);
     for from_cache in [Fault::None, Fault::Truncate(1_500_000)] {
         proxy.set(

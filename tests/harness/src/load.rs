@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::objects::{Pod, node_path};
+use crate::objects::{Pod, ago, node_path};
 use crate::plane::Plane;
 
 /// Stands for the serial number in a template. Copies put seven digits in its place, so every length stays right.
@@ -76,12 +76,28 @@ impl Template {
         numbers.for_each(|number| plane.etcd_put(&[self.copy(number, nodes)]));
     }
 
-    /// Faster, but only for when the API server is down: a batch shares one revision, and a watch that resumed
+    /// Faster, but only for when no client watches: a batch shares one revision, and a watch that resumed
     /// inside it would miss the rest.
     pub fn write_in_batches(&self, plane: &Plane, numbers: Range<usize>, nodes: usize) {
         for batch in numbers.collect::<Vec<_>>().chunks(100) {
             plane.etcd_put(&batch.iter().map(|&number| self.copy(number, nodes)).collect::<Vec<_>>());
         }
+    }
+
+    /// Writes pods in batches, so only before any client watches.
+    /// Returns once the API server's cache has them all, and terminating ones are past their deadline.
+    pub fn fill(&self, plane: &Plane, count: usize, nodes: usize) {
+        let last = count - 1;
+        self.write_in_batches(plane, 0..last, nodes);
+        // With a revision to itself, it reaches the cache after every batch.
+        self.write(plane, last..count, nodes);
+
+        let key = self.key(last);
+        let (namespace, name) = key.strip_prefix("/registry/pods/").unwrap().split_once('/').unwrap();
+        let cached = format!("/api/v1/namespaces/{namespace}/pods/{name}?resourceVersion=0");
+        crate::wait::eventually(|| plane.exists(&cached));
+        let deadline = plane.get(&cached)["metadata"]["deletionTimestamp"].take();
+        crate::wait::eventually(|| deadline.as_str().is_none_or(|deadline| *deadline <= *ago(0)));
     }
 
     pub fn key(&self, number: usize) -> String {
