@@ -53,7 +53,7 @@ impl Dump {
             }
             Ok(())
         };
-        each_document(text, note).map(drop)
+        super::parse::each_value(text, note)
     }
 
     fn add(

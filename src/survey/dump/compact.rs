@@ -5,12 +5,14 @@ use std::fmt;
 use serde::Serialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::api::wire::MAX_OBJECT_BYTES;
+use super::memory::{self, Estimate};
 
 /// By depth, the bulky fields that nothing reads.
 const UNREAD: [&[&str]; 2] = [&["data", "binaryData", "stringData"], &["managedFields"]];
+/// `managedFields` can nest deeper than the JSON parser allows. The YAML parser stops before this.
+const MAX_UNREAD_NESTING: usize = 80;
 /// Spelled in another way, these would read as absent, and a stuck pod as healthy or as stopped.
-const VITAL: [&str; 11] = [
+const CRITICAL_KEYS: [&str; 11] = [
     "apiVersion",
     "metadata",
     "creationTimestamp",
@@ -24,7 +26,7 @@ const VITAL: [&str; 11] = [
     "involvedObject",
 ];
 /// With the field that each belongs in. One level too far out, as after a lost indentation, they would read as absent too.
-const NESTED: [(&str, &str); 5] = [
+const PARENTS: [(&str, &str); 5] = [
     ("deletionTimestamp", "metadata"),
     ("deletionGracePeriodSeconds", "metadata"),
     ("finalizers", "metadata"),
@@ -39,19 +41,31 @@ pub(super) struct Compact {
     pub misspelt: Option<(String, &'static str)>,
     /// A key, and the field that it belongs in.
     pub misplaced: Option<(&'static str, &'static str)>,
+    pub estimate: Estimate,
+    /// What each entry adds, if the value that comes next is a list.
+    entry: Estimate,
     in_metadata: bool,
+    in_unread: bool,
+    /// In maps.
     depth: usize,
+    /// In maps and lists.
+    nesting: usize,
 }
 
 impl Compact {
+    /// For a value that is no Kubernetes object: no key is left out or checked.
+    pub fn verbatim() -> Self {
+        Self { depth: UNREAD.len(), entry: Estimate::of_entry(""), ..Self::default() }
+    }
+
     fn write<E: Error>(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), E> {
         serde_json::to_writer(&mut self.json, value).map_err(E::custom)?;
         self.has_room_for(0)
     }
 
     fn has_room_for<E: Error>(&self, bytes: usize) -> Result<(), E> {
-        let fits = self.json.len() + bytes <= MAX_OBJECT_BYTES;
-        if fits { Ok(()) } else { Err(E::custom("an object is larger than 32 MiB, which Kubernetes cannot store")) }
+        memory::clear_pending();
+        self.estimate.check(self.json.len() + bytes).map_err(E::custom)
     }
 
     /// Ends an array or object, in which each entry was followed by a comma.
@@ -62,24 +76,27 @@ impl Compact {
 
     /// Takes the value of `key`, as a member of the object that is open.
     pub fn member<'de, A: MapAccess<'de>>(&mut self, key: String, map: &mut A) -> Result<(), A::Error> {
-        if let Some(unread) = UNREAD.get(self.depth) {
-            if unread.contains(&&*key) {
-                return map.next_value::<IgnoredAny>().map(drop);
-            }
-            let letters = || key.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
-            let alike =
-                |vital: &&str| **vital != key && letters().eq(vital.bytes().map(|letter| letter.to_ascii_lowercase()));
-            if let Some(vital) = VITAL.into_iter().find(alike) {
-                self.misspelt.get_or_insert((key.clone(), vital));
-            }
+        let is_unread = !self.in_unread && UNREAD.get(self.depth).is_some_and(|keys| keys.contains(&&*key));
+        if !is_unread {
+            return self.write_member(&key, map);
         }
-        if self.depth == 0 {
-            self.in_metadata = key == "metadata";
+        // It is measured like the rest, since the YAML parser remembers the keys even of a map that it skips.
+        let (length, estimate) = (self.json.len(), self.estimate);
+        self.in_unread = true;
+        self.write_member(&key, map)?;
+        self.in_unread = false;
+        self.json.truncate(length);
+        self.estimate = estimate;
+        Ok(())
+    }
+
+    fn write_member<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<(), A::Error> {
+        if self.depth < UNREAD.len() && !self.in_unread {
+            self.check_key(key);
         }
-        if self.depth == 0 || self.depth == 1 && !self.in_metadata && key == "deletionTimestamp" {
-            self.misplaced = self.misplaced.or(NESTED.into_iter().find(|(nested, _)| *nested == key));
-        }
-        self.write(&key)?;
+        self.estimate.add_member();
+        self.entry = Estimate::of_entry(key);
+        self.write(key)?;
         self.json.push(b':');
         self.depth += 1;
         map.next_value_seed(&mut *self)?;
@@ -87,13 +104,33 @@ impl Compact {
         self.json.push(b',');
         Ok(())
     }
+
+    fn check_key(&mut self, key: &str) {
+        let letters = || key.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
+        let is_alike = |right: &&str| *right != key && letters().eq(right.bytes().map(|it| it.to_ascii_lowercase()));
+        if let Some(right) = CRITICAL_KEYS.into_iter().find(is_alike) {
+            self.misspelt.get_or_insert((key.into(), right));
+        }
+        if self.depth == 0 {
+            self.in_metadata = key == "metadata";
+        }
+        if self.depth == 0 || !self.in_metadata && key == "deletionTimestamp" {
+            self.misplaced = self.misplaced.or(PARENTS.into_iter().find(|(child, _)| *child == key));
+        }
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Compact {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
+        if self.in_unread && self.nesting >= MAX_UNREAD_NESTING {
+            return deserializer.deserialize_ignored_any(IgnoredAny).map(drop);
+        }
+        self.nesting += 1;
+        deserializer.deserialize_any(&mut *self)?;
+        self.nesting -= 1;
+        Ok(())
     }
 }
 
@@ -134,9 +171,11 @@ impl<'de> Visitor<'de> for &mut Compact {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        let entry = self.entry;
         self.json.push(b'[');
         while entries.next_element_seed(&mut *self)?.is_some() {
             self.json.push(b',');
+            self.estimate.add(entry);
             self.has_room_for(0)?;
         }
         self.close(b']');
@@ -147,6 +186,9 @@ impl<'de> Visitor<'de> for &mut Compact {
         self.json.push(b'{');
         while let Some(key) = map.next_key()? {
             self.member(key, &mut map)?;
+        }
+        if !self.json.ends_with(b"{") {
+            self.estimate.add_map();
         }
         self.close(b'}');
         Ok(())

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::compact::Compact;
+use super::memory;
 use super::text::HOW_TO_SAVE;
 use crate::survey::kinds::Kind;
 
@@ -59,35 +60,45 @@ fn or_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<LabelMetadata,
 /// All that is kept of a kind that nothing reads, since it can still hold a namespace.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Stub<'a> {
+struct MetadataOnly<'a> {
     api_version: Option<&'a str>,
     kind: Option<&'a str>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
 }
 
+impl MetadataOnly<'_> {
+    fn is_of_an_unread_kind(&self) -> bool {
+        let api_version = self.api_version.unwrap_or_default();
+        self.kind.is_some_and(|kind| !kind.ends_with("List") && Kind::named(api_version, kind).is_none())
+    }
+}
+
 impl SavedObject {
-    fn new<E: Error>(Compact { json, misspelt, misplaced, .. }: Compact) -> Result<Self, E> {
-        let is_unread = |stub: &Stub| {
-            stub.metadata.is_some()
-                && stub.kind.is_some_and(|kind| {
-                    !kind.ends_with("List") && Kind::named(stub.api_version.unwrap_or_default(), kind).is_none()
-                })
-        };
-        let stub = serde_json::from_slice::<Stub>(&json).ok();
-        let is_read = stub.as_ref().is_some_and(|stub| stub.metadata.is_some() && !is_unread(stub));
-        if let Some((key, field)) = misplaced.filter(|_| is_read) {
+    fn new<E: Error>(whole: Compact) -> Result<Self, E> {
+        let head = serde_json::from_slice::<MetadataOnly>(&whole.json).ok().filter(|head| head.metadata.is_some());
+        if let Some(head) = head.as_ref().filter(|head| head.is_of_an_unread_kind()) {
+            let json = serde_json::to_vec(head).map_err(E::custom)?;
+            let mut reduced = Compact::verbatim();
+            reduced.deserialize(&mut serde_json::Deserializer::from_slice(&json)).map_err(E::custom)?;
+            return Self::keep(&reduced);
+        }
+        if let Some((key, field)) = whole.misplaced.filter(|_| head.is_some()) {
             return Err(E::custom(format!("the key {key} belongs in {field}; mend the indentation, or {HOW_TO_SAVE}")));
         }
-        match (stub.filter(is_unread), misspelt) {
-            (Some(stub), _) => Ok(Self(serde_json::to_vec(&stub).map_err(E::custom)?[..].into())),
-            (None, None) => Ok(Self(json[..].into())),
-            (None, Some((key, vital))) if key.contains('_') => Err(E::custom(format!(
+        match &whole.misspelt {
+            None => Self::keep(&whole),
+            Some((key, right)) if key.contains('_') => Err(E::custom(format!(
                 "it has snake_case keys, as from the Python client's to_dict(); pass the objects through \
-                 ApiClient().sanitize_for_serialization(), or {HOW_TO_SAVE}: {key} should be {vital}"
+                 ApiClient().sanitize_for_serialization(), or {HOW_TO_SAVE}: {key} should be {right}"
             ))),
-            (None, Some((key, vital))) => Err(E::custom(format!("Kubernetes spells the key {key:?} as {vital}"))),
+            Some((key, right)) => Err(E::custom(format!("Kubernetes spells the key {key:?} as {right}"))),
         }
+    }
+
+    fn keep<E: Error>(Compact { json, estimate, .. }: &Compact) -> Result<Self, E> {
+        memory::reserve(*estimate, json.len()).map_err(E::custom)?;
+        Ok(Self(json[..].into()))
     }
 
     pub(super) fn label(&self) -> Label {
@@ -100,6 +111,18 @@ impl<'de> Deserialize<'de> for SavedObject {
         let mut compact = Compact::default();
         compact.deserialize(deserializer)?;
         Self::new(compact)
+    }
+}
+
+/// Any value, within the limits of an object.
+pub(super) struct BoundedValue(pub Value);
+
+impl<'de> Deserialize<'de> for BoundedValue {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut compact = Compact::verbatim();
+        compact.deserialize(deserializer)?;
+        let SavedObject(json) = SavedObject::keep(&compact)?;
+        serde_json::from_slice(&json).map(Self).map_err(D::Error::custom)
     }
 }
 

@@ -5,6 +5,7 @@ mod bundle;
 mod compact;
 mod document;
 mod folder;
+mod memory;
 mod parse;
 mod sources;
 #[cfg(test)]

@@ -6,16 +6,21 @@ use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::document::BoundedValue;
 use super::text::{HOW_TO_SAVE, Syntax, Text};
 
 /// Every value in a small file.
 pub(crate) fn documents(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
     let mut all = Vec::new();
-    each_document(bytes, |document| {
+    each_value(bytes, |document| {
         all.push(document);
         Ok(())
     })?;
     Ok(all)
+}
+
+pub(super) fn each_value(bytes: impl Read, mut take: impl FnMut(Value) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    each_document(bytes, |BoundedValue(value)| take(value)).map(drop)
 }
 
 /// Returns how many there were. Empty documents are passed over.
@@ -41,7 +46,7 @@ pub(super) fn each_document<T: DeserializeOwned>(
 }
 
 fn yaml_options() -> serde_saphyr::Options {
-    // The input's size bounds the counts of nodes; the limits on aliases stay.
+    // `memory` bounds the counts of nodes; the limits on aliases stay.
     let budget = serde_saphyr::budget! {
         max_reader_input_bytes: None, max_events: usize::MAX, max_nodes: usize::MAX, max_documents: usize::MAX,
         max_total_scalar_bytes: (super::sources::MAX_MIB << 20) as usize,
@@ -63,6 +68,7 @@ fn invalid_yaml(error: serde_saphyr::Error) -> anyhow::Error {
         serde_saphyr::Error::DuplicateMappingKey { location, .. } => {
             anyhow!("line {} repeats a key; put a line of --- between YAML documents", location.line())
         }
+        ours @ serde_saphyr::Error::Message { .. } => anyhow!("{ours}"),
         other => anyhow!("invalid YAML: {other}; {HOW_TO_SAVE}"),
     }
 }

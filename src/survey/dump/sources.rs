@@ -30,6 +30,7 @@ pub(super) struct Allowance(pub Cell<Option<u64>>);
 
 impl Allowance {
     pub fn new() -> Self {
+        super::memory::reset();
         Self(Some(MAX_MIB << 20).into())
     }
 
@@ -38,9 +39,9 @@ impl Allowance {
     }
 }
 
-struct Metered<'a>(&'a mut dyn Read, &'a Allowance);
+struct Limited<'a>(&'a mut dyn Read, &'a Allowance);
 
-impl Read for Metered<'_> {
+impl Read for Limited<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (length, Allowance(left)) = (self.0.read(buffer)?, self.1);
         left.set(left.get().and_then(|left| left.checked_sub(length as u64)));
@@ -96,7 +97,7 @@ impl Input<'_> {
             self.allowance.0.set(None);
             bail!(TooLarge);
         }
-        Ok(Metered(input, self.allowance))
+        Ok(Limited(input, self.allowance))
     }
 
     fn directory(self, path: &Path) -> anyhow::Result<Dump> {

@@ -80,3 +80,60 @@ fn what_only_resembles_a_lost_pod_is_read() {
         assert_eq!(Dump::of_text(text.as_bytes(), "file").unwrap().count, 1);
     }
 }
+
+fn repeated(entry: &str, count: usize) -> String {
+    format!("[{}]", vec![entry; count].join(","))
+}
+
+fn stuck_with(spec: &str) -> String {
+    format!(r#"{}, "spec": {spec}}}"#, STUCK.strip_suffix('}').unwrap())
+}
+
+fn refusal(text: &str) -> Option<String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Dump::read(&[file.path().into()]).err().map(|error| format!("{error:#}"))
+}
+
+#[test]
+fn the_densest_objects_that_fit_in_etcd_are_read() {
+    const ETCD_BYTES: usize = 1536 << 10;
+    // With the bytes that one entry takes in protobuf.
+    for (key, entry, bytes) in
+        [("args", r#""""#, 2), ("env", r#"{"name":"a"}"#, 5), ("volumes", r#"{"name":"abcd","emptyDir":{}}"#, 14)]
+    {
+        let pod = stuck_with(&format!(r#"{{"{key}": {}}}"#, repeated(entry, ETCD_BYTES / bytes)));
+        assert_eq!(refusal(&list(&pod)), None, "{key}");
+    }
+}
+
+#[test]
+fn what_would_exhaust_memory_is_refused() {
+    let volumes = |count| stuck_with(&format!(r#"{{"volumes": {}}}"#, repeated("{}", count)));
+    let medium = stuck_with(&format!(r#"{{"args": {}}}"#, repeated("0", 100_000)));
+    let aliases = format!("- &a {}\n- &b {}\n", repeated("{}", 500), repeated("{volumes: *a}", 400));
+    for (text, cause) in [
+        (volumes(200_000), "than Kubernetes can store"),
+        (list(&format!("{HEALTHY}, {}", volumes(200_000))), "than Kubernetes can store"),
+        (format!("kind: Pod\ndata:\n{aliases}"), "than Kubernetes can store"),
+        (format!("kind: Pod\nspec:\n  <<: {{a: '{}'}}\n", ",".repeat(700_000)), "line 3: one YAML value is too large"),
+        (medium.repeat(20), "over 512 MiB of memory"),
+    ] {
+        let error = refusal(&text).expect(cause);
+        assert!(error.contains(cause), "{error}");
+    }
+
+    let healthy = ("cluster-resources/pods/b.json", &*list(HEALTHY));
+    let errors = repeated(r#"{"a":0}"#, 500_000);
+    for file in [("cluster-resources/pods/a.json", &*volumes(200_000)), ("cluster-resources/pods-errors.json", &errors)]
+    {
+        let found = gaps(&[healthy, file]);
+        assert!(found.len() == 1 && found[0].contains("than Kubernetes can store"), "{}", found[0]);
+    }
+}
+
+#[test]
+fn managed_fields_may_nest_deeper_than_the_parser_allows() {
+    let deep = format!(r#""managedFields": [{}0{}], "name""#, r#"{"f:a":"#.repeat(500), "}".repeat(500));
+    assert_eq!(refusal(&list(&STUCK.replace(r#""name""#, &deep))), None);
+}

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use anyhow::{anyhow, bail, ensure};
 use regex::bytes::RegexSet;
 
+use super::memory;
 use super::traces::Search;
 
 pub(super) const HOW_TO_SAVE: &str = "save with kubectl stuck dump, or kubectl get -o json or -o yaml";
@@ -76,7 +77,7 @@ pub(super) struct Text<'a> {
     fence: Option<usize>,
     saw_fence: bool,
     /// A line that is not understood, unless a fence follows and shows it to be a remark.
-    stray: Option<usize>,
+    unknown_line: Option<usize>,
     /// In the lines that are not kept.
     discarded: Search,
     /// The parsers would bury this in an error of their own.
@@ -85,6 +86,7 @@ pub(super) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn new(bytes: impl Read + 'a) -> Self {
+        memory::clear_pending();
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Self {
             input: BufReader::new(Box::new(decoded)),
@@ -95,7 +97,7 @@ impl<'a> Text<'a> {
             in_data: false,
             fence: None,
             saw_fence: false,
-            stray: None,
+            unknown_line: None,
             discarded: Search::for_deletion(),
             failure: None,
         }
@@ -111,7 +113,7 @@ impl<'a> Text<'a> {
     fn advance(&mut self) -> anyhow::Result<bool> {
         let mut piece = Vec::new();
         if !self.read_piece(&mut piece)? {
-            return self.stray.filter(|_| !self.saw_fence).map_or(Ok(false), |line| Err(not_data(line)));
+            return self.unknown_line.filter(|_| !self.saw_fence).map_or(Ok(false), |line| Err(not_data(line)));
         }
         let keep = match self.keeping {
             Some(keep) => keep,
@@ -124,6 +126,8 @@ impl<'a> Text<'a> {
         if keep {
             // A replacement character in a task ID would aim a command at the wrong job.
             ensure!(str::from_utf8(&piece).is_ok(), "line {} is not UTF-8; save the file as UTF-8", self.line);
+            let is_yaml = self.syntax == Some(Syntax::Yaml);
+            memory::add_pending(&piece, is_yaml).map_err(|why| anyhow!("line {}: {why}", self.line))?;
             self.ready.get_mut().append(&mut piece);
         } else if self.discarded.finds(&piece) {
             bail!(
@@ -147,7 +151,7 @@ impl<'a> Text<'a> {
         Ok(length > 0)
     }
 
-    /// Whether the line is data. For one that is not, a stand-in is added to `ready`.
+    /// Whether the line is data. For one that is not, a replacement is added to `ready`.
     fn begin_line(&mut self, line: &[u8]) -> anyhow::Result<bool> {
         self.line += 1;
         let text = line.trim_ascii_start();
@@ -156,7 +160,7 @@ impl<'a> Text<'a> {
             return Ok(true);
         }
         let outside_fences = self.saw_fence && self.fence.is_none() && !self.in_data;
-        let mut stand_in: &[u8] = b"\n";
+        let mut replacement: &[u8] = b"\n";
         match classify(text) {
             Line::Refused(what) => bail!("line {} is {what}; {HOW_TO_SAVE}", self.line),
             Line::Noise => {}
@@ -164,11 +168,11 @@ impl<'a> Text<'a> {
             Line::Data if outside_fences => {}
             Line::Prose if self.in_data => return Ok(true),
             Line::Prose => {
-                let first = *self.stray.get_or_insert(self.line);
+                let first = *self.unknown_line.get_or_insert(self.line);
                 ensure!(self.fence.is_none() && self.line - first < MAX_PROSE_LINES, not_data(first));
             }
             Line::Opening | Line::Data => {
-                self.stray.map_or(Ok(()), |line| Err(not_data(line)))?;
+                self.unknown_line.map_or(Ok(()), |line| Err(not_data(line)))?;
                 let is_json = text.starts_with(b"{") || text.starts_with(b"[");
                 self.syntax.get_or_insert(if is_json { Syntax::Json } else { Syntax::Yaml });
                 self.in_data = true;
@@ -176,14 +180,14 @@ impl<'a> Text<'a> {
             }
             boundary @ (Line::Fence | Line::Prompt) => {
                 if boundary == Line::Fence {
-                    (self.fence, self.saw_fence, self.stray) = (self.fence.xor(Some(indent)), true, None);
+                    (self.fence, self.saw_fence, self.unknown_line) = (self.fence.xor(Some(indent)), true, None);
                 }
                 if std::mem::take(&mut self.in_data) && self.syntax == Some(Syntax::Yaml) {
-                    stand_in = b"---\n";
+                    replacement = b"---\n";
                 }
             }
         }
-        self.ready.get_mut().extend(stand_in);
+        self.ready.get_mut().extend(replacement);
         Ok(false)
     }
 
