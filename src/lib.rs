@@ -12,7 +12,8 @@ mod index;
 mod plugin;
 mod procedure;
 mod releaser;
-mod survey;
+mod report;
+mod snapshot;
 mod text;
 
 pub use agent::run_agent;

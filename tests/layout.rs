@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 /// Those that share a row are programs, of which none imports another.
-const ORDER: [&[&str]; 9] = [
+const ORDER: [&[&str]; 10] = [
     &["text"],
     &["diagnosis"],
     &["procedure"],
     &["api"],
     &["index"],
-    &["survey"],
+    &["snapshot"],
+    &["report"],
     &["flags"],
     &["daemon"],
     &["exporter", "releaser", "agent", "plugin"],
@@ -28,6 +29,9 @@ const IMPURE: [&str; 11] = [
     "std::process",
     "::now()",
 ];
+
+/// A report gets everything from its snapshot.
+const READS: [&str; 5] = ["async ", "api::client", "api::list", "std::fs", "::now()"];
 
 fn rank(folder: &str) -> usize {
     ORDER.iter().position(|row| row.contains(&folder)).unwrap_or_else(|| panic!("{folder} has no place in the layout"))
@@ -61,7 +65,11 @@ fn violations(file: &Path, source: &str) -> Vec<String> {
     let depth = module.iter().filter(|part| *part != "mod").count();
     let backward = imports(source, depth).into_iter().filter(|other| other != folder && rank(other) >= rank(folder));
     let impure = IMPURE.iter().filter(|mark| PURE.contains(&folder) && source.contains(*mark));
-    backward.chain(impure.map(ToString::to_string)).map(|what| format!("{} uses {what}", file.display())).collect()
+    let reads = READS.iter().filter(|mark| folder == "report" && source.contains(*mark));
+    backward
+        .chain(impure.chain(reads).map(ToString::to_string))
+        .map(|what| format!("{} uses {what}", file.display()))
+        .collect()
 }
 
 /// The library's files, by their paths in `src/`.
@@ -109,10 +117,11 @@ fn every_way_to_write_a_backward_import_is_caught() {
         ("api/list.rs", "use crate::index::view::View;", 1),
         ("api/list.rs", "use crate::{diagnosis::{a, b}, plugin, text};", 1),
         ("api/list.rs", "fn f() { crate::daemon::runtime() }", 1),
-        ("api/list.rs", "use super::super::survey;", 1),
-        ("api/mod.rs", "use super::survey;", 1),
+        ("api/list.rs", "use super::super::snapshot;", 1),
+        ("api/mod.rs", "use super::snapshot;", 1),
         ("exporter/page.rs", "use crate::plugin::output;", 1),
         ("procedure/plan.rs", "let now = Timestamp::now();", 1),
+        ("report/impact.rs", "async fn of() {}", 1),
         ("api/list.rs", "use super::client;\nuse crate::diagnosis::facts;", 0),
     ] {
         assert_eq!(violations(Path::new(file), source).len(), expected, "{source}");

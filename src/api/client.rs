@@ -14,7 +14,6 @@ use kube::client::Body;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::yield_now;
-use tower::BoxError;
 
 use super::connect::{CONNECT_TIMEOUT, Connection, Dialer};
 use super::error::ApiError;
@@ -54,7 +53,6 @@ pub(crate) struct Api {
     /// Set if failed requests are repeated. It is told of each wait.
     announce_retry: Option<fn(&str)>,
     metadata_only: bool,
-    recorded: bool,
 }
 
 struct Shared {
@@ -74,27 +72,21 @@ impl Api {
     }
 
     /// Sends every request to `server`, with no network.
+    #[cfg(test)]
     pub fn in_process<S, B>(server: S) -> Self
     where
-        S: tower::Service<Request<Body>, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Send + 'static,
-        B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+        S: tower::Service<Request<Body>, Response = Response<B>, Error: Into<tower::BoxError>, Future: Send>
+            + Send
+            + 'static,
+        B: hyper::body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
     {
         Self::with(kube::Client::new(server, "default"), None)
-    }
-
-    /// For a `server` that makes or replays a recording. It has limits on silence of its own.
-    pub fn recorded(self) -> Self {
-        Self { recorded: true, ..self }
-    }
-
-    pub fn is_recorded(&self) -> bool {
-        self.recorded
     }
 
     fn with(client: kube::Client, dialer: Option<Dialer>) -> Self {
         let client = Mutex::new((client, Instant::now()));
         let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
-        Self { shared: shared.into(), announce_retry: None, metadata_only: false, recorded: false }
+        Self { shared: shared.into(), announce_retry: None, metadata_only: false }
     }
 
     /// For a command: repeats requests that meet a 429 or 5xx, as [`retry::pause`] allows.
@@ -117,11 +109,7 @@ impl Api {
     }
 
     fn timeout(&self, usual: Duration) -> Duration {
-        match &self.shared.dialer {
-            _ if self.recorded => Duration::MAX,
-            Some(dialer) => dialer.timeout(usual),
-            None => usual,
-        }
+        self.shared.dialer.as_ref().map_or(usual, |dialer| dialer.timeout(usual))
     }
 
     /// Bounds a wait for the server by `usual`, or by a longer `--request-timeout`.

@@ -8,9 +8,11 @@ use clap::{Arg, Args, Command, FromArgMatches};
 use super::session::{FileFlags, SessionFlags};
 use crate::api::connect::kubeconfigs;
 use crate::api::resource::{Resource, is_object_name};
-use crate::api::wire::{Encoding, Raw};
+use crate::api::wire::model;
+use crate::daemon;
+use crate::report::{Cluster, evidence};
+use crate::snapshot::Query;
 use crate::text::is_unsafe;
-use crate::{daemon, survey};
 
 /// The shell hangs for as long as this takes.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -65,6 +67,21 @@ enum Completable {
     Of(Resource),
 }
 
+impl Completable {
+    fn among(self, cluster: Cluster, namespace: Option<&str>) -> Option<Vec<String>> {
+        Some(match self {
+            Self::Of(resource) => {
+                let objects = cluster.snapshot.list::<model::Object>(&Query::all(resource, None))?.items;
+                objects.iter().map(|object| object.metadata.name.clone()).collect()
+            }
+            Self::StuckPods => {
+                let pods = evidence::terminating(cluster, namespace, &Default::default()).ok()?.items;
+                pods.into_iter().filter(|pod| cluster.is_stuck(pod)).map(|pod| pod.name).collect()
+            }
+        })
+    }
+}
+
 impl CommandLine<'_> {
     /// The flags that select the cluster or the files. The line is unfinished, so the rest need not parse.
     fn flags(&self) -> Option<(SessionFlags, FileFlags)> {
@@ -106,19 +123,9 @@ impl CommandLine<'_> {
         let (flags, files) = self.flags().filter(|(_, files)| !files.reads_standard_input())?;
         let everywhere = self.words.iter().any(|word| word == "-A" || word == "--all-namespaces");
         let read = async {
-            let session = flags.open_one(&files).await.ok()?;
-            let found: Vec<String> = match names {
-                Completable::Of(resource) => {
-                    let name = |object: Raw| Ok(Some(object.header()?.name.into_owned()));
-                    session.reader.scan(&resource.within(None), Encoding::Protobuf, name).await.ok()?.items
-                }
-                Completable::StuckPods => {
-                    let (pods, any) = (Resource::PODS.within(session.scope(everywhere)), Default::default());
-                    let listing =
-                        survey::evidence::terminating(&session.reader, &session.extractor, pods, &any).await.ok()?;
-                    listing.items.into_iter().filter(|pod| session.is_stuck(pod)).map(|pod| pod.name).collect()
-                }
-            };
+            let mut session = flags.open_one(&files).await.ok()?;
+            session.source.use_protobuf_for(&[Resource::PODS, Resource::NODES]);
+            let found = session.read(|cluster| names.among(cluster, session.scope(everywhere))).await?;
             Some(found.into_iter().filter(|name| is_object_name(name)).collect())
         };
         daemon::runtime().ok()?.block_on(async { tokio::time::timeout(PATIENCE, read).await.ok()? })

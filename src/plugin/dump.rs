@@ -1,25 +1,22 @@
-//! `kubectl stuck dump`: runs `list` and `explain` for all that is being deleted, and saves what they read.
+//! `kubectl stuck dump`: saves the snapshot from which `list` and `explain` can tell of all that is being deleted.
 
-use std::io::IsTerminal;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use futures::{StreamExt, stream};
+use anyhow::{Context, ensure};
 use strum::VariantArray;
 
-use super::outside::Outside;
 use super::session::{FileFlags, Session, SessionFlags};
 use super::{explain, output};
 use crate::api::resource::Resource;
-use crate::api::wire::{Encoding, Raw, model};
+use crate::api::wire::model;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::survey;
-use crate::survey::reader::{Origin, Reader};
-use crate::survey::recording::Recorder;
-use crate::survey::recovery::scope;
-use crate::survey::recovery::selection::Selection;
-
-const CONCURRENCY: usize = 8;
+use crate::report::gang::Gangs;
+use crate::report::recovery::observer::Observer;
+use crate::report::recovery::scope;
+use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::{self, Cluster};
+use crate::snapshot::Query;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct DumpFlags {
@@ -30,63 +27,73 @@ pub(crate) struct DumpFlags {
 
 pub(crate) async fn run(session: &SessionFlags, flags: &DumpFlags) -> anyhow::Result<()> {
     let mut session = session.open_one(&FileFlags::default()).await?;
-    let recorder = Recorder::new(session.reader.api().context("dump needs a cluster")?.clone());
-    session.reader = Reader::new(Origin::Cluster(recorder.api()));
+    // A dump is JSON, and is cut from JSON.
+    session.source.use_protobuf_for(&[]);
     // Whoever reads the dump may have a lower threshold.
     session.threshold = Duration::ZERO;
     let namespace = session.scope(flags.all_namespaces);
 
-    let pods = pods(&session, namespace).await?;
-    let objects = stream::iter(ObjectKind::VARIANTS).then(|&kind| objects(&session, kind, namespace));
-    let objects: usize = objects.collect::<Vec<_>>().await.iter().sum();
-    let recording = recorder.finish(session.kubectl.context.clone(), namespace.map(Into::into));
-    output::print(&output::escape_json(&recording.to_json()?))?;
+    let pods = session.read(|cluster| terminating_pods(cluster, namespace)).await?;
+    session.read(|cluster| around_pods(&session, cluster, namespace, &pods)).await;
+    let objects = session.read(|cluster| around_objects(&session, cluster, namespace)).await;
+    let context = session.kubectl.context.as_deref();
+    let save =
+        |cluster: Cluster| (cluster.snapshot.to_dump(context, namespace, cluster.now), cluster.snapshot.failures());
+    let (dump, failures) = session.read(save).await;
+    output::print(&output::escape_json(&dump?))?;
 
-    recording.failures().iter().for_each(|what| output::notice(&format!("warning: the dump lacks {what}")));
+    failures.iter().for_each(|what| output::notice(&format!("warning: the dump lacks {what}")));
     let place = namespace.map_or("all namespaces".into(), |name| format!("the {name} namespace; -A saves all"));
-    output::notice(&format!("Saved what is being deleted (pods: {pods}, other objects: {objects}) in {place}."));
+    output::notice(&format!(
+        "Saved what is being deleted (pods: {}, other objects: {objects}) in {place}.",
+        pods.len()
+    ));
     Ok(())
 }
 
-/// Returns how many there are.
-async fn pods(session: &Session, namespace: Option<&str>) -> anyhow::Result<usize> {
-    let pods = session.reader.narrowed_to_terminating(Resource::PODS.within(namespace));
-    let listing = session.reader.scan(&pods, Encoding::Json, |object: Raw| object.decode().map(Some)).await;
-    let pods = listing.map_err(|reason| anyhow!("cannot list {reason}"))?.items;
+fn terminating_pods(cluster: Cluster, namespace: Option<&str>) -> anyhow::Result<Vec<Rc<model::Pod>>> {
+    let query = Query::all(Resource::PODS, namespace).terminating();
+    let pods = cluster.snapshot.try_list(&query).with_context(|| format!("cannot list {query}"))?.items;
     if let Some(name) = namespace {
-        let found = session.reader.get::<()>(Resource::NAMESPACES, "", name).await;
-        anyhow::ensure!(!found.is_missing() || !pods.is_empty(), "there is no namespace {name}");
+        let found = cluster.snapshot.get::<()>(Resource::NAMESPACES, "", name);
+        ensure!(!found.is_missing() || !pods.is_empty(), "there is no namespace {name}");
     }
-    let nodes = pods.iter().map(|pod: &model::Pod| pod.spec.node.clone()).filter(|node| !node.is_empty()).collect();
+    Ok(pods)
+}
+
+/// Asks for all that `explain` would. A read that fails is saved as such, so it is no error here.
+fn around_pods(session: &Session, cluster: Cluster, namespace: Option<&str>, pods: &[Rc<model::Pod>]) {
+    // Whoever reads the dump may select nodes by their labels.
+    cluster.snapshot.list::<()>(&Query::all(Resource::NODES, None));
+    let gangs = Gangs::default();
+    for pod in pods {
+        explain::diagnose(session, cluster, &gangs, pod.clone());
+    }
+    let nodes = pods.iter().map(|pod| pod.spec.node.clone()).filter(|node| !node.is_empty()).collect();
     let by_node = Selection { namespace: namespace.map(Into::into), nodes, ..Selection::default() };
-    let (total, outside) = (pods.len(), defaults::<Outside>()?);
-    let mut done = stream::iter(pods)
-        .map(|pod| explain::pod(session, pod, &outside, false))
-        .buffer_unordered(CONCURRENCY)
-        .enumerate();
-    while let Some((count, _)) = done.next().await {
-        if std::io::stderr().is_terminal() {
-            eprint!("Read around {} of {total} pods...\r", count + 1);
+    // What stops the plan for all, such as one unreadable node, need not stop that for each.
+    if cluster.snapshot.once_read(|| plan(cluster, &by_node, pods)).is_some_and(|plan| plan.is_err()) {
+        for pod in pods {
+            let _ = plan(cluster, &Selection::of_pod(pod), std::slice::from_ref(pod));
         }
     }
-    // What `explain --node` reads besides: the notes of recoveries, and the signs of pods that have left the API.
-    if let Ok(selected) = by_node.read(session.vantage()).await {
-        let _ = scope::find(session.vantage(), &by_node, &selected, &Default::default()).await;
-    }
-    Ok(total)
 }
 
-/// A read that fails is saved as such, so it is no error here.
-async fn objects(session: &Session, kind: ObjectKind, namespace: Option<&str>) -> usize {
-    let listing = survey::objects::terminating(&session.reader, kind, namespace, &Default::default()).await;
-    let objects = listing.map(|listing| listing.items).unwrap_or_default();
-    for object in &objects {
-        let _ = explain::object::explain(session, kind, Some(&object.namespace), &object.name).await;
-    }
-    survey::objects::judge(&session.reader, objects, session.now()).await.len()
+fn plan(cluster: Cluster, selection: &Selection, pods: &[Rc<model::Pod>]) -> anyhow::Result<()> {
+    let selected = Selected { stuck: pods.into(), ..Selected::default() };
+    let found = scope::find(cluster, selection, &selected, &Default::default())?;
+    Observer::new(cluster, &found.scope, None)?.world(cluster, true).map(drop)
 }
 
-/// The flags of `explain` that only shape its commands have no place here.
-fn defaults<T: clap::Args>() -> Result<T, clap::Error> {
-    T::from_arg_matches(&T::augment_args(clap::Command::new("dump")).try_get_matches_from(["dump"])?)
+/// Returns how many there are.
+fn around_objects(session: &Session, cluster: Cluster, namespace: Option<&str>) -> usize {
+    let mut count = 0;
+    for &kind in ObjectKind::VARIANTS {
+        let list = report::objects::terminating(cluster.snapshot, kind, namespace, &Default::default());
+        for object in list.into_iter().flat_map(|list| list.items) {
+            let _ = explain::object::explain(session, cluster, kind, Some(&object.namespace), &object.name);
+            count += 1;
+        }
+    }
+    count
 }

@@ -9,7 +9,7 @@ use crate::api::resource::is_object_name;
 use crate::api::selector;
 use crate::diagnosis::cause::Cause;
 use crate::flags;
-use crate::survey::recovery::selection::Selection;
+use crate::report::recovery::selection::Selection;
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct SelectionFlags {

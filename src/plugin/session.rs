@@ -18,9 +18,10 @@ use crate::diagnosis::facts::Pod;
 use crate::flags;
 use crate::plugin::kubectl::Kubectl;
 use crate::plugin::output;
-use crate::survey::dump::Dump;
-use crate::survey::reader::{Origin, Reader};
-use crate::survey::recovery::Vantage;
+use crate::procedure::world::World;
+use crate::report::Cluster;
+use crate::report::recovery::observer::Observer;
+use crate::snapshot::Source;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -77,7 +78,7 @@ fn time(text: &str) -> Result<Timestamp, &'static str> {
 
 /// One cluster, or one set of files.
 pub(crate) struct Session {
-    pub reader: Reader,
+    pub source: Source,
     pub kubectl: Kubectl,
     connection: Option<Connection>,
     /// `None` stands for every namespace in the files.
@@ -86,7 +87,7 @@ pub(crate) struct Session {
     pub extractor: Extractor,
     pub threshold: Duration,
     pub object_threshold: Duration,
-    pub agent_namespace: Option<String>,
+    agent_namespace: Option<String>,
     /// The flags that make another run judge pods alike.
     pub as_flags: Vec<String>,
     frozen_time: Option<Timestamp>,
@@ -145,21 +146,19 @@ impl SessionFlags {
         let mut namespace = self.namespace.clone().or(cluster_file.namespace.clone());
         // The current context's pods must not be paired with the commands for another of the scheduler's clusters.
         cluster_file.cluster.take_if(|_| context.is_none() && files.files.is_empty());
-        let (mut frozen_time, mut saved_namespace) = (None, None);
-        let (origin, kubectl, connection) = if files.files.is_empty() {
+        let (source, kubectl, connection) = if files.files.is_empty() {
             let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
             let api = Api::new(connection.clone()).await?.retrying(output::notice);
             namespace.get_or_insert_with(|| connection.namespace.clone());
             (
-                Origin::Cluster(api),
+                Source::cluster(api),
                 Kubectl::connected(&connection.kubeconfigs, connection.context.clone()),
                 Some(connection),
             )
         } else {
             let kubeconfig = kubeconfig.map(std::path::absolute).transpose().context("cannot resolve --kubeconfig")?;
-            let mut dump = Dump::read(&files.files)?;
-            frozen_time = files.now.or(dump.saved_at);
-            match (files.now, dump.saved_at) {
+            let source = Source::files(&files.files)?;
+            match (files.now, source.saved_at) {
                 (None, Some(time)) => output::notice(&format!("Judging as of {time:.0}, when this was saved.")),
                 (None, None) if files.files.iter().any(|file| file.as_os_str() != "-") => {
                     output::notice(
@@ -168,18 +167,10 @@ impl SessionFlags {
                 }
                 _ => {}
             }
-            let origin = match dump.recording.take() {
-                Some(recording) => {
-                    saved_namespace = recording.namespace.clone();
-                    Origin::Cluster(recording.into_api())
-                }
-                None => Origin::Files(dump.into()),
-            };
-            (origin, Kubectl::for_files(kubeconfig.as_deref(), context), None)
+            (source, Kubectl::for_files(kubeconfig.as_deref(), context), None)
         };
         let default_threshold = flags::duration(flags::DEFAULT_THRESHOLD).unwrap_or_default();
         Ok(Session {
-            reader: Reader::new(origin),
             kubectl: kubectl.with(&self.connection),
             connection,
             namespace,
@@ -202,8 +193,9 @@ impl SessionFlags {
                 ("gpu-drivers", &self.gpu_drivers.1, flags::DEFAULT_GPU_DRIVERS),
                 ("agent-namespace", self.agent_namespace.as_deref().unwrap_or_default(), ""),
             ]),
-            frozen_time,
-            saved_namespace,
+            frozen_time: files.now.or(source.saved_at),
+            saved_namespace: source.saved_namespace(),
+            source,
         })
     }
 }
@@ -219,10 +211,20 @@ impl Session {
         Ok(file.into_temp_path())
     }
 
-    pub fn vantage(&self) -> Vantage<'_> {
-        let Self { reader, extractor, threshold, frozen_time, agent_namespace, .. } = self;
-        let agent_namespace = agent_namespace.as_deref();
-        Vantage { reader, extractor, threshold: *threshold, frozen_time: *frozen_time, agent_namespace }
+    /// What `report` gives once the snapshot has all that it asks for. It is run several times.
+    pub async fn read<T>(&self, report: impl Fn(Cluster) -> T) -> T {
+        let (extractor, threshold) = (&self.extractor, self.threshold);
+        let agent_namespace = self.agent_namespace.as_deref();
+        self.source
+            .read(|snapshot| report(Cluster { snapshot, extractor, threshold, now: self.now(), agent_namespace }))
+            .await
+    }
+
+    /// The state of a recovery in the current snapshot.
+    pub async fn observe(&self, observer: &mut Observer, ask_agents: bool) -> anyhow::Result<World> {
+        let (world, seen) = self.read(|cluster| observer.world(cluster, ask_agents)).await?;
+        observer.seen = seen;
+        Ok(world)
     }
 
     /// Empty for files that are read in all namespaces.
@@ -241,7 +243,7 @@ impl Session {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.vantage().now()
+        self.frozen_time.unwrap_or_else(Timestamp::now)
     }
 
     pub fn is_stuck(&self, pod: &Pod) -> bool {

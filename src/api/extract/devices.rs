@@ -51,11 +51,6 @@ impl Extractor {
         let gpus = devices.filter(|device| self.gpu_drivers.is_match(&device.driver));
         gpus.map(|device| (&device.driver, &device.pool, &device.name)).collect::<BTreeSet<_>>().len() as u32
     }
-
-    pub fn allocatable_gpus(&self, node: &model::Node) -> u32 {
-        let resources = node.status.allocatable.iter().filter(|(name, _)| self.gpu_resources.is_match(name));
-        resources.map(|(_, amount)| gpus::parse_quantity(&amount.0)).fold(0, u32::saturating_add)
-    }
 }
 
 /// The pod's demand for the resources that `counts`.

@@ -4,9 +4,8 @@ use heck::ToSnakeCase;
 use serde::Deserialize;
 
 use crate::api::wire::{Time, model};
-use crate::diagnosis::facts::Node;
+use crate::diagnosis::facts::{Fault, Node, Removal};
 use crate::procedure::note::ANNOTATION;
-use crate::procedure::provider::Instance;
 use crate::text::bounded;
 
 pub(crate) const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
@@ -24,6 +23,7 @@ const FAULT_WORDS: &str = "bad broken corrupt crash dead deadlock degraded down 
     failure fallen fatal fault faulty flapping frequent hang hung lost missing not_healthy oops panic pressure problem \
     problems readonly read_only shutdown stuck timeout unavailable unhealthy unreachable unresponsive xid";
 const MAX_FAULTS: usize = 16;
+const MAX_FINALIZERS: usize = 32;
 
 pub(crate) fn node(node: &model::Node) -> Node {
     let model::Node { metadata, spec, status } = node;
@@ -40,15 +40,15 @@ pub(crate) fn node(node: &model::Node) -> Node {
         out_of_service_taint: has_taint(OUT_OF_SERVICE_TAINT),
         zone: zone.map_or("".into(), |zone| bounded(zone)),
         boot_id: bounded(&status.info.boot_id),
-        is_virtual: virtual_provider(node).is_some(),
-        faults: faults.take(MAX_FAULTS).map(|condition| bounded(&condition.kind)).collect(),
-        leaving: metadata.deleted != Time::Absent || scale_down_taint(node).is_some(),
+        virtual_provider: virtual_provider(node).map(|name| bounded(name).into()),
+        faults: faults.take(MAX_FAULTS).map(fault).collect(),
+        removal: removal(node).map(Box::new),
         recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
     }
 }
 
-pub(crate) fn instance(of: &model::Node) -> Instance {
-    Instance { node: of.metadata.name.clone(), provider_id: of.spec.provider_id.clone(), zone: node(of).zone }
+fn fault(condition: &model::NodeCondition) -> Fault {
+    Fault { condition: bounded(&condition.kind), reason: bounded(&condition.reason) }
 }
 
 fn reports_fault(condition: &model::NodeCondition) -> bool {
@@ -66,12 +66,18 @@ fn reports_fault(condition: &model::NodeCondition) -> bool {
     }
 }
 
-pub(crate) fn scale_down_taint(node: &model::Node) -> Option<&str> {
-    node.spec.taints.iter().map(|taint| &*taint.key).find(|key| SCALE_DOWN_TAINTS.contains(key))
+fn removal(model::Node { metadata, spec, .. }: &model::Node) -> Option<Removal> {
+    let is_deleted = metadata.deleted != Time::Absent;
+    let taint = spec.taints.iter().map(|taint| &taint.key).find(|key| SCALE_DOWN_TAINTS.contains(&key.as_str()));
+    (is_deleted || taint.is_some()).then(|| Removal {
+        is_deleted,
+        finalizers: metadata.finalizers.iter().take(MAX_FINALIZERS).map(|name| bounded(name)).collect(),
+        scale_down_taint: taint.cloned(),
+    })
 }
 
 /// What stands behind a virtual node, or `None` for a machine.
-pub(crate) fn virtual_provider(node: &model::Node) -> Option<&str> {
+fn virtual_provider(node: &model::Node) -> Option<&str> {
     let labelled = |key: &str, value: &'static str| (node.metadata.labels.get(key)? == value).then_some(value);
     let taint = node.spec.taints.iter().find(|taint| taint.key == "virtual-kubelet.io/provider");
     taint

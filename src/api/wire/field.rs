@@ -157,6 +157,14 @@ impl Field for Json {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Typed<T>(pub T);
 
+impl<T> std::ops::Deref for Typed<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 impl<T: Default + serde::de::DeserializeOwned> Field for Typed<T> {
     fn merge(&mut self, value: Value) -> Result<()> {
         Json::Null.merge(value)

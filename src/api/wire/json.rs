@@ -22,6 +22,8 @@ pub(super) fn header<'a>(object: impl Deserializer<'a, Error = serde_json::Error
     #[serde(rename_all = "camelCase")]
     struct Metadata<'a> {
         #[serde(borrow, default)]
+        namespace: Cow<'a, str>,
+        #[serde(borrow, default)]
         name: Cow<'a, str>,
         #[serde(borrow, default)]
         uid: Cow<'a, str>,
@@ -29,8 +31,8 @@ pub(super) fn header<'a>(object: impl Deserializer<'a, Error = serde_json::Error
         resource_version: Cow<'a, str>,
         deletion_timestamp: Option<IgnoredAny>,
     }
-    let Metadata { name, uid, resource_version, deletion_timestamp } = Object::deserialize(object)?.metadata;
-    Ok(Header { name, uid, resource_version, terminating: deletion_timestamp.is_some() })
+    let Metadata { namespace, name, uid, resource_version, deletion_timestamp } = Object::deserialize(object)?.metadata;
+    Ok(Header { namespace, name, uid, resource_version, terminating: deletion_timestamp.is_some() })
 }
 
 /// Parses an object. `managedFields` can nest deeper than the parser allows, so its contents are left unparsed.

@@ -59,6 +59,7 @@ pub(crate) enum Raw<'a> {
 /// The part of an object that decides whether the rest is worth decoding.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Header<'a> {
+    pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub uid: Cow<'a, str>,
     pub resource_version: Cow<'a, str>,

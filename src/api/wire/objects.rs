@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::Result;
-use super::field::{Field, Value, messages, read_member};
+use super::field::{Field, Time, Value, messages, read_member};
 use super::model::{Metadata, Volume};
 
 messages! {
@@ -44,6 +44,18 @@ messages! {
     }
     VolumeError {
         2 "message" message: String,
+    }
+
+    /// Any object, for who has written to it.
+    Managed {
+        1 "metadata" metadata: ManagedMetadata,
+    }
+    ManagedMetadata {
+        17 "managedFields" writes: Vec<LastWrite>,
+    }
+    LastWrite {
+        1 "manager" manager: String,
+        4 "time" time: Time,
     }
 
     /// A pod without its containers.

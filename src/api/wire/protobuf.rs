@@ -69,6 +69,7 @@ pub(super) fn header(object: &[u8]) -> Result<Header<'_>> {
     for field in Value::Bytes(object).get(1)?.fields()? {
         match field? {
             (1, value) => header.name = String::from_utf8_lossy(value.bytes()?),
+            (3, value) => header.namespace = String::from_utf8_lossy(value.bytes()?),
             (5, value) => header.uid = String::from_utf8_lossy(value.bytes()?),
             (6, value) => header.resource_version = String::from_utf8_lossy(value.bytes()?),
             // Go writes its zero time as an empty message here, and as null in JSON.

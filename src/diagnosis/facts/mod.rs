@@ -5,5 +5,5 @@ mod node;
 mod pod;
 
 pub(crate) use evidence::{Evidence, KillFailure, Lookup, Surroundings};
-pub(crate) use node::{Node, NodeState, Ready};
+pub(crate) use node::{Fault, Node, NodeState, Ready, Removal};
 pub(crate) use pod::{Containers, DeviceClaim, Ending, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};

@@ -12,14 +12,28 @@ pub(crate) struct Node {
     pub zone: String,
     /// Empty if the node reports none.
     pub boot_id: String,
-    /// A virtual kubelet, with no machine behind it.
-    pub is_virtual: bool,
-    /// The types of its conditions that report a fault, such as `KernelDeadlock`.
-    pub faults: Box<[String]>,
-    /// It is being deleted or scaled down.
-    pub leaving: bool,
+    /// What stands behind a virtual kubelet, which has no machine.
+    pub virtual_provider: Option<Box<str>>,
+    pub faults: Box<[Fault]>,
+    pub removal: Option<Box<Removal>>,
     /// When the recovery began whose note it carries, in Unix seconds. 0 if the note does not say.
     pub recovery_started: Option<i64>,
+}
+
+/// A condition that reports one, such as `KernelDeadlock`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Fault {
+    pub condition: String,
+    /// May be empty.
+    pub reason: String,
+}
+
+/// The Node is being deleted or scaled down.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Removal {
+    pub is_deleted: bool,
+    pub finalizers: Vec<String>,
+    pub scale_down_taint: Option<String>,
 }
 
 /// The status of a Node's `Ready` condition.

@@ -13,7 +13,6 @@ pub(crate) struct Clues {
     pub claim_drivers: Vec<String>,
     /// Of the pod's RuntimeClass, or empty.
     pub runtime_handler: String,
-    pub node: NodeClue,
     /// The DaemonSet pods on the node, as namespace and name.
     pub daemons: Vec<(String, String)>,
     pub dead_webhooks: Vec<DeadWebhook>,
@@ -58,16 +57,6 @@ pub(crate) struct VolumeClue {
     pub csi_driver: Option<String>,
     /// `None` if that could not be read.
     pub driver_on_node: Option<bool>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct NodeClue {
-    pub virtual_provider: String,
-    pub deleted: bool,
-    pub finalizers: Vec<String>,
-    pub scale_down_taint: Option<String>,
-    /// The type and reason of each condition.
-    pub reasons: Vec<(String, String)>,
 }
 
 /// One that fails closed, and whose Service has no ready endpoint.

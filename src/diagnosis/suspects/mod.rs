@@ -122,7 +122,7 @@ pub(crate) fn suspects(pod: &Pod, evidence: &Evidence, clues: &Clues) -> Vec<Sus
     let mut found: Vec<Suspect> = apply(&CONTROL_PLANE).collect();
     if let Some(cause) = node_cause(pod, evidence) {
         found.extend(apply(&NODE));
-        let is_virtual = evidence.node.found().is_some_and(|node| node.is_virtual);
+        let is_virtual = evidence.node.found().is_some_and(|node| node.virtual_provider.is_some());
         found.extend(apply(&KUBELET).filter(|suspect| match cause {
             // What a kubelet did before it fell silent is not why the pod waits now.
             Cause::NodeMissing | Cause::NodeUnreachable => false,

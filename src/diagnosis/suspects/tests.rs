@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::clues::{ContainerClue, DeadWebhook, VolumeClue};
 use super::*;
-use crate::diagnosis::facts::{DeviceClaim, Lookup, PodWrite};
+use crate::diagnosis::facts::{DeviceClaim, Fault, Lookup, PodWrite};
 use crate::diagnosis::tables::state;
 
 /// The words of `state` and more, then `| SECOND REASON[/CONTAINER] MESSAGE` for each event.
@@ -41,12 +41,15 @@ fn case(text: &str) -> (Pod, Evidence, Clues) {
             "csi-absent" => clues.volumes.push(csi(Some(false))),
             "daemon" => clues.daemons.push(("net".into(), value.into())),
             "dead" | "doubtful" => clues.dead_webhooks.push(webhook(key == "dead")),
-            "virtual" => (node.is_virtual, clues.node.virtual_provider) = (true, value.into()),
-            "deleted" => (node.leaving, clues.node.deleted) = (true, true),
-            "node-finalizer" => clues.node.finalizers.push(value.into()),
-            "taint" => (node.leaving, clues.node.scale_down_taint) = (true, Some(value.into())),
-            "fault" => node.faults = [value.into()].into(),
-            condition => clues.node.reasons.push((condition.into(), value.into())),
+            "virtual" => node.virtual_provider = Some(value.into()),
+            "deleted" => node.removal.get_or_insert_default().is_deleted = true,
+            "node-finalizer" => node.removal.iter_mut().for_each(|removal| removal.finalizers.push(value.into())),
+            "taint" => node.removal.get_or_insert_default().scale_down_taint = Some(value.into()),
+            "fault" => node.faults = [Fault { condition: value.into(), reason: String::new() }].into(),
+            condition => {
+                let fault = node.faults.iter_mut().find(|fault| fault.condition == condition);
+                fault.into_iter().for_each(|fault| fault.reason = value.into());
+            }
         }
     }
     if let Lookup::Found(found) = &mut evidence.node {

@@ -150,16 +150,12 @@ impl Workload {
 }
 
 /// A label selector that every pod of this pod's gang matches, among others. Empty if no label narrows them.
-pub(crate) fn fellows_selector(pod: &Marks) -> String {
+pub(crate) fn gang_selector(pod: &Marks) -> String {
     let of_owner: Vec<&str> = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels()).copied().collect();
     pod.selector(kueue::gang_labels(pod, &Workload::of(pod).kind).unwrap_or(&of_owner))
 }
 
-/// Label selectors that between them match the pod's gang and its job, where it has those.
-pub(crate) fn related_selectors(pod: &Marks) -> Vec<String> {
-    let gang = Workload::of(pod).gang.map(|_| fellows_selector(pod));
-    let task = Task::of(pod.environment).filter(|task| task.job().is_some());
-    let job = task.map(|task| pod.selector(&[task.scheduler.job_label()]));
-    let selectors: Vec<String> = gang.into_iter().chain(job).collect();
-    if selectors.contains(&String::new()) { vec![String::new()] } else { selectors }
+/// Likewise for the job of which the pod is a task.
+pub(crate) fn job_selector(pod: &Marks) -> String {
+    Task::of(pod.environment).map(|task| pod.selector(&[task.scheduler.job_label()])).unwrap_or_default()
 }

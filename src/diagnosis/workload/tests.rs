@@ -125,30 +125,35 @@ fn a_gang_is_the_pods_that_are_admitted_or_restarted_together() {
 }
 
 #[test]
-fn fellows_are_selected_by_a_label_that_they_all_have() {
+fn a_gang_is_selected_by_a_label_that_all_its_pods_have() {
     for (pod, expected) in [
-        ("job-name=a K/pod-group-name=g", &["kueue.x-k8s.io/pod-group-name=g"][..]),
-        ("job-name=a K/queue-name=q a:K/pod-group-name=g", &["kueue.x-k8s.io/queue-name=q"]),
-        ("job-name=a a:K/pod-group-name=g", &[""]),
-        ("job-name=a jobset.sigs.k8s.io/jobset-name=s", &["jobset.sigs.k8s.io/jobset-name=s"]),
-        ("job-name=a a:K/workload=job-a-1", &["job-name=a"]),
-        ("job-name=a a:K/workload=appwrapper-b-1 K/local-queue-name=q", &["kueue.x-k8s.io/local-queue-name=q"]),
-        ("job-name=a", &[]),
-        ("@TFJob/a training.kubeflow.org/job-name=a", &["training.kubeflow.org/job-name=a"]),
-        ("a:scheduling.k8s.io/group-name=g volcano.sh/job-name=a", &["volcano.sh/job-name=a"]),
-        ("a:scheduling.k8s.io/group-name=g ray.io/cluster=a", &["ray.io/cluster=a"]),
+        ("job-name=a K/pod-group-name=g", "kueue.x-k8s.io/pod-group-name=g"),
+        ("job-name=a K/queue-name=q a:K/pod-group-name=g", "kueue.x-k8s.io/queue-name=q"),
+        ("job-name=a a:K/pod-group-name=g", ""),
+        ("job-name=a jobset.sigs.k8s.io/jobset-name=s", "jobset.sigs.k8s.io/jobset-name=s"),
+        ("job-name=a a:K/workload=job-a-1", "job-name=a"),
+        ("job-name=a a:K/workload=appwrapper-b-1 K/local-queue-name=q", "kueue.x-k8s.io/local-queue-name=q"),
+        ("@TFJob/a training.kubeflow.org/job-name=a", "training.kubeflow.org/job-name=a"),
+        ("a:scheduling.k8s.io/group-name=g volcano.sh/job-name=a", "volcano.sh/job-name=a"),
+        ("a:scheduling.k8s.io/group-name=g ray.io/cluster=a", "ray.io/cluster=a"),
         (
             "leaderworkerset.sigs.k8s.io/name=a leaderworkerset.sigs.k8s.io/group-index=0",
-            &["leaderworkerset.sigs.k8s.io/name=a"],
+            "leaderworkerset.sigs.k8s.io/name=a",
         ),
-        ("e:IRIS_TASK_ID=/u/j/0 iris.job_id=u.j", &["iris.job_id=u.j"]),
-        (
-            "e:IRIS_TASK_ID=/u/j/0 iris.job_id=u.j K/pod-group-name=g",
-            &["kueue.x-k8s.io/pod-group-name=g", "iris.job_id=u.j"],
-        ),
-        ("e:IRIS_TASK_ID=/u/j/0 K/pod-group-name=g", &[""]),
+        ("e:IRIS_TASK_ID=/u/j/0 iris.job_id=u.j K/pod-group-name=g", "kueue.x-k8s.io/pod-group-name=g"),
     ] {
-        assert_eq!(ask("ml", pod, related_selectors), expected, "{pod}");
+        assert_eq!(ask("ml", pod, gang_selector), expected, "{pod}");
+    }
+}
+
+#[test]
+fn a_job_is_selected_by_its_scheduler_s_label_if_the_pod_has_it() {
+    for (pod, expected) in [
+        ("e:IRIS_TASK_ID=/u/j/0 iris.job_id=u.j K/pod-group-name=g", "iris.job_id=u.j"),
+        ("e:IRIS_TASK_ID=/u/j/0 K/pod-group-name=g", ""),
+        ("job-name=a iris.job_id=u.j", ""),
+    ] {
+        assert_eq!(ask("ml", pod, job_selector), expected, "{pod}");
     }
 }
 

@@ -1,21 +1,23 @@
 //! The flags of `explain`, and the pod that they name.
 
 use std::io::IsTerminal;
+use std::rc::Rc;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, bail};
 use serde_json::json;
 
+use super::diagnose;
 use super::several::Several;
-use super::{Explanation, Subject, explain_one};
 use crate::api::resource::Resource;
-use crate::api::wire::{Encoding, Raw, model};
-use crate::diagnosis::facts::Lookup;
+use crate::api::wire::model;
 use crate::plugin::document::Document;
 use crate::plugin::output;
 use crate::plugin::outside::Outside;
 use crate::plugin::selecting::{SELECTORS, SelectionFlags};
-use crate::plugin::session::{FileFlags, Session, SessionFlags};
+use crate::plugin::session::{FileFlags, SessionFlags};
 use crate::plugin::target::Target;
+use crate::report::gang::Gangs;
+use crate::snapshot::{Key, Query, Snapshot};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ExplainFlags {
@@ -80,16 +82,18 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
     let session = session.open_for(&flags.files, target).await?;
     let namespace = session.scope(flags.selection.all_namespaces && target.namespace.is_none());
     if let Some(kind) = target.kind {
-        let explanation = super::object::explain(&session, kind, namespace, &target.name).await?;
+        let explanation =
+            session.read(|cluster| super::object::explain(&session, cluster, kind, namespace, &target.name)).await?;
         return output::print(&match flags.output {
             ExplainFormat::Text => explanation.document().text(),
             ExplainFormat::Markdown => explanation.document().markdown(),
             ExplainFormat::Json => output::json(&explanation)?,
         });
     }
-    let object = find(&session, namespace, &target.name).await?;
-    let model::Metadata { namespace, name, uid, .. } = object.metadata.clone();
-    let Some(explanation) = pod(&session, object, &flags.outside, flags.probe).await else {
+    let object = session.read(|cluster| find(cluster.snapshot, namespace, &target.name)).await?;
+    let explanation = session.read(|cluster| diagnose(&session, cluster, &Gangs::default(), object.clone())).await;
+    let Some(mut explanation) = explanation else {
+        let model::Metadata { namespace, name, uid, .. } = &object.metadata;
         return output::print(&match flags.output {
             ExplainFormat::Json => output::json(
                 &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
@@ -99,6 +103,10 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
             }
         });
     };
+    if flags.probe {
+        explanation.probe(&session).await;
+    }
+    explanation.advise(&session, &flags.outside).await;
     output::print(&match flags.output {
         ExplainFormat::Text if flags.is_brief() => explanation.summary(),
         ExplainFormat::Text => explanation.document().text(),
@@ -107,30 +115,19 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
     })
 }
 
-/// `None` unless the pod is terminating.
-pub(crate) async fn pod(session: &Session, object: model::Pod, outside: &Outside, probe: bool) -> Option<Explanation> {
-    let mut subject = Subject::of(session, object).await?;
-    subject.ask_agent(session).await;
-    Some(explain_one(session, subject, outside, probe).await)
-}
-
-async fn find(session: &Session, namespace: Option<&str>, name: &str) -> anyhow::Result<model::Pod> {
-    if let Some((api, namespace)) = session.reader.api().zip(namespace) {
-        return match api.get(Resource::PODS, namespace, name).await {
-            Ok(Lookup::Found(pod)) => Ok(pod),
-            Ok(_) => bail!("there is no pod {name} in the {namespace} namespace; -A looks in all"),
-            Err(error) => bail!("cannot read pod {name}: {error}"),
-        };
+fn find(snapshot: &Snapshot, namespace: Option<&str>, name: &str) -> anyhow::Result<Rc<model::Pod>> {
+    if let Some(namespace) = namespace.filter(|_| !snapshot.is_excerpt()) {
+        let pod =
+            snapshot.try_get(Resource::PODS, namespace, name).with_context(|| format!("cannot read pod {name}"))?;
+        return pod.with_context(|| format!("there is no pod {name} in the {namespace} namespace; -A looks in all"));
     }
-    let pick = |object: Raw| (object.header()?.name == name).then(|| object.decode::<model::Pod>()).transpose();
-    let named = Resource::PODS.within(namespace).with_field("metadata.name", name);
-    let mut listing =
-        session.reader.scan(&named, Encoding::Json, pick).await.map_err(|reason| anyhow!("cannot list {reason}"))?;
-    let namespaces: Vec<&String> = listing.items.iter().map(|pod| &pod.metadata.namespace).collect();
-    match (&namespaces[..], listing.skipped.first()) {
+    let named = Query::all(Resource::PODS, namespace).by(Key::Name, name);
+    let mut list = snapshot.try_list::<model::Pod>(&named).with_context(|| format!("cannot list {named}"))?;
+    let namespaces: Vec<&String> = list.items.iter().map(|pod| &pod.metadata.namespace).collect();
+    match (&namespaces[..], list.gaps.first()) {
         ([], Some(reason)) => bail!("cannot read {reason}"),
         ([], None) => bail!("there is no pod {name} among the {named}"),
-        ([_], _) => Ok(listing.items.remove(0)),
+        ([_], _) => Ok(list.items.remove(0)),
         _ => bail!("there is a pod {name} in each of {namespaces:?}; choose with -n"),
     }
 }

@@ -11,20 +11,25 @@ mod several;
 mod steps;
 mod summary;
 
+use std::rc::Rc;
+
 use serde::Serialize;
 
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Evidence, Lookup, Pod};
+use crate::diagnosis::facts::{Evidence, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
+use crate::diagnosis::node_report::NodeReport;
 use crate::diagnosis::suspects::Suspect;
 use crate::diagnosis::workload::iris;
 use crate::diagnosis::workload::task::Task;
 use crate::plugin::outside::Outside;
+use crate::plugin::probe;
 use crate::plugin::session::Session;
-use crate::survey::recovery::selection::{Selected, Selection};
-use crate::survey::{self, clues, events, fellows, finalizers, impact, webhooks};
-pub(crate) use command::{ExplainFlags, pod, run};
+use crate::report::gang::{Gangs, HealthyMember};
+use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::{Cluster, blocks, events, evidence, finalizers, impact, suspects, webhooks};
+pub(crate) use command::{ExplainFlags, run};
 use node_report::OnTheNode;
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
@@ -32,6 +37,10 @@ use node_report::OnTheNode;
 pub(crate) struct Explanation {
     #[serde(flatten)]
     pub item: Item,
+    #[serde(skip)]
+    object: Rc<model::Pod>,
+    #[serde(skip)]
+    evidence: Evidence,
     context: Option<String>,
     observed_at: String,
     pub stuck: bool,
@@ -44,7 +53,7 @@ pub(crate) struct Explanation {
     on_the_node: OnTheNode,
     blockers: Vec<blockers::Blocker>,
     /// What waits for the pod.
-    blocks: Vec<survey::blocks::Blocked>,
+    blocks: Vec<blocks::Blocked>,
     events: Vec<events::ShownEvent>,
     finalizer_details: Vec<finalizers::Finalizer>,
     /// `None` if they could not be read.
@@ -55,7 +64,7 @@ pub(crate) struct Explanation {
     /// The other stuck pods of its gang.
     gang: Vec<Item>,
     /// The rest of its gang, whose GPUs idle while they wait for it.
-    gang_healthy: Vec<fellows::HealthyMember>,
+    gang_healthy: Vec<HealthyMember>,
     gang_idle_gpus: u64,
     /// False if pods of its gang or job may be missing here.
     gang_complete: bool,
@@ -82,50 +91,35 @@ struct ShownTask {
     other_stuck_pods: Vec<Item>,
 }
 
-/// A terminating pod: as it was read, its facts, and the evidence about it.
-pub(crate) struct Subject {
-    pub object: model::Pod,
-    pub pod: Pod,
-    pub evidence: Evidence,
-    pub on_the_node: OnTheNode,
+/// Everything but the next steps. `None` unless the pod is terminating.
+pub(crate) fn diagnose(
+    session: &Session,
+    cluster: Cluster,
+    gangs: &Gangs,
+    object: Rc<model::Pod>,
+) -> Option<Explanation> {
+    let pod = cluster.extractor.pod(&object)?;
+    let (explanation, unseen) = cluster.snapshot.with_unseen(|| findings(cluster, gangs, object, &pod));
+    Some(Explanation { context: session.kubectl.context.clone(), unseen, ..explanation })
 }
 
-impl Subject {
-    /// `None` unless the pod is terminating.
-    pub async fn of(session: &Session, object: model::Pod) -> Option<Self> {
-        let pod = session.extractor.pod(&object)?;
-        let mut evidence =
-            survey::evidence::gather(&session.reader, &session.extractor, std::slice::from_ref(&pod)).await.pop()?;
-        if pod.owning_job.is_some() && evidence.job == Lookup::Unknown {
-            evidence.job = survey::evidence::owning_job(&session.reader, &pod).await;
-        }
-        Some(Self { object, pod, evidence, on_the_node: OnTheNode::default() })
-    }
-}
-
-/// The diagnosis, without advice.
-pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -> Explanation {
-    let Subject { object, pod, evidence, on_the_node } = subject;
-    let (reader, task) = (&session.reader, Task::of(object));
-    let (blocks, events, finalizer_details, webhooks, fellows, reboot_impact) = tokio::join!(
-        survey::blocks::of(reader, object, pod),
-        events::of(reader, object),
-        finalizers::describe(reader, object, probe),
-        webhooks::matching(reader, object),
-        fellows::of(reader, &session.extractor, object, session.now(), session.threshold),
-        async {
-            Some(
-                impact::of(reader, &session.extractor, pod.node.as_ref().filter(|_| !evidence.node.is_missing())?, pod)
-                    .await,
-            )
-        },
-    );
-    let known =
-        clues::Known { object, pod, evidence, events: &events, webhooks: webhooks.as_deref().unwrap_or_default() };
-    let suspects = clues::suspects(reader, known).await;
-    let bound = fellows.healthy.iter().filter(|member| !member.node.is_empty());
+fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) -> Explanation {
+    let (snapshot, task) = (cluster.snapshot, Task::of(&*object));
+    let on_the_node = OnTheNode::of(cluster, pod);
+    let evidence = Evidence {
+        job: pod.owning_job.as_ref().map(|_| evidence::owning_job(snapshot, pod)).unwrap_or_default(),
+        process_seen: on_the_node.node_report.as_ref().is_some_and(NodeReport::sees_a_process),
+        ..Evidence::about(pod, &cluster)
+    };
+    let (events, webhooks) = (events::of(snapshot, &object), webhooks::matching(snapshot, &object));
+    let matching = webhooks.as_deref().unwrap_or_default();
+    let known = suspects::Known { object: &object, pod, evidence: &evidence, events: &events, webhooks: matching };
+    let members = gangs.members(cluster, &object);
+    let healthy = Vec::from_iter(members.healthy.iter().filter(|member| member.uid != pod.uid).cloned());
+    let bound = healthy.iter().filter(|member| !member.node.is_empty());
     let select = |related_by: fn(&Pod, &Pod) -> bool| {
-        fellows.stuck.iter().filter(|other| related_by(pod, &other.pod)).cloned().collect()
+        let others = members.stuck.iter().filter(|other| other.pod.uid != pod.uid);
+        others.filter(|other| related_by(pod, &other.pod)).cloned().collect()
     };
     let shown = |task: &Task| ShownTask {
         scheduler: task.scheduler.name(),
@@ -134,56 +128,63 @@ pub(crate) async fn explain(session: &Session, subject: &Subject, probe: bool) -
         job: task.job().map(Into::into),
         other_stuck_pods: select(same_job),
     };
+    let node = pod.node.as_ref().filter(|_| !evidence.node.is_missing());
     Explanation {
-        item: Item::new(pod.clone().into(), evidence, session.now()),
-        context: session.kubectl.context.clone(),
-        observed_at: format!("{:.0}", session.now()),
-        stuck: session.is_stuck(pod),
-        liveness: liveness(pod, evidence).meaning(),
-        suspects,
+        item: Item::new(pod.clone().into(), &evidence, cluster.now),
+        context: None,
+        observed_at: format!("{:.0}", cluster.now),
+        stuck: cluster.is_stuck(pod),
+        liveness: liveness(pod, &evidence).meaning(),
+        suspects: suspects::of(snapshot, known),
         containers: containers(&object.status),
-        on_the_node: on_the_node.clone(),
-        blockers: blockers::all(pod, evidence),
-        blocks,
-        events: events::shown(object, &events),
-        finalizer_details,
+        on_the_node,
+        blockers: blockers::all(pod, &evidence),
+        blocks: blocks::of(snapshot, &object, pod),
+        events: events::shown(&object, &events),
+        finalizer_details: finalizers::describe(&object),
         webhooks,
         iris: iris::own(task.as_ref()).map(shown),
         task: task.as_ref().map(shown),
         gang: select(same_gang),
         gang_idle_gpus: bound.map(|member| u64::from(member.gpus)).sum(),
-        gang_healthy: fellows.healthy,
-        gang_complete: fellows.complete,
-        reboot_impact,
+        gang_healthy: healthy,
+        gang_complete: members.complete,
+        reboot_impact: node.map(|node| impact::of(cluster, node, pod)),
         advice: steps::Advice::default(),
-        unseen: reader.take_unseen(),
+        unseen: Vec::new(),
+        object,
+        evidence,
     }
 }
 
-/// The diagnosis of one pod, and its next steps.
-async fn explain_one(session: &Session, subject: Subject, outside: &Outside, probe: bool) -> Explanation {
-    let (Pod { namespace, name, uid, .. }, object) = (subject.pod.clone(), subject.object.clone());
-    let selection = Selection {
-        namespace: Some(namespace.clone()),
-        names: vec![(None, name.clone())],
-        uids: vec![uid.clone()],
-        ..Selection::default()
-    };
-    let selected = Selected { stuck: vec![object], ..Selected::default() };
-    let explanation = explain(session, &subject, probe).await;
-    let (explained, arguments) = ([(subject, explanation)], vec![name, "--uid".into(), uid]);
-    let question = steps::Question {
-        session,
-        outside,
-        selection: &selection,
-        selected: &selected,
-        explained: &explained,
-        arguments,
-        namespace: &namespace,
-    };
-    let advice = steps::advise(&question).await;
-    let [(_, explanation)] = explained;
-    Explanation { advice, ..explanation }
+impl Explanation {
+    /// Tries the removal of each finalizer as a dry run.
+    async fn probe(&mut self, session: &Session) {
+        let Some(api) = session.source.api() else { return };
+        for (index, finalizer) in self.finalizer_details.iter_mut().enumerate() {
+            match probe::removal(api, &self.object, index).await {
+                Ok(probe) => finalizer.probe = Some(probe),
+                Err(reason) => self.unseen.push(reason),
+            }
+        }
+        self.unseen.sort_unstable();
+        self.unseen.dedup();
+    }
+
+    /// Adds the next steps for this pod alone.
+    async fn advise(&mut self, session: &Session, outside: &Outside) {
+        let Pod { namespace, name, uid, .. } = &*self.item.pod;
+        let question = steps::Question {
+            session,
+            outside,
+            selection: &Selection::of_pod(&self.object),
+            selected: &Selected { stuck: vec![self.object.clone()], ..Selected::default() },
+            explained: std::slice::from_ref(self),
+            arguments: vec![name.clone(), "--uid".into(), uid.clone()],
+            namespace,
+        };
+        self.advice = steps::advise(&question).await;
+    }
 }
 
 fn same_job(a: &Pod, b: &Pod) -> bool {

@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
-use super::Subject;
+use crate::diagnosis::facts::Pod;
 use crate::diagnosis::node_report::{NoReport, NodeReport, Process};
-use crate::plugin::session::Session;
+use crate::report::Cluster;
+use crate::report::agent::Agents;
 
 /// In text. The JSON has all.
 const MAX_LISTED: usize = 20;
@@ -29,17 +30,14 @@ impl From<Result<NodeReport, NoReport>> for OnTheNode {
     }
 }
 
-impl Subject {
-    pub async fn ask_agent(&mut self, session: &Session) {
-        let Some((api, node)) = session.reader.api().zip(self.pod.node.as_deref()) else { return };
-        let Some(agents) = session.reader.agents(session.agent_namespace.as_deref()).await else { return };
-        let ask = async { agents?.report(api, node, &self.pod.uid).await };
-        self.on_the_node = ask.await.into();
-        self.evidence.process_seen = self.on_the_node.node_report.as_ref().is_some_and(NodeReport::sees_a_process);
-    }
-}
-
 impl OnTheNode {
+    pub fn of(cluster: Cluster, pod: &Pod) -> Self {
+        let Some((node, agents)) = pod.node.as_deref().and_then(|node| Some((node, Agents::find(cluster)?))) else {
+            return Self::default();
+        };
+        agents.and_then(|agents| agents.report(cluster.snapshot, node, &pod.uid)).map(|(report, _)| report).into()
+    }
+
     pub fn line(&self) -> Option<String> {
         let found = self.node_report.as_ref().map(|report| format!("On the node: {}.", report.summary()));
         found.or(self.node_report_missing.as_ref().map(|why| format!("No report from the node; {}.", why.message)))

@@ -1,10 +1,12 @@
 //! An explanation in words.
 
+use std::collections::HashSet;
+
 use super::Explanation;
 use crate::diagnosis::item::Item;
 use crate::plugin::document::Document;
-use crate::survey::fellows::HealthyMember;
-use crate::survey::finalizers::{Finalizer, MAX_DESCRIBED};
+use crate::report::finalizers::{Finalizer, MAX_DESCRIBED};
+use crate::report::gang::HealthyMember;
 
 impl Explanation {
     pub fn document(&self) -> Document {
@@ -76,16 +78,16 @@ impl Explanation {
                     format!("It lacks the usual form, so no {} command is offered.", task.scheduler),
                 ],
             };
-            let in_gang = |other: &Item| self.gang.iter().any(|member| member.pod.uid == other.pod.uid);
+            let gang = uids(&self.gang);
+            let in_gang = |other: &Item| gang.contains(&*other.pod.uid);
             let others = task.other_stuck_pods.iter().map(|other| {
                 format!("Also stuck{}: {}", if in_gang(other) { ", in its gang" } else { "" }, sibling(other))
             });
             document.section(task.scheduler, identity.into_iter().chain(others));
         }
-        let shown = |member: &Item| {
-            self.task.iter().flat_map(|task| &task.other_stuck_pods).any(|other| other.pod.uid == member.pod.uid)
-        };
-        document.section("Other stuck pods of its gang", self.gang.iter().filter(|member| !shown(member)).map(sibling));
+        let shown = self.task.as_ref().map(|task| uids(&task.other_stuck_pods)).unwrap_or_default();
+        let others = self.gang.iter().filter(|member| !shown.contains(&*member.pod.uid));
+        document.section("Other stuck pods of its gang", others.map(sibling));
         document.section("The rest of its gang", self.gang_lines());
         if let Some(impact) = &self.reboot_impact {
             document.section(&impact.title(), impact.lines());
@@ -152,6 +154,10 @@ impl Explanation {
         }
         lines
     }
+}
+
+fn uids(items: &[Item]) -> HashSet<&str> {
+    items.iter().map(|item| &*item.pod.uid).collect()
 }
 
 fn finalizer(finalizer: &Finalizer) -> String {

@@ -4,12 +4,14 @@ use anyhow::ensure;
 use serde::Serialize;
 
 use super::steps::{self, Advice, Question};
-use super::{Explanation, Subject, explain};
+use super::{Explanation, diagnose};
 use crate::plugin::document::Document;
 use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
-use crate::survey::recovery::reference;
-use crate::survey::recovery::selection::Selection;
+use crate::report::Cluster;
+use crate::report::gang::Gangs;
+use crate::report::recovery::selection::Selection;
+use crate::report::recovery::{reference, scope};
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Serialize)]
@@ -29,7 +31,7 @@ impl Several {
         arguments: Vec<String>,
         probe: bool,
     ) -> anyhow::Result<Self> {
-        let selected = selection.read(session.vantage()).await?;
+        let selected = session.read(|cluster| selection.read(cluster)).await?;
         for named in &selection.names {
             let mut found = selected.stuck.iter().chain(&selected.not_stuck);
             ensure!(
@@ -38,12 +40,15 @@ impl Several {
                 named.1
             );
         }
-        let mut explained = Vec::new();
-        for object in &selected.stuck {
-            let Some(mut subject) = Subject::of(session, object.clone()).await else { continue };
-            subject.ask_agent(session).await;
-            let explanation = explain(session, &subject, probe).await;
-            explained.push((subject, explanation));
+        let diagnoses = |cluster: Cluster| {
+            // The plan needs the notes on all Nodes, and one list can serve it and the diagnoses.
+            let _ = scope::find(cluster, selection, &selected, &Default::default());
+            let gangs = Gangs::default();
+            Vec::from_iter(selected.stuck.iter().filter_map(|pod| diagnose(session, cluster, &gangs, pod.clone())))
+        };
+        let mut explained = session.read(diagnoses).await;
+        for explanation in explained.iter_mut().filter(|_| probe) {
+            explanation.probe(session).await;
         }
         // An argument that holds its namespace must not meet another in -n.
         let namespace = if selection.is_qualified() { "" } else { session.namespace_for_commands() };
@@ -54,7 +59,7 @@ impl Several {
             false => steps::advise(&question).await,
         };
         let not_stuck = selected.not_stuck.iter().map(|pod| reference(pod).to_string()).collect();
-        Ok(Self { items: explained.into_iter().map(|(_, explanation)| explanation).collect(), not_stuck, advice })
+        Ok(Self { items: explained, not_stuck, advice })
     }
 
     /// With `full`, each pod's whole diagnosis comes first.

@@ -1,9 +1,9 @@
 //! The lines of `list --kind`, and the hint that a namespace is itself stuck.
 
 use anyhow::bail;
-use futures::future::join_all;
 use kube::core::Selector;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::ListFlags;
 use super::objects::{Listed, ObjectListing};
@@ -11,12 +11,12 @@ use super::table::{Cell, shown};
 use crate::api::objects;
 use crate::api::resource::Resource;
 use crate::api::wire::Raw;
-use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
-use crate::survey;
+use crate::report::{self, Cluster, evidence};
+use crate::snapshot::Snapshot;
 use crate::text::counted;
 
 #[derive(Serialize)]
@@ -31,54 +31,49 @@ pub(super) struct StuckObject {
 impl Listed for StuckObject {
     const NONE_FOUND: &str = "stuck objects of these kinds";
 
-    async fn search(
+    fn search(
         common: &SessionFlags,
         session: &Session,
+        cluster: Cluster,
         flags: &ListFlags,
     ) -> anyhow::Result<ObjectListing<Self>> {
-        let (reader, kinds, now) = (&session.reader, flags.objects.kinds(), session.now());
+        let (snapshot, kinds, now) = (cluster.snapshot, flags.objects.kinds(), cluster.now);
         let namespace = session.scope(flags.all_namespaces);
-        if let Some(name) = namespace.filter(|_| !kinds.contains(&ObjectKind::Namespace)) {
-            hint_if_stuck(session, name).await;
-        }
         let selector = flags.selector.clone().unwrap_or_default();
-        let listings =
-            join_all(kinds.iter().map(|&kind| survey::objects::terminating(reader, kind, namespace, &selector)));
         let (mut objects, mut errors, mut unread) = (Vec::new(), Vec::new(), Vec::new());
-        for listing in listings.await {
-            match listing {
-                Ok(listing) => {
-                    objects.extend(listing.items);
-                    errors.extend(listing.skipped.iter().map(|error| format!("skipped {error}")));
+        for &kind in &kinds {
+            match report::objects::terminating(snapshot, kind, namespace, &selector) {
+                Ok(list) => {
+                    objects.extend(list.items);
+                    errors.extend(list.gaps.iter().map(|gap| format!("skipped {gap}")));
                 }
-                Err(reason) => unread.push(reason.to_string()),
+                Err(reason) => unread.push(format!("{reason:#}")),
             }
         }
         if unread.len() == kinds.len() {
             bail!("cannot list {}", unread.join("; "));
         }
         // kubectl saves no trace of a kind of which there are no objects.
-        if reader.api().is_none() && flags.objects.are_all() {
-            unread.drain(..).for_each(|reason| reader.note_unseen(reason));
+        if snapshot.is_excerpt() && flags.objects.are_all() {
+            unread.drain(..).for_each(|reason| snapshot.note_unseen(reason));
         }
         errors.extend(unread.iter().map(|reason| format!("cannot list {reason}")));
 
         let mut notes = Vec::new();
         if let Some(name) = namespace.filter(|_| kinds.iter().any(|&kind| objects::versions(kind)[0].namespaced)) {
-            if objects.iter().all(|object| object.namespace != name) && is_missing_namespace(session, name).await {
+            if objects.iter().all(|object| object.namespace != name) && is_missing_namespace(snapshot, name) {
                 errors.push(format!("there is no namespace {name}"));
             } else if common.namespace.is_none() {
                 notes.push(format!("Claims were looked for only in the {name} namespace; -A looks in all."));
             }
         }
-        let stuck_pods =
-            if flags.objects.are_all() { count_stuck_pods(session, namespace, &selector).await } else { None };
+        let stuck_pods = if flags.objects.are_all() { count_stuck_pods(cluster, namespace, &selector) } else { None };
         if let Some(count) = stuck_pods.filter(|count| *count > 0) {
             notes.push(format!("Also found {}, which list shows without --kind.", counted(count, "stuck pod")));
         }
 
         objects.retain(|object| flags.all || object.is_stuck(now, session.object_threshold));
-        let mut items = survey::objects::judge(reader, objects, now).await;
+        let mut items = Vec::from_iter(objects.into_iter().map(|object| report::objects::item(snapshot, object, now)));
         items.sort_by(ObjectItem::most_overdue_first);
         let line = |item: ObjectItem| Self {
             stuck: flags.all.then(|| item.object.is_stuck(now, session.object_threshold)),
@@ -114,28 +109,25 @@ impl Listed for StuckObject {
 }
 
 /// `None`, with a note, if the pods cannot be read.
-async fn count_stuck_pods(session: &Session, namespace: Option<&str>, selector: &Selector) -> Option<usize> {
-    let (reader, pods) = (&session.reader, Resource::PODS.within(namespace));
-    let listing = survey::evidence::terminating(reader, &session.extractor, pods, selector).await;
-    let listing = listing.map_err(|reason| reader.note_unseen(reason)).ok()?;
-    listing.skipped.into_iter().for_each(|reason| reader.note_unseen(reason));
-    Some(listing.items.iter().filter(|pod| session.is_stuck(pod)).count())
+fn count_stuck_pods(cluster: Cluster, namespace: Option<&str>, selector: &Selector) -> Option<usize> {
+    let pods = evidence::terminating(cluster, namespace, selector);
+    let pods = pods.map_err(|reason| cluster.snapshot.note_unseen(format!("{reason:#}"))).ok()?;
+    pods.gaps.iter().for_each(|gap| cluster.snapshot.note_unseen(gap));
+    Some(pods.items.iter().filter(|pod| cluster.is_stuck(pod)).count())
 }
 
 /// A typo would read as nothing stuck. Objects can outlive their namespace, so ask only when none was found.
-pub(super) async fn is_missing_namespace(session: &Session, name: &str) -> bool {
-    let Some(api) = session.reader.api() else { return false };
-    matches!(api.get::<()>(Resource::NAMESPACES, "", name).await, Ok(Lookup::Missing))
+pub(super) fn is_missing_namespace(snapshot: &Snapshot, name: &str) -> bool {
+    !snapshot.is_excerpt() && matches!(snapshot.try_get::<()>(Resource::NAMESPACES, "", name), Ok(None))
 }
 
 /// Says so on standard error if the namespace is itself stuck.
 pub(super) async fn hint_if_stuck(session: &Session, name: &str) {
-    let namespace = session.reader.get(Resource::NAMESPACES, "", name).await;
+    // That it cannot be read is no news to someone who asked for something else.
+    let namespace = session.read(|cluster| cluster.snapshot.get::<Value>(Resource::NAMESPACES, "", name)).await;
     let facts = namespace.found().and_then(|object| objects::facts(ObjectKind::Namespace, Raw::Parsed(object)).ok());
     if facts.is_some_and(|namespace| namespace.is_stuck(session.now(), session.object_threshold)) {
         let command = session.kubectl.plugin("", &["explain", &format!("namespace/{name}")]);
         output::notice(&format!("The {name} namespace is itself stuck terminating. To see why: {command}"));
     }
-    // That it cannot be read is no news to someone who asked for pods.
-    session.reader.take_unseen();
 }

@@ -16,7 +16,6 @@ use kube::core::Selector;
 use serde::Serialize;
 
 use super::output;
-use crate::api::extract::Extractor;
 use crate::api::resource::Resource;
 use crate::api::selector;
 use crate::diagnosis::cause::Cause;
@@ -25,8 +24,8 @@ use crate::diagnosis::facts::Pod;
 use crate::diagnosis::item::Item;
 use crate::flags;
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
-use crate::survey;
-use crate::survey::reader::{Listing, Origin};
+use crate::report::{Cluster, evidence};
+use crate::snapshot::List;
 use crate::text::printable;
 use groups::{Group, GroupBy, Total};
 use order::SortBy;
@@ -101,11 +100,12 @@ impl ListFlags {
         filters || self.group_by.is_some() || !self.label_columns.is_empty()
     }
 
-    /// The session's, which also keeps the labels of `-L`.
-    fn extractor(&self, session: &Session) -> Extractor {
-        let mut extractor = session.extractor.clone();
-        extractor.labels.extend(self.label_keys());
-        extractor
+    /// A session for listing pods, whose facts have the labels of `-L`.
+    async fn open(&self, common: &SessionFlags, context: Option<&str>) -> anyhow::Result<Session> {
+        let mut session = common.open(&self.files, context).await?;
+        session.extractor.labels = self.label_keys();
+        session.source.use_protobuf_for(&[Resource::PODS, Resource::EVENTS, Resource::NODES]);
+        Ok(session)
     }
 
     /// Always with its header.
@@ -190,9 +190,9 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     if flags.watch {
         return watch::run(session, flags, &contexts).await.map(|()| ExitCode::SUCCESS);
     }
-    let searches = contexts.iter().map(async |&context| {
-        search(&session.open(&flags.files, context).await?, flags, context.filter(|_| several)).await
-    });
+    let searches = contexts
+        .iter()
+        .map(async |&context| search(&flags.open(session, context).await?, flags, context.filter(|_| several)).await);
     let (mut answer, mut scopes) = (PodListing::default(), Vec::new());
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
         let prefix = context.filter(|_| several).map(|name| format!("context {name}: ")).unwrap_or_default();
@@ -264,53 +264,48 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
     if let Some(name) = &namespace {
         kinds::hint_if_stuck(session, name).await;
     }
-    let (pods, selector) = (Resource::PODS.within(namespace.as_deref()), flags.selector.clone().unwrap_or_default());
-    let listing = survey::evidence::terminating(&session.reader, &flags.extractor(session), pods, &selector).await;
-    let listing = listing.map_err(|reason| anyhow!("cannot list {reason}"))?;
-    let place = match (&session.reader.origin, &namespace) {
-        (Origin::Files(dump), None) => format!("the files, whose pods are in {:?}", dump.pod_namespaces()),
-        (Origin::Files(_), Some(name)) => format!("the files' pods of the {name} namespace"),
-        (Origin::Cluster(_), None) => "any namespace".into(),
-        (Origin::Cluster(_), Some(name)) => {
-            if listing.items.is_empty() && kinds::is_missing_namespace(session, name).await {
-                bail!("there is no namespace {name}");
+    let selector = flags.selector.clone().unwrap_or_default();
+    let terminating = |cluster: Cluster| {
+        let list = evidence::terminating(cluster, namespace.as_deref(), &selector);
+        let list = list.map_err(|reason| anyhow!("cannot list {reason:#}"))?;
+        let place = match (cluster.snapshot.is_excerpt(), &namespace) {
+            (true, None) => format!("the files, whose pods are in {:?}", cluster.snapshot.pod_namespaces()),
+            (true, Some(name)) => format!("the files' pods of the {name} namespace"),
+            (false, None) => "any namespace".into(),
+            (false, Some(name)) if list.items.is_empty() && kinds::is_missing_namespace(cluster.snapshot, name) => {
+                bail!("there is no namespace {name}")
             }
-            format!("the {name} namespace; -A looks in all")
-        }
+            (false, Some(name)) => format!("the {name} namespace; -A looks in all"),
+        };
+        Ok((list, place))
     };
-    Ok(Found { namespace, place, ..judge(session, flags, context, listing).await })
+    let (list, place) = session.read(terminating).await?;
+    let found = session.read(|cluster| judge(cluster, flags, context, &list)).await;
+    Ok(Found { namespace, place, ..found })
 }
 
-/// Gathers the evidence about terminating pods, and keeps those that the flags ask for.
-async fn judge<'a>(
-    session: &Session,
-    flags: &ListFlags,
-    context: Option<&'a str>,
-    mut listing: Listing<Pod>,
-) -> Found<'a> {
+/// Gives terminating pods their verdicts, and keeps those that the flags ask for.
+fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods: &List<Pod>) -> Found<'a> {
     fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
         filter.is_empty() || filter.contains(value)
     }
     let nodes: Vec<Option<&str>> =
         flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
-    listing.items.retain(|pod| (flags.all || session.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref()));
-
-    let (evidence, now) =
-        (survey::evidence::gather(&session.reader, &session.extractor, &listing.items).await, session.now());
-    let row = |(pod, evidence): (Pod, _)| Row {
+    let is_listed = |pod: &&Pod| (flags.all || cluster.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref());
+    let row = |pod: &Pod| Row {
         event: None,
         context,
-        stuck: flags.all.then(|| session.is_stuck(&pod)),
-        labels: pod.labels[session.extractor.labels.len()..].to_vec(),
-        item: Item::new(pod.into(), &evidence, now),
+        stuck: flags.all.then(|| cluster.is_stuck(pod)),
+        labels: pod.labels.to_vec(),
+        item: evidence::item(cluster, pod.clone()),
     };
     let wanted = |row: &Row| {
         allows(&flags.classification, &row.item.verdict.classification) && allows(&flags.cause, &row.item.verdict.cause)
     };
-    let items = listing.items.into_iter().zip(evidence).map(row).filter(wanted).collect();
-    let unseen = session.reader.take_unseen();
+    let rows = || pods.items.iter().filter(is_listed).map(row).filter(wanted).collect();
+    let (items, unseen) = cluster.snapshot.with_unseen(rows);
     let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
         .then(|| "--cause may miss pods whose evidence could not be seen".into());
-    let errors = listing.skipped.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
+    let errors = pods.gaps.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
     Found { answer: PodListing { items, errors }, unseen, ..Found::default() }
 }

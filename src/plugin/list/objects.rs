@@ -12,6 +12,7 @@ use crate::diagnosis::objects::kind::{ObjectKind, spells_pod};
 use crate::flags;
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
+use crate::report::Cluster;
 use crate::text::printable;
 
 #[derive(Debug, clap::Args)]
@@ -54,8 +55,12 @@ pub(super) trait Listed: Serialize + Sized {
     /// Ends "No ...".
     const NONE_FOUND: &str;
 
-    async fn search(common: &SessionFlags, session: &Session, flags: &ListFlags)
-    -> anyhow::Result<ObjectListing<Self>>;
+    fn search(
+        common: &SessionFlags,
+        session: &Session,
+        cluster: Cluster,
+        flags: &ListFlags,
+    ) -> anyhow::Result<ObjectListing<Self>>;
     fn cells(&self, wide: bool) -> impl Iterator<Item = Cell>;
     /// As `kubectl get -o name` has it.
     fn name(&self) -> String;
@@ -105,7 +110,14 @@ async fn list<T: Listed>(common: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     let several = contexts.len() > 1;
     let searches = contexts.iter().map(async |&context| {
         let session = common.open(&flags.files, context).await?;
-        anyhow::Ok((T::search(common, &session, flags).await?, session.reader.take_unseen()))
+        let namespace = session.scope(flags.all_namespaces);
+        let lists_namespaces = flags.objects.orphans || flags.objects.kinds().contains(&ObjectKind::Namespace);
+        if let Some(name) = namespace.filter(|_| !lists_namespaces) {
+            super::kinds::hint_if_stuck(&session, name).await;
+        }
+        let search = |cluster: Cluster| cluster.snapshot.with_unseen(|| T::search(common, &session, cluster, flags));
+        let (found, unseen) = session.read(search).await;
+        anyhow::Ok((found?, unseen))
     });
     let (mut answer, mut read) = (ObjectListing::new(Vec::new(), Vec::new()), false);
     for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {

@@ -7,12 +7,13 @@ use serde::Serialize;
 use super::ListFlags;
 use super::objects::{Listed, ObjectListing};
 use super::table::{Cell, shown};
-use crate::api::discovery::Served;
 use crate::api::wire::model;
 use crate::diagnosis::objects::chain::Remnant;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::session::{Session, SessionFlags};
-use crate::survey;
+use crate::report::Cluster;
+use crate::report::objects::orphans;
+use crate::snapshot::content::Served;
 
 #[derive(Serialize)]
 pub(super) struct Orphan(Remnant);
@@ -21,9 +22,10 @@ impl Listed for Orphan {
     const NONE_FOUND: &str = "orphans";
 
     /// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
-    async fn search(
+    fn search(
         common: &SessionFlags,
-        session: &Session,
+        _: &Session,
+        cluster: Cluster,
         flags: &ListFlags,
     ) -> anyhow::Result<ObjectListing<Self>> {
         let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
@@ -34,13 +36,13 @@ impl Listed for Orphan {
                 && flags.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels))
         };
         let namespace = common.namespace.as_deref().filter(|_| !flags.all_namespaces);
-        let found = survey::objects::orphans::find(&session.reader, namespace, wanted).await;
-        let found = found.map_err(|reason| anyhow!("cannot list {reason}"))?;
+        let found = orphans::find(cluster.snapshot, namespace, wanted);
+        let found = found.map_err(|reason| anyhow!("cannot list {reason:#}"))?;
         let advice = (!found.items.is_empty()).then_some(
             "Creating their namespace again and deleting it removes orphans, with the data of any claim among them. \
              First save what is needed, and explain any pod.",
         );
-        let extent = session.reader.api().is_none().then_some("Only what is in the files was searched.");
+        let extent = cluster.snapshot.is_excerpt().then_some("Only what is in the files was searched.");
         let notes = advice.into_iter().chain(extent).map(Into::into).collect();
         let omitted =
             (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));

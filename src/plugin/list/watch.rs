@@ -16,7 +16,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::index::terminating::{TerminatingPods, WatchNews};
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
-use crate::survey::reader::Listing;
+use crate::snapshot::List;
 
 const TICK: Duration = Duration::from_millis(500);
 /// Nodes, events and Jobs are not watched, so a cause can change with no word from the pod.
@@ -39,7 +39,7 @@ pub(super) enum Change {
 pub(super) async fn run(session: &SessionFlags, flags: &ListFlags, contexts: &[Option<&str>]) -> anyhow::Result<()> {
     let (several, header_due) = (contexts.len() > 1, Cell::new(!flags.no_headers));
     let attempt = async |context: Option<&str>| {
-        let session = session.open(&flags.files, context).await?;
+        let session = flags.open(session, context).await?;
         let with_namespace = several || session.scope(flags.all_namespaces).is_none();
         let screen = Screen { flags, with_namespace, header_due: &header_due, shown: HashMap::new(), said: Vec::new() };
         follow(&session, screen, context.filter(|_| several)).await
@@ -68,12 +68,12 @@ async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&
 
     let label_selector = flags.selector.as_ref().map(ToString::to_string).unwrap_or_default();
     let pods = Collection { label_selector, ..Resource::PODS.within(session.scope(flags.all_namespaces)) };
-    let api = session.reader.api().context("--watch needs a cluster")?;
-    let watched = TerminatingPods::follow(api, pods, flags.extractor(session));
+    let api = session.source.api().context("--watch needs a cluster")?;
+    let watched = TerminatingPods::follow(api, pods, session.extractor.clone());
     let (mut judged, mut due, mut rested) = (BTreeSet::new(), Instant::now(), Instant::now());
     loop {
         sleep(TICK).await;
-        let mut listing = Listing { items: Vec::new(), skipped: Vec::new() };
+        let mut list = List { items: Vec::new(), gaps: Vec::new() };
         match watched.sight() {
             WatchNews::Starting => continue,
             WatchNews::Blind(why) => {
@@ -81,15 +81,15 @@ async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&
                 continue;
             }
             WatchNews::Current(pods) => pods.into_iter().for_each(|pod| match pod {
-                Ok(pod) => listing.items.extend((flags.all || session.is_stuck(&pod)).then_some(pod)),
-                Err(reason) => listing.skipped.push(reason),
+                Ok(pod) => list.items.extend((flags.all || session.is_stuck(&pod)).then_some(pod)),
+                Err(reason) => list.gaps.push(reason),
             }),
         }
-        let state =
-            listing.items.iter().map(|pod| (pod.uid.clone(), pod.resource_version.clone(), session.is_stuck(pod)));
+        let state = list.items.iter().map(|pod| (pod.uid.clone(), pod.resource_version.clone(), session.is_stuck(pod)));
         let (state, began) = (state.collect(), Instant::now());
         if began >= rested && (state != judged || began >= due) {
-            screen.show(judge(session, flags, context, listing).await, &prefix)?;
+            session.source.refresh();
+            screen.show(session.read(|cluster| judge(cluster, flags, context, &list)).await, &prefix)?;
             (judged, due, rested) = (state, began + EVIDENCE_INTERVAL, began + began.elapsed() * REST);
         }
     }

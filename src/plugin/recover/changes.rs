@@ -54,8 +54,8 @@ impl Driver<'_> {
     }
 
     pub(super) async fn probe(&mut self, actions: Vec<Action>) {
-        let (api, reader) = (self.api, &self.session.reader);
-        let probe = |action| async move { (action, execute::probe(api, reader, action).await) };
+        let (api, session) = (self.api, self.session);
+        let probe = |action| async move { (action, execute::probe(api, session, action).await) };
         let outcomes: Vec<_> = futures::stream::iter(&actions).map(probe).buffered(CONCURRENCY).collect().await;
         for (action, outcome) in outcomes {
             match outcome {

@@ -24,13 +24,13 @@ use crate::procedure::progress::Progress;
 use crate::procedure::proof::Claim;
 use crate::procedure::scope::Role;
 use crate::procedure::world::World;
-use crate::survey::recovery::observer::Observer;
+use crate::report::recovery::observer::Observer;
 
 pub(super) struct Driver<'a> {
     pub session: &'a Session,
     pub api: &'a Api,
     pub flags: &'a RecoverFlags,
-    pub observer: Observer<'a>,
+    pub observer: Observer,
     pub progress: Progress,
     pub commands: Commands<'a>,
     pub journal: Journal,
@@ -43,9 +43,9 @@ pub(super) struct Driver<'a> {
     pub waiting: Waits,
 }
 
-/// Why the procedure stopped, with what the reader could not see.
-pub(super) fn unread(session: &Session, reason: &str) -> anyhow::Error {
-    anyhow!("{}", [reason.to_owned()].into_iter().chain(session.reader.take_unseen()).collect::<Vec<_>>().join(": "))
+/// Why the procedure stopped, with what could not be seen.
+pub(super) fn unread(observer: &Observer, reason: &str) -> anyhow::Error {
+    anyhow!("{}", [&[reason.to_owned()], &observer.seen.unseen[..]].concat().join(": "))
 }
 
 impl<'a> Driver<'a> {
@@ -53,7 +53,7 @@ impl<'a> Driver<'a> {
         session: &'a Session,
         api: &'a Api,
         flags: &'a RecoverFlags,
-        observer: Observer<'a>,
+        observer: Observer,
         progress: Progress,
         commands: Commands<'a>,
         journal: Journal,
@@ -109,8 +109,8 @@ impl<'a> Driver<'a> {
             while let Some(ended) = self.reboots.try_join_next() {
                 self.settle_reboot(ended?).await?;
             }
-            self.session.reader.take_unseen();
-            let world = self.observer.world(ask_agents).await?;
+            self.session.source.refresh();
+            let world = self.session.observe(&mut self.observer, ask_agents).await?;
             self.progress.note_machines(&world);
             let next = agenda::next(&world, &self.progress);
             // What the agent sees overrides everything, so it has the last word before what cannot be undone.
@@ -122,7 +122,7 @@ impl<'a> Driver<'a> {
             self.show_progress(&world);
             match next {
                 Move::Finish => return Ok(world),
-                Move::Stop(reason) => return Err(unread(self.session, &reason)),
+                Move::Stop(reason) => return Err(unread(&self.observer, &reason)),
                 Move::Wait(waits) => self.wait(&waits, &world).await?,
                 Move::Ask(step, actions) => self.seek_approval(step, &actions)?,
                 Move::Take(actions) => self.take(actions, &world).await?,

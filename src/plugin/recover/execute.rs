@@ -11,12 +11,13 @@ use crate::api::tie::Tie;
 use crate::api::wire::{Raw, model};
 use crate::diagnosis::facts::Lookup;
 use crate::plugin::kubectl::Kubectl;
+use crate::plugin::probe;
+use crate::plugin::session::Session;
 use crate::procedure::action::Action;
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
 use crate::procedure::world::LivePod;
-use crate::survey::reader::Reader;
-use crate::survey::recovery::observer::FIELD_MANAGER;
-use crate::survey::{finalizers, webhooks};
+use crate::report::recovery::observer::FIELD_MANAGER;
+use crate::report::webhooks;
 
 #[derive(Debug)]
 pub(super) enum Failure {
@@ -63,7 +64,7 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
 }
 
 /// `None` once that UID is gone, even if its name is back.
-pub(super) async fn read_exactly(api: &Api, id: &PodRef) -> anyhow::Result<Option<model::Pod>> {
+async fn read_exactly(api: &Api, id: &PodRef) -> anyhow::Result<Option<model::Pod>> {
     let answer = api.get::<model::Pod>(Resource::PODS, &id.namespace, &id.name).await;
     Ok(match answer.with_context(|| format!("cannot read pod {id}"))? {
         Lookup::Found(pod) if pod.metadata.uid == id.uid => Some(pod),
@@ -76,7 +77,7 @@ async fn judge(api: &Api, pod: &LivePod, answer: Result<Value, ApiError>) -> Res
     // A failed JSON patch test is not reported as a conflict, so the pod itself is asked.
     Err(match read_exactly(api, &pod.id).await.map_err(Failure::Fatal)? {
         Some(now) if now.metadata.resource_version == pod.version => {
-            Failure::Fatal(anyhow!("cannot change {}: {}", pod.id, finalizers::refusal(&now, &error)))
+            Failure::Fatal(anyhow!("cannot change {}: {}", pod.id, probe::refusal(&now, &error)))
         }
         _ => Failure::Outdated,
     })
@@ -104,16 +105,16 @@ pub(super) async fn patch_node(
 }
 
 /// Fails, with the webhooks to suspect, if admission would refuse the removal of the pod's first finalizer.
-pub(super) async fn probe(api: &Api, reader: &Reader, action: &Action) -> anyhow::Result<()> {
+pub(super) async fn probe(api: &Api, session: &Session, action: &Action) -> anyhow::Result<()> {
     let Action::Probe(pod) = action else { return Ok(()) };
     let object = read_exactly(api, &pod.id).await?;
     let Some(object) = object.filter(|object| !object.metadata.finalizers.is_empty()) else { return Ok(()) };
-    let probe = finalizers::probe(api, &object, 0).await.map_err(|what| anyhow!("cannot make {what}"))?;
+    let probe = probe::removal(api, &object, 0).await.map_err(|what| anyhow!("cannot make {what}"))?;
     // If the controller got there first, the refusal was about that.
     if probe.accepted || read_exactly(api, &pod.id).await?.is_none_or(|now| now != object) {
         return Ok(());
     }
-    let hooks = webhooks::matching(reader, &object).await.unwrap_or_default();
+    let hooks = session.read(|cluster| webhooks::matching(cluster.snapshot, &object)).await.unwrap_or_default();
     let suspects = hooks.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
     let advice = format!(
         ". Webhooks that match: {suspects}. Exempt this pod, let its controller finish, then restore the webhook"

@@ -31,9 +31,9 @@ use crate::procedure::forecast;
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
 use crate::procedure::resume::FoundScope;
-use crate::survey::recovery::observer::Observer;
-use crate::survey::recovery::scope;
-use crate::survey::recovery::selection::Selection;
+use crate::report::recovery::observer::Observer;
+use crate::report::recovery::scope;
+use crate::report::recovery::selection::Selection;
 use commands::{Commands, RetryPolicy};
 use driver::Driver;
 use journal::{History, Journal};
@@ -107,7 +107,7 @@ fn outside_step(text: &str) -> Result<Step, &'static str> {
 pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> anyhow::Result<ExitCode> {
     session_flags.require_a_named_cluster()?;
     let session = session_flags.open_one(&FileFlags::default()).await?;
-    let api = session.reader.api().context("recover needs a cluster")?;
+    let api = session.source.api().context("recover needs a cluster")?;
     let selection =
         Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
     let (operator, history) = (Operator::new(), History::read(flags.journal.clone(), session.kubectl.context.clone())?);
@@ -130,15 +130,15 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         scope.leave_out(node);
     }
 
-    let mut observer = Observer::new(session.vantage(), scope, Some(&flags.operator)).await?;
+    let mut observer = session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await?;
     observer.escalate = flags.escalate;
-    let world = observer.world(true).await?;
+    let world = session.observe(&mut observer, true).await?;
     progress.note_machines(&world);
-    let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&session, &reason))?;
+    let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason))?;
     let commands = Commands::new(&session, flags, &world);
     let obstacles = commands.obstacles(&world, &forecast, operator);
     let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
-    let explanations = outline.show(&newcomers, &observer.unreported, &obstacles).await?;
+    let explanations = outline.show(&newcomers, &observer.seen.unreported, &obstacles).await?;
 
     let nodes = forecast::nodes(&forecast).len();
     if let Some(limit) = flags.max_nodes.filter(|limit| nodes > *limit) {
@@ -168,14 +168,15 @@ async fn find(
     flags: &RecoverFlags,
     operator: Operator,
 ) -> anyhow::Result<Option<FoundScope>> {
-    let selected = selection.read(session.vantage()).await?;
-    let mut finding = scope::find(session.vantage(), selection, &selected, &history.earlier_runs()).await?;
+    let selected = session.read(|cluster| selection.read(cluster)).await?;
+    let earlier = history.earlier_runs();
+    let mut finding = session.read(|cluster| scope::find(cluster, selection, &selected, &earlier)).await?;
     let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
     // Without evidence, a script that is run twice would reboot a node that has taken on new work.
     let is_asked = operator.is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
     let covered = Vec::from_iter(finding.scope.nodes().into_iter().map(String::from));
     for node in selection.nodes.iter().filter(|node| by_node_alone && !covered.contains(node)) {
-        if let Some(pod) = scope::stuck_elsewhere(session.vantage(), node).await? {
+        if let Some(pod) = session.read(|cluster| scope::stuck_elsewhere(cluster, node)).await? {
             notice(&format!("{pod} is stuck on {node}, in another namespace. To select it, pass -A or -n."));
         } else if flags.escalate || is_asked {
             let ghost = "a pod that has left the API, of which only the operator knows";

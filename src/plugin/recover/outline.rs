@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands::Commands;
-use super::{RecoverFlags, execute, unfinished};
+use super::{RecoverFlags, unfinished};
+use crate::api::resource::Resource;
+use crate::api::wire::model;
 use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::Route;
 use crate::plugin::document::Document;
-use crate::plugin::explain::{Explanation, Subject, explain};
+use crate::plugin::explain::{Explanation, diagnose};
 use crate::plugin::output;
 use crate::plugin::session::Session;
 use crate::procedure::action::{Stage, Step, Topic};
@@ -15,7 +17,9 @@ use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
 use crate::procedure::scope::Role;
 use crate::procedure::world::{LiveNode, LivePod, World};
-use crate::survey::impact;
+use crate::report::Cluster;
+use crate::report::gang::Gangs;
+use crate::report::impact::{self, Impact};
 
 /// For more nodes than this, only the first pod's diagnosis is printed in full.
 const MAX_EXPLAINED: usize = 3;
@@ -36,7 +40,8 @@ impl Outline<'_> {
         unreported: &BTreeMap<String, String>,
         obstacles: &[(Step, String)],
     ) -> anyhow::Result<Vec<Explanation>> {
-        let (world, explanations) = (self.world, self.explanations().await?);
+        let world = self.world;
+        let (explanations, impacts) = self.session.read(|cluster| self.findings(cluster)).await;
         for explanation in &explanations {
             output::print(&(explanation.diagnosis().text() + "\n"))?;
         }
@@ -48,12 +53,8 @@ impl Outline<'_> {
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
         let without_steps = forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why);
         document.section("Left out", without_steps.chain(late).chain(self.unlisted()));
-        for node in self.topics(Stage::Reboot).filter_map(Topic::node) {
-            if explanations.iter().all(|explained| explained.item.node_name() != node) {
-                let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
-                let impact = impact::of(&self.session.reader, &self.session.extractor, node, &nobody).await;
-                document.section(&impact.title(), impact.lines());
-            }
+        for impact in impacts {
+            document.section(&impact.title(), impact.lines());
         }
         document.numbered("Plan", self.steps());
         let halts =
@@ -66,22 +67,28 @@ impl Outline<'_> {
         Ok(explanations)
     }
 
-    async fn explanations(&self) -> anyhow::Result<Vec<Explanation>> {
+    /// The diagnoses, and what the reboots would hit that these do not show.
+    fn findings(&self, cluster: Cluster) -> (Vec<Explanation>, Vec<Impact>) {
+        let explanations = self.explanations(cluster);
+        let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
+        let rebooted = self.topics(Stage::Reboot).filter_map(Topic::node);
+        let unshown = rebooted.filter(|node| explanations.iter().all(|explained| explained.item.node_name() != *node));
+        let impacts = unshown.map(|node| impact::of(cluster, node, &nobody)).collect();
+        (explanations, impacts)
+    }
+
+    fn explanations(&self, cluster: Cluster) -> Vec<Explanation> {
         let mut pods = Vec::from_iter(self.world.pods.iter());
         pods.sort_by_key(|pod| (pod.id.uid != self.world.scope.target.uid, pod.role));
         let mut nodes = BTreeSet::new();
         pods.retain(|pod| nodes.insert(&pod.id.node));
         pods.truncate(if nodes.len() > MAX_EXPLAINED { 1 } else { MAX_EXPLAINED });
-        let mut all = Vec::new();
-        for (pod, api) in pods.into_iter().filter_map(|pod| Some((pod, self.session.reader.api()?))) {
-            if let Some(object) = execute::read_exactly(api, &pod.id).await?
-                && let Some(mut subject) = Subject::of(self.session, object).await
-            {
-                subject.ask_agent(self.session).await;
-                all.push(explain(self.session, &subject, false).await);
-            }
-        }
-        Ok(all)
+        let gangs = Gangs::default();
+        let explain = |LivePod { id, .. }: &LivePod| {
+            let object = cluster.snapshot.get::<model::Pod>(Resource::PODS, &id.namespace, &id.name).found()?.clone();
+            diagnose(self.session, cluster, &gangs, object).filter(|explanation| explanation.item.pod.uid == id.uid)
+        };
+        pods.into_iter().filter_map(explain).collect()
     }
 
     /// The selectors with which a recovery began select its unlisted pods too.

@@ -10,7 +10,7 @@ use crate::plugin::output::{self, notice};
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::procedure::note::{self, JobKey, Note, PodRef};
 use crate::procedure::scope::Role;
-use crate::survey::recovery::notes;
+use crate::report::recovery::notes;
 use crate::text::counted;
 
 #[derive(Debug, clap::Args)]
@@ -53,7 +53,7 @@ struct NodeProgress<'a> {
 
 pub(crate) async fn run(session: &SessionFlags, flags: &RecoveriesFlags) -> anyhow::Result<ExitCode> {
     let session = session.open_one(&FileFlags::default()).await?;
-    let all = notes::all(session.vantage()).await?;
+    let all = session.read(|cluster| notes::all(cluster.snapshot)).await?;
     let (mut by_target, mut status) = (BTreeMap::<&str, Vec<(&str, &Note)>>::new(), ExitCode::SUCCESS);
     for (node, note) in &all {
         match note {

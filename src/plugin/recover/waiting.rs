@@ -71,7 +71,11 @@ impl Driver<'_> {
             );
             let needs_a_full_read =
                 any(|wait| matches!(wait, Wait::Namespace(_) | Wait::Health(_) | Wait::SecondReport(_)));
-            if needs_a_full_read || Instant::now() >= deadline || self.observer.has_changed(world, pods, nodes).await? {
+            if needs_a_full_read || Instant::now() >= deadline {
+                return Ok(());
+            }
+            self.session.source.refresh();
+            if self.session.read(|cluster| self.observer.has_changed(cluster, world, pods, nodes)).await? {
                 return Ok(());
             }
         }

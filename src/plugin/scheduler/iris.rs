@@ -10,7 +10,7 @@ use crate::diagnosis::workload::{iris, task};
 use crate::flags;
 use crate::plugin::session::Session;
 use crate::plugin::shell::{Words, join, required, words};
-use crate::survey::dump::documents;
+use crate::snapshot::saved::documents;
 
 const DEFAULT_COMMAND: &str = "iris";
 const DEFAULT_NAMESPACE: &str = "iris";

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{PLUGIN, assert_has, parse, plugin_as, stuck};
 
 /// Without the clock, and with commands that name their cluster alike.
-fn comparable(mut answer: Value) -> Value {
+pub(super) fn comparable(mut answer: Value) -> Value {
     fn strip(value: &mut Value, cluster: &regex::Regex) {
         match value {
             Value::Object(members) => {
@@ -95,6 +95,8 @@ fn a_dump_gives_the_answers_of_its_cluster_and_holds_no_secret() {
         "list -A -l a=b",
         "explain -n default --node powered-off",
         "explain -n default --cause node_unreachable",
+        "explain -A -n default --node-selector !absent",
+        "explain -A -n default",
         "list -A --kind all",
         "explain default/wedged",
     ]
@@ -157,10 +159,11 @@ fn what_a_dump_could_not_read_stays_unknown() {
     harness::wait::equal(|| run(&mut plugin_as(&plane, &kubeconfig, "list")).code, Some(0));
     let saved = assert_same_answers(&plane, &kubeconfig, "", &["list".into(), "explain p".into()]);
     let reads = parse(saved.clone())["reads"].as_array().unwrap().clone();
-    let complete = |end: &str| {
-        reads.iter().find(|read| read["path"].as_str().unwrap().ends_with(end)).unwrap()["complete"].clone()
+    let status = |kind: &str| {
+        let is_it = |read: &&Value| read["kind"] == kind && read["namespace"] == "default";
+        reads.iter().find(is_it).unwrap()["error"]["code"].clone()
     };
-    assert_eq!(["default/pods", "jobs/deleted"].map(complete), [true, false]);
+    assert_eq!(["Pod", "Job"].map(status), [Value::Null, json!(403)]);
     let elsewhere = run_with_input(command(PLUGIN).args(["list", "-n", "other", "-f", "-"]), saved);
     assert_has(&elsewhere.failed(), &["in the default namespace"]);
 }
@@ -173,6 +176,16 @@ fn a_dump_of_version_1_still_opens_and_a_later_one_is_refused() {
     let causes: Vec<&Value> = items.iter().map(|item| &item["cause"]).collect();
     assert_eq!(causes[..2], ["container_kill_failed", "job_missing"]);
     assert_eq!(items[0]["overdue_seconds"].as_i64().unwrap() / 3600, 50, "as of when it was saved");
-    assert_has(&list(&saved.replace("\"version\": 1", "\"version\": 2")).failed(), &["version 2", "upgrade"]);
+    assert_has(&list(&saved.replace("\"version\": 1", "\"version\": 3")).failed(), &["version 3", "upgrade"]);
     assert_has(&list(&saved.repeat(2)).failed(), &["read alone"]);
+}
+
+#[test]
+fn a_dump_that_has_lost_an_object_is_refused() {
+    let plane = crate::cluster();
+    plane.plant(Pod::new("p"), 600);
+    let saved = stuck(&plane, "dump").ok();
+    let cut: String = saved.split_inclusive('\n').filter(|line| !line.contains("\"nodeInfo\"")).collect();
+    assert_eq!(cut.lines().count() + 1, saved.lines().count());
+    assert_has(&run_with_input(command(PLUGIN).args(["list", "-f", "-"]), cut).failed(), &["damaged dump"]);
 }

@@ -9,6 +9,7 @@ mod ghosts;
 mod handed_over;
 mod list;
 mod objects;
+mod reads;
 mod recover;
 mod recover_finalizers;
 mod recover_fleet;

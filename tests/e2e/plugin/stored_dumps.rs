@@ -1,6 +1,7 @@
 //! Dumps of version 1 give the answers that the release which saved them gave. No server is needed.
 //!
-//! Beside each `NAME.json` in `tests/fixtures/dump-v1`, `NAME.txt` has the questions and those answers.
+//! Beside each `NAME.json` in `tests/fixtures/dump-v1`, `NAME.txt` has the questions and those answers. One is sharper:
+//! `one-pod.json` holds its namespace's whole list of pods, which shows that `absent` does not exist.
 
 use std::process::Command;
 

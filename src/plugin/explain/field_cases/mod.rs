@@ -5,6 +5,7 @@ mod state;
 mod table;
 
 use harness::objects::SECRET;
+use serde_json::{Value, json};
 
 #[test]
 fn each_state_gets_its_cause_and_its_suspects() {
@@ -50,4 +51,17 @@ fn the_summary_of_each_state_fits_one_screen() {
         assert!(text.contains(suspects.split(' ').next().unwrap()) && text.contains("kubectl "), "{text}");
         assert_eq!(text.contains("NOT safe"), cause != "finalizer_pending" || suspects == "sandbox_runtime", "{text}");
     }
+}
+
+#[test]
+fn a_node_that_is_written_without_quotes_reads_the_same() {
+    let answer = |gpus: Value, ready: Value| {
+        let conditions = json!([{"type": "Ready", "status": ready}]);
+        let status = json!({"allocatable": {"nvidia.com/gpu": gpus}, "conditions": conditions});
+        let explanation = json!(state::state(|pod| pod).node(json!({"status": status})).explain());
+        ["node_state", "reboot_impact", "scope"].map(|field| explanation[field].clone())
+    };
+    let quoted = answer(json!("8"), json!("True"));
+    assert_eq!((&quoted[1]["allocatable_gpus"], &quoted[2]["nodes"]), (&json!(8), &json!(["node-1"])));
+    assert_eq!(answer(json!(8), json!(true)), quoted);
 }

@@ -1,13 +1,16 @@
 //! Small dumps, written a line at a time.
 
+use std::rc::Rc;
+
 use clap::Parser;
 use harness::objects::*;
 use serde_json::{Value, json};
 
 use crate::api::wire::Raw;
-use crate::plugin::explain::{Explanation, Subject, explain_one};
+use crate::plugin::explain::{Explanation, diagnose};
 use crate::plugin::outside::Outside;
 use crate::plugin::session::{FileFlags, SessionFlags};
+use crate::report::gang::Gangs;
 
 /// The pod `default/p` on the Ready node `node-1`, and the objects around it.
 #[derive(Clone)]
@@ -73,8 +76,11 @@ impl Scene {
         let flags = CaseFlags::parse_from(["explain", "--now", &ago(0), "-f", file.path().to_str().unwrap()]);
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
             let session = flags.session.open_one(&flags.files).await.unwrap();
-            let subject = Subject::of(&session, Raw::Parsed(&self.pod.0).decode().unwrap()).await.unwrap();
-            explain_one(&session, subject, &flags.outside, false).await
+            let pod = || Rc::new(Raw::Parsed(&self.pod.0).decode().unwrap());
+            let mut explanation =
+                session.read(|cluster| diagnose(&session, cluster, &Gangs::default(), pod())).await.unwrap();
+            explanation.advise(&session, &flags.outside).await;
+            explanation
         })
     }
 }

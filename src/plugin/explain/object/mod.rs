@@ -3,21 +3,23 @@
 mod repairs;
 mod words;
 
-use anyhow::{Context, anyhow, bail};
+use std::rc::Rc;
+
+use anyhow::{Context, bail};
 use serde::Serialize;
 use serde_json::Value;
 
 use crate::api::objects;
 use crate::api::resource::Resource;
-use crate::api::wire::{Encoding, Raw};
-use crate::diagnosis::facts::Lookup;
+use crate::api::wire::Raw;
 use crate::diagnosis::objects::chain::Link;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::session::Session;
-use crate::survey;
-use crate::survey::objects::chain::Tracer;
+use crate::report::Cluster;
+use crate::report::objects::chain;
+use crate::snapshot::{Key, Query, Snapshot};
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Debug, Serialize)]
@@ -33,55 +35,51 @@ pub(crate) struct ObjectExplanation {
 }
 
 /// Without a `namespace`, a claim is looked for in all.
-pub(crate) async fn explain(
+pub(crate) fn explain(
     session: &Session,
+    cluster: Cluster,
     kind: ObjectKind,
     namespace: Option<&str>,
     name: &str,
 ) -> anyhow::Result<ObjectExplanation> {
-    let (reader, now) = (&session.reader, session.now());
-    let resource = survey::objects::served(reader, objects::versions(kind))
-        .await
-        .with_context(|| format!("this cluster has no {kind}s"))?;
-    let object = find(session, resource, namespace, name).await?;
-    let tracer = Tracer { reader, extractor: &session.extractor, now, pod_threshold: session.threshold };
-    let (item, tree) =
-        tracer.trace(kind, Raw::Parsed(&object)).await.with_context(|| format!("cannot read {kind} {name}"))?;
+    let Cluster { snapshot, now, .. } = cluster;
+    let resource =
+        snapshot.served(objects::versions(kind)[0])?.with_context(|| format!("this cluster has no {kind}s"))?;
+    let object = find(snapshot, resource, namespace, name)?;
+    let (traced, unseen) = snapshot.with_unseen(|| chain::trace(cluster, kind, Raw::Parsed(&object)));
+    let (item, tree) = traced.with_context(|| format!("cannot read {kind} {name}"))?;
     let stuck = item.object.is_stuck(now, session.object_threshold);
     Ok(ObjectExplanation {
         context: session.kubectl.context.clone(),
         observed_at: format!("{now:.0}"),
-        next_steps: repairs::all(session, &item.object, stuck, &tree),
-        unseen: reader.take_unseen(),
+        next_steps: repairs::all(session, snapshot, &item.object, stuck, &tree),
+        unseen,
         item,
         stuck,
         tree,
     })
 }
 
-async fn find(session: &Session, resource: Resource, namespace: Option<&str>, name: &str) -> anyhow::Result<Value> {
-    let (reader, kind) = (&session.reader, resource.kind);
+fn find(snapshot: &Snapshot, resource: Resource, namespace: Option<&str>, name: &str) -> anyhow::Result<Rc<Value>> {
+    let kind = resource.kind;
     let Some(namespace) = (!resource.namespaced).then_some("").or(namespace) else {
-        let pick = |object: Raw| (object.header()?.name == name).then(|| object.decode::<Value>()).transpose();
-        let named = resource.within(None).with_field("metadata.name", name);
-        let listing =
-            reader.scan(&named, Encoding::Json, pick).await.map_err(|reason| anyhow!("cannot list {reason}"))?;
-        return match <[Value; 1]>::try_from(listing.items) {
+        let named = Query::all(resource, None).by(Key::Name, name);
+        let list = snapshot.try_list(&named).with_context(|| format!("cannot list {named}"))?;
+        return match <[Rc<Value>; 1]>::try_from(list.items) {
             Ok([object]) => Ok(object),
             Err(found) if found.is_empty() => bail!("there is no {kind} {name} in any namespace"),
             Err(found) => bail!("there is a {kind} {name} in {} namespaces; choose with -n", found.len()),
         };
     };
-    match reader.get(resource, namespace, name).await {
-        Lookup::Found(object) => Ok(object),
-        Lookup::Unknown => bail!("cannot read {}", reader.take_unseen().join("; ")),
-        Lookup::Missing if resource.namespaced => {
+    match snapshot.try_get(resource, namespace, name).with_context(|| format!("cannot read {}", resource.plural))? {
+        Some(object) => Ok(object),
+        None if resource.namespaced => {
             bail!("there is no {kind} {name} in the {namespace} namespace; -A looks in all")
         }
-        Lookup::Missing if resource == Resource::NAMESPACES => {
+        None if resource == Resource::NAMESPACES => {
             bail!("there is no namespace {name}; `list --orphans` finds what a namespace left behind")
         }
-        Lookup::Missing => bail!("there is no {kind} {name}"),
+        None => bail!("there is no {kind} {name}"),
     }
 }
 

@@ -12,7 +12,8 @@ use crate::diagnosis::objects::finalizers::duty;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::output::escape_json;
 use crate::plugin::session::Session;
-use crate::survey::objects::backends::API_SERVICES;
+use crate::report::objects::backends::API_SERVICES;
+use crate::snapshot::Snapshot;
 
 const MAX_COMMANDS: usize = 5;
 
@@ -46,11 +47,18 @@ pub(super) struct Repair {
 /// Steps that read alike are one step, with the commands of all.
 struct Repairs<'a> {
     session: &'a Session,
+    is_excerpt: bool,
     steps: BTreeMap<(RepairId, String), Vec<String>>,
 }
 
-pub(super) fn all(session: &Session, object: &ObjectFacts, stuck: bool, tree: &Link) -> Vec<Repair> {
-    let mut repairs = Repairs { session, steps: BTreeMap::new() };
+pub(super) fn all(
+    session: &Session,
+    snapshot: &Snapshot,
+    object: &ObjectFacts,
+    stuck: bool,
+    tree: &Link,
+) -> Vec<Repair> {
+    let mut repairs = Repairs { session, is_excerpt: snapshot.is_excerpt(), steps: BTreeMap::new() };
     for (_, link) in tree.walk().into_iter().skip(1) {
         repairs.repair(link);
     }
@@ -191,7 +199,7 @@ impl Repairs<'_> {
             let command = self.session.kubectl.line(tie.namespace, &["patch", &target, "--type=json", "-p", &patch]);
             self.add(RepairId::RemoveFinalizer, text, [command]);
         }
-        if self.session.reader.api().is_none() {
+        if self.is_excerpt {
             let text = "The files show only what was saved. Run this on the cluster before removing a finalizer.";
             self.add(RepairId::SeeMore, text, []);
         }

@@ -3,7 +3,7 @@
 use super::Steps;
 use crate::diagnosis::cause::{Cause, finalizer_cause, node_cause};
 use crate::diagnosis::suspects::Component;
-use crate::plugin::explain::{Explanation, Subject};
+use crate::plugin::explain::Explanation;
 use crate::procedure::provider::Instance;
 
 /// Of several pods with one cause and one first suspect, this many get commands.
@@ -19,18 +19,19 @@ impl Explanation {
 
 impl Steps<'_> {
     pub(super) fn looks(&mut self) {
-        let mut kinds = Vec::new();
-        for (subject, explanation) in self.question.explained {
-            let kind = (explanation.item.verdict.cause, explanation.suspects.first().map(|suspect| suspect.id));
-            kinds.push(kind);
-            if kinds.iter().filter(|other| **other == kind).count() <= SAMPLES {
-                self.look(subject, explanation);
+        let mut sampled = Vec::new();
+        for explanation in self.question.explained {
+            let suspect = explanation.suspects.first().map(|suspect| suspect.id);
+            let kind = (explanation.item.verdict.cause, suspect);
+            if sampled.iter().filter(|other| **other == kind).count() < SAMPLES {
+                sampled.push(kind);
+                self.look(explanation);
             }
         }
     }
 
-    fn look(&mut self, subject: &Subject, explanation: &Explanation) {
-        let Subject { pod, evidence, .. } = subject;
+    fn look(&mut self, explanation: &Explanation) {
+        let (pod, evidence) = (&*explanation.item.pod, &explanation.evidence);
         if let Some(suspect) = explanation.suspects.first() {
             let line =
                 |words: &Vec<String>| self.kubectl(&pod.namespace, &Vec::from_iter(words.iter().map(|word| &**word)));
@@ -40,19 +41,19 @@ impl Steps<'_> {
         let waits_for_controller =
             finalizer_cause(pod, evidence).filter(|_| !verdict.may_be_running || explanation.refusal().is_some());
         for cause in [Some(verdict.cause), node_cause(pod, evidence), waits_for_controller].into_iter().flatten() {
-            self.look_for(cause, subject, explanation);
+            self.look_for(cause, explanation);
         }
     }
 
-    fn look_for(&mut self, cause: Cause, subject: &Subject, explanation: &Explanation) {
-        let (pod, node) = (&subject.pod, subject.pod.node.as_deref().unwrap_or_default());
+    fn look_for(&mut self, cause: Cause, explanation: &Explanation) {
+        let (pod, node) = (&explanation.item.pod, explanation.item.node_name());
         let kubectl = |arguments: &[&str]| self.kubectl(&pod.namespace, arguments);
         let is_virtual = explanation.suspects.iter().any(|suspect| suspect.id == Component::VirtualNode);
         let commands = match cause {
             Cause::NamespaceMissing => vec![kubectl(&["create", "namespace", &pod.namespace])],
             Cause::BadTimestamp | Cause::ApiCleanupPending => vec![kubectl(&["get", "--raw", "/readyz?verbose"])],
             Cause::JobMissing | Cause::GarbageCollectorPending | Cause::FinalizerPending => {
-                return self.look_at_finalizers(cause, subject, explanation);
+                return self.look_at_finalizers(cause, explanation);
             }
             // The rest speak of a machine.
             _ if is_virtual => return,
@@ -74,8 +75,9 @@ impl Steps<'_> {
         self.add("look", cause.next_step(), commands);
     }
 
-    fn look_at_finalizers(&mut self, cause: Cause, subject: &Subject, explanation: &Explanation) {
-        let probe = self.plugin(&subject.pod.namespace, ["explain", &subject.pod.name, "--probe"]);
+    fn look_at_finalizers(&mut self, cause: Cause, explanation: &Explanation) {
+        let pod = &explanation.item.pod;
+        let probe = self.plugin(&pod.namespace, ["explain", &pod.name, "--probe"]);
         if explanation.refusal().is_some() {
             let hooks = Vec::from_iter(explanation.webhooks.iter().flatten().map(|hook| &*hook.name));
             let named = Vec::from_iter(

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{Explanation, Subject};
+use super::Explanation;
 use crate::plugin::document::{Document, Entry};
 use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
@@ -16,9 +16,9 @@ use crate::procedure::forecast::{self, Planned};
 use crate::procedure::progress::Progress;
 use crate::procedure::resume::EarlierRuns;
 use crate::procedure::world::{Job, World};
-use crate::survey::recovery::observer::Observer;
-use crate::survey::recovery::scope;
-use crate::survey::recovery::selection::{Selected, Selection};
+use crate::report::recovery::observer::Observer;
+use crate::report::recovery::scope;
+use crate::report::recovery::selection::{Selected, Selection};
 
 /// The public JSON shapes. Fields may be added, and never renamed or removed.
 #[derive(Debug, Default, Serialize)]
@@ -49,7 +49,7 @@ pub(super) struct Question<'a> {
     pub outside: &'a Outside,
     pub selection: &'a Selection,
     pub selected: &'a Selected,
-    pub explained: &'a [(Subject, Explanation)],
+    pub explained: &'a [Explanation],
     /// The arguments with which `recover` selects the same, and the namespace that they are for.
     pub arguments: Vec<String>,
     pub namespace: &'a str,
@@ -62,7 +62,7 @@ struct Steps<'a> {
 
 pub(super) async fn advise(question: &Question<'_>) -> Advice {
     let (mut steps, mut scope) = (Steps { question, steps: Vec::new() }, None);
-    let is_stuck = question.explained.iter().any(|(_, explanation)| explanation.stuck);
+    let is_stuck = question.explained.iter().any(|explanation| explanation.stuck);
     if !is_stuck && !question.explained.is_empty() {
         steps.add(
             "wait",
@@ -86,14 +86,14 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
             }
         }
     }
-    question.session.reader.take_unseen();
     Advice { scope, next_steps: steps.steps }
 }
 
 async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Planned>)> {
-    let vantage = question.session.vantage();
-    let finding = scope::find(vantage, question.selection, question.selected, &EarlierRuns::default()).await?;
-    let world = Observer::new(vantage, finding.scope, None).await?.world(true).await?;
+    let Question { session, selection, selected, .. } = question;
+    let found = session.read(|cluster| scope::find(cluster, selection, selected, &EarlierRuns::default())).await?;
+    let mut observer = session.read(|cluster| Observer::new(cluster, &found.scope, None)).await?;
+    let world = session.observe(&mut observer, true).await?;
     let mut progress = Progress::default();
     progress.quiesces_by_hand = true;
     let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;

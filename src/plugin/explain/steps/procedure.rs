@@ -1,5 +1,7 @@
 //! The forecast of the procedure as commands to paste. Proof comes before anything that removes a pod.
 
+use std::collections::HashSet;
+
 use super::Steps;
 use crate::api::tie::Tie;
 use crate::diagnosis::route::Route;
@@ -10,7 +12,7 @@ use crate::procedure::note::PodRef;
 use crate::procedure::proof::{Basis, Claim};
 use crate::procedure::scope::Role;
 use crate::procedure::world::{Job, LiveNode, World};
-use crate::survey::recovery::observer::UNKNOWN_BOOT;
+use crate::report::recovery::observer::UNKNOWN_BOOT;
 
 const OFF: &str = "the provider's word, with a reference, that the machine is off or destroyed";
 const INSPECTED: &str = "no process, VM, mount or device of the pod is left (recover --inspected REFERENCE)";
@@ -22,10 +24,10 @@ fn tie(pod: &PodRef) -> Tie<'_> {
 impl Steps<'_> {
     pub(super) fn procedure(&mut self, world: &World, forecast: &[Planned]) {
         // The procedure stops where admission refuses, so no step is offered that would fail there.
+        let explained = self.question.explained.iter().filter(|explanation| explanation.refusal().is_some());
+        let held = HashSet::<&String>::from_iter(explained.map(|explanation| &explanation.item.pod.uid));
         let refused = |one: &Planned| {
-            let explained = self.question.explained.iter().filter(|(_, explanation)| explanation.refusal().is_some());
-            one.stage == Stage::RemoveFinalizer && { explained }
-                .any(|(subject, _)| one.topic.pod().is_some_and(|pod| pod.uid == subject.pod.uid))
+            one.stage == Stage::RemoveFinalizer && one.topic.pod().is_some_and(|pod| held.contains(&pod.uid))
         };
         let forecast =
             Vec::from_iter(forecast.iter().filter(|one| !refused(one) && one.stage != Stage::Probe).cloned());

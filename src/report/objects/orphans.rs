@@ -1,0 +1,70 @@
+//! Objects whose namespace no longer exists.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Context;
+
+use super::chain::remnant;
+use crate::api::resource::Resource;
+use crate::api::wire::model;
+use crate::diagnosis::facts::Lookup;
+use crate::diagnosis::objects::chain::Remnant;
+use crate::snapshot::content::Served;
+use crate::snapshot::{Query, Snapshot};
+
+/// Of one resource. The rest are counted.
+const MAX_KEPT: usize = 2000;
+
+#[derive(Default)]
+pub(crate) struct Orphans {
+    pub items: Vec<Remnant>,
+    pub omitted: usize,
+    /// Why orphans may be missing.
+    pub gaps: Vec<String>,
+}
+
+/// In `namespace`, or in all.
+pub(crate) fn find(
+    snapshot: &Snapshot,
+    namespace: Option<&str>,
+    wanted: impl Fn(&Served, &model::Metadata) -> bool,
+) -> anyhow::Result<Orphans> {
+    let mut existing = HashSet::new();
+    if let Some(name) = namespace {
+        let lookup = snapshot.once_read(|| snapshot.get::<()>(Resource::NAMESPACES, "", name));
+        if lookup.is_none_or(|lookup| lookup.found().is_some()) {
+            return Ok(Orphans::default());
+        }
+    } else {
+        let all = Query::all(Resource::NAMESPACES, None);
+        let all = snapshot.try_list::<model::Object>(&all).with_context(|| all.to_string())?;
+        existing.extend(all.items.iter().map(|one| one.metadata.name.clone()));
+    }
+    let content = snapshot.content(namespace);
+    let mut by_namespace: BTreeMap<String, (Vec<Remnant>, usize)> = BTreeMap::new();
+    for listed in &content.resources {
+        let served = &listed.served;
+        let orphans =
+            listed.metadata().filter(|object| !existing.contains(&object.namespace) && wanted(served, object));
+        for (count, object) in orphans.enumerate() {
+            let (kept, omitted) = by_namespace.entry(object.namespace.clone()).or_default();
+            match count < MAX_KEPT {
+                true => kept.push(remnant(&served.kind, &served.name(), &object)),
+                false => *omitted += 1,
+            }
+        }
+    }
+    let mut orphans = Orphans { gaps: content.gaps, ..Orphans::default() };
+    // A namespace can have been made since they were listed.
+    for (name, (items, omitted)) in by_namespace {
+        match snapshot.get::<()>(Resource::NAMESPACES, "", &name) {
+            Lookup::Found(_) => {}
+            Lookup::Missing => {
+                orphans.items.extend(items);
+                orphans.omitted += omitted;
+            }
+            Lookup::Unknown => orphans.gaps.push(format!("whether the namespace {name} exists")),
+        }
+    }
+    Ok(orphans)
+}

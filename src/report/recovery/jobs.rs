@@ -1,0 +1,70 @@
+//! The jobs to which the retry policy applies, and the live pods that stopping them would end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::{list, reference};
+use crate::api::extract;
+use crate::api::wire::{Time, model};
+use crate::diagnosis::workload::task::{Launch, Task, TaskScheduler};
+use crate::procedure::note::PodRef;
+use crate::procedure::world::{Job, LiveTask, World};
+use crate::report::{Cluster, gang, has_finished};
+
+fn job_of(pod: &PodRef) -> Option<(&str, &str)> {
+    Some((&pod.namespace, pod.job()?))
+}
+
+fn launch(pod: &model::Pod) -> Launch {
+    let model::Metadata { created, deleted, grace_seconds, .. } = &pod.metadata;
+    Launch {
+        task_id: Task::of(pod).map(|task| task.id).unwrap_or_default(),
+        attempt_uid: extract::workload(pod).attempt_uid,
+        created: created.timestamp().map(|time| time.as_second()),
+        deleted: deleted.timestamp().map(|deadline| deadline.as_second().saturating_sub(grace_seconds.unwrap_or(0))),
+    }
+}
+
+/// `objects` are the world's pods. Without `exhaustive`, a label narrows the search, which then misses child jobs.
+pub(super) fn of(cluster: Cluster, world: &World, objects: &[Rc<model::Pod>], exhaustive: bool) -> Vec<Job> {
+    let selected = BTreeSet::from_iter(world.scope.representatives.values().filter_map(job_of));
+    let all = selected.iter().copied().chain(world.scope.inherited.values().filter_map(job_of));
+    let mut stuck: BTreeMap<_, Vec<_>> = all.map(|job| (job, Vec::new())).collect();
+    for (pod, object) in world.pods.iter().zip(objects) {
+        job_of(&pod.id).and_then(|job| stuck.get_mut(&job)).into_iter().for_each(|pods| pods.push((pod, object)));
+    }
+    let (mut jobs, mut lists) = (Vec::new(), BTreeMap::new());
+    for ((namespace, id), stuck) in stuck {
+        let Some((_, first)) = stuck.iter().find(|(pod, _)| world.open_attempt(pod).is_some()) else { continue };
+        let Some(Task { scheduler, .. }) = Task::of(&***first) else { continue };
+        let Some(query) = (if exhaustive { gang::tasks_beside(first) } else { gang::tasks_near(first) }) else {
+            continue;
+        };
+        let live = lists.entry(query).or_insert_with_key(|query| {
+            let mut pods = list::<model::Pod>(cluster.snapshot, query).ok()?;
+            pods.retain(|pod| !has_finished(pod) && pod.metadata.deleted == Time::Absent);
+            Some(pods)
+        });
+        let launches = Vec::from_iter(stuck.iter().map(|(_, object)| launch(object)));
+        let live = live.as_ref().map(|pods| tasks(scheduler, id, pods, &launches));
+        let stuck = stuck.iter().map(|(pod, _)| pod.id.uid.clone()).collect();
+        jobs.push(Job {
+            namespace: namespace.into(),
+            id: id.into(),
+            is_inherited: !selected.contains(&(namespace, id)),
+            stuck,
+            live,
+        });
+    }
+    jobs
+}
+
+fn tasks(scheduler: &dyn TaskScheduler, job: &str, pods: &[Rc<model::Pod>], stuck: &[Launch]) -> Vec<LiveTask> {
+    let is_within = |pod: &&Rc<model::Pod>| Task::of(&***pod).is_some_and(|task| scheduler.is_within(&task.id, job));
+    let pods = Vec::from_iter(pods.iter().filter(is_within));
+    let later = scheduler.later_submissions(&Vec::from_iter(pods.iter().map(|pod| launch(pod))), stuck);
+    pods.iter()
+        .zip(later)
+        .map(|(pod, is_later_submission)| LiveTask { id: reference(pod), is_later_submission })
+        .collect()
+}

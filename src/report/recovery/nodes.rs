@@ -1,0 +1,112 @@
+//! A Node, its Lease and its ResourceSlices, as the procedure sees them.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use jiff::SignedDuration;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Node;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{get, list, notes};
+use crate::api::claims;
+use crate::api::resource::Resource;
+use crate::api::wire::Typed;
+use crate::diagnosis::facts::{self, Lookup, Ready};
+use crate::procedure::note::Identity;
+use crate::procedure::provider::Instance;
+use crate::procedure::world::{LiveNode, Supply};
+use crate::report::{Cluster, node};
+use crate::snapshot::{Key, Query};
+
+/// The name under which the API server records this program's changes.
+pub(crate) const FIELD_MANAGER: &str = "kubectl-stuck";
+/// Stands among the resource names for the GPUs that drivers publish for claims.
+pub(super) const CLAIMABLE: &str = "ResourceSlices";
+/// The boot ID of a Node that files do not hold. It is taken to exist, so that its steps can be shown.
+pub(crate) const UNKNOWN_BOOT: &str = "unknown";
+const LEASES: Resource = Resource::namespaced("/apis/coordination.k8s.io/v1", "leases", "Lease");
+const SLICES: Resource = Resource::cluster_wide(claims::NEWEST.api, "resourceslices", "ResourceSlice");
+
+pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNode>> {
+    let node = match get::<Node>(cluster.snapshot, Resource::NODES, "", name)? {
+        Lookup::Found(node) => node,
+        Lookup::Missing => return Ok(Lookup::Missing),
+        Lookup::Unknown => {
+            let instance = Instance { node: name.into(), ..Instance::default() };
+            return Ok(Lookup::Found(LiveNode { instance, boot_id: UNKNOWN_BOOT.into(), ..LiveNode::default() }));
+        }
+    };
+    let facts = node::facts(cluster.snapshot, name);
+    let facts = facts.found().with_context(|| format!("cannot read Node {name}"))?;
+    let (metadata, instance) = (&node.metadata, node::instance(&node, facts));
+    let info = node.status.as_ref().and_then(|status| status.node_info.clone()).unwrap_or_default();
+    Ok(Lookup::Found(LiveNode {
+        version: metadata.resource_version.clone().unwrap_or_default(),
+        identity: Identity {
+            node_uid: metadata.uid.clone().unwrap_or_default(),
+            provider_id: instance.provider_id.clone(),
+            system_uuid: info.system_uuid,
+            machine_id: info.machine_id,
+        },
+        instance,
+        created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+        is_virtual: facts.virtual_provider.is_some(),
+        ready: facts.ready,
+        lease_is_fresh: (facts.ready == Some(Ready::Unknown)).then(|| lease_is_fresh(cluster, name)).flatten(),
+        boot_id: facts.boot_id.clone(),
+        cordoned: node::is_cordoned(&node),
+        cordon_written_by_us: cordon_managers(&node).eq([Some(FIELD_MANAGER)]),
+        gpus: node::gpus(&node, cluster.extractor),
+        note: notes::on(name, metadata.annotations.as_ref())?,
+        unhealthy: vec!["it has not been checked".into()],
+    }))
+}
+
+/// The facts of a Node that [`live`] was asked about.
+pub(super) fn facts(cluster: Cluster, name: &str) -> Lookup<Arc<facts::Node>> {
+    match node::facts(cluster.snapshot, name) {
+        Lookup::Unknown if cluster.snapshot.is_excerpt() => Lookup::Found(Arc::default()),
+        facts => facts,
+    }
+}
+
+fn cordon_managers(node: &Node) -> impl Iterator<Item = Option<&str>> {
+    let owns_cordon = |fields: &Value| fields["f:spec"].get("f:unschedulable").is_some();
+    let entries = node.metadata.managed_fields.iter().flatten();
+    let owners = entries.filter(move |entry| entry.fields_v1.as_ref().is_some_and(|fields| owns_cordon(&fields.0)));
+    owners.map(|entry| entry.manager.as_deref())
+}
+
+/// `None` if the Lease cannot be read.
+fn lease_is_fresh(cluster: Cluster, node: &str) -> Option<bool> {
+    const USUAL_DURATION: i32 = 40;
+    let lease = get::<Typed<Lease>>(cluster.snapshot, LEASES, "kube-node-lease", node).ok()?;
+    let Some(spec) = lease.found().and_then(|lease| lease.spec.as_ref()) else { return Some(false) };
+    let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(USUAL_DURATION).into());
+    let server_time = cluster.now - cluster.snapshot.clock_skew;
+    Some(spec.renew_time.as_ref().is_some_and(|renewed| server_time.duration_since(renewed.0) <= duration))
+}
+
+/// The part of a ResourceSlice that is the same in every version of the API.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SliceSpec {
+    driver: String,
+    devices: Vec<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+struct Slice {
+    spec: SliceSpec,
+}
+
+/// The GPUs that the node offers to claims, if there are any.
+pub(super) fn claimable(cluster: Cluster, node: &str) -> anyhow::Result<Option<Supply>> {
+    let slices = list::<Typed<Slice>>(cluster.snapshot, &Query::all(SLICES, None).by(Key::Node, node))?;
+    let of_gpus = slices.iter().filter(|slice| cluster.extractor.gpu_drivers.is_match(&slice.spec.driver));
+    let count = of_gpus.map(|slice| slice.spec.devices.len() as u32).sum();
+    Ok((count > 0).then_some(Supply { allocatable: count, capacity: count }))
+}

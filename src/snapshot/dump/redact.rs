@@ -1,0 +1,123 @@
+//! Cuts an object down to what is read of it, and to what is safe to attach to a ticket.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use crate::api::secrets::without_secrets;
+use crate::api::wire::{DecodeError, Field, Raw, model};
+use crate::diagnosis::workload;
+use crate::procedure::note;
+use crate::snapshot::kinds::Kind;
+
+/// In the kinds that are saved whole, the fields that hold free text, addresses or a provider's settings. None is read.
+const UNSAFE: [&str; 16] = [
+    "addresses",
+    "annotations",
+    "attachmentMetadata",
+    "caBundle",
+    "config",
+    "images",
+    "managedFields",
+    "mountOptions",
+    "options",
+    "parameters",
+    "podSets",
+    "schema",
+    "template",
+    "url",
+    "volumeAttributes",
+    "volumeClaimTemplates",
+];
+
+/// The terminating pods by UID, whose events can quote their secrets.
+pub(super) type Pods = HashMap<String, Rc<model::Pod>>;
+
+/// `table` is that of [`crate::snapshot::Query::table`], and the answer says which it is from.
+pub(super) fn object(table: &str, object: Value, pods: &Pods) -> Result<Value, DecodeError> {
+    let Some(kind) = Kind::named("", table) else {
+        let mut kept = only_metadata(&object);
+        kept[super::METADATA_OF] = table.into();
+        return Ok(kept);
+    };
+    let metadata = metadata(&object);
+    let mut kept = match kind.name {
+        "Pod" => pod(&object)?,
+        "Event" => event(&object, pods)?,
+        "AgentPod" | "DaemonSet" => of_agent(object),
+        _ => without(&UNSAFE, object),
+    };
+    kept["metadata"] = metadata;
+    kept["kind"] = kind.name.into();
+    Ok(kept)
+}
+
+pub(in crate::snapshot) fn only_metadata(object: &Value) -> Value {
+    json!({"metadata": metadata(object)})
+}
+
+fn metadata(object: &Value) -> Value {
+    let mut kept = model::Metadata::project(&object["metadata"]);
+    if let Some(Value::Object(annotations)) = kept.get_mut("annotations") {
+        annotations.retain(|key, _| key == note::ANNOTATION || workload::reads_annotation(key));
+    }
+    kept
+}
+
+fn pod(object: &Value) -> Result<Value, DecodeError> {
+    let mut kept = model::Pod::project(object);
+    keep_variables(&mut kept, &workload::reads_variable);
+    redact_messages(&mut kept["status"], &Raw::Parsed(object).decode()?);
+    Ok(kept)
+}
+
+fn event(object: &Value, pods: &Pods) -> Result<Value, DecodeError> {
+    let event: model::Event = Raw::Parsed(object).decode()?;
+    let mut kept = model::Event::project(object);
+    // Without its pod there is no telling what in the message is secret.
+    let message = pods.get(event.pod_uid()).map(|pod| without_secrets(pod, event.text()));
+    kept["message"] = message.unwrap_or("[left out]".into()).into();
+    Ok(kept)
+}
+
+/// The agent is believed only if its pod runs what its DaemonSet says, so the flags of both stay.
+fn of_agent(object: Value) -> Value {
+    let mut kept = without(&["annotations", "managedFields", "status"], object);
+    keep_variables(&mut kept, &|name| name.starts_with("STUCK_POD_"));
+    kept
+}
+
+/// Calls `change` for each JSON object in `value`, outermost first. The keys of labels are not fields.
+fn each_object(value: &mut Value, change: &dyn Fn(&mut serde_json::Map<String, Value>)) {
+    match value {
+        Value::Array(entries) => entries.iter_mut().for_each(|entry| each_object(entry, change)),
+        Value::Object(members) => {
+            change(members);
+            let fields = members.iter_mut().filter(|(key, _)| !["labels", "matchLabels"].contains(&key.as_str()));
+            fields.for_each(|(_, member)| each_object(member, change));
+        }
+        _ => {}
+    }
+}
+
+fn without(keys: &[&str], mut object: Value) -> Value {
+    each_object(&mut object, &|members| members.retain(|key, _| !keys.contains(&key.as_str())));
+    object
+}
+
+fn keep_variables(object: &mut Value, wanted: &dyn Fn(&str) -> bool) {
+    each_object(object, &|members| {
+        if let Some(Value::Array(variables)) = members.get_mut("env") {
+            variables.retain(|variable| variable["name"].as_str().is_some_and(wanted));
+        }
+    });
+}
+
+fn redact_messages(status: &mut Value, pod: &model::Pod) {
+    each_object(status, &|members| {
+        if let Some(Value::String(message)) = members.get_mut("message") {
+            *message = without_secrets(pod, message);
+        }
+    });
+}
