@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::pods::{ApiState, Target};
 use super::view::View;
-use crate::api::client::Contact;
+use crate::api::client::ClientStats;
 use crate::daemon::server::metrics::Families;
 use crate::diagnosis::node_report::{NodeReport, ProcessState};
 
@@ -18,7 +18,7 @@ type Series = Vec<(Vec<(&'static str, String)>, usize)>;
 #[derive(Debug, Default)]
 pub(super) struct Scrape {
     synced: bool,
-    contact: Contact,
+    stats: ClientStats,
     processes: Series,
     mounts: Series,
     ghosts: Series,
@@ -28,10 +28,10 @@ pub(super) struct Scrape {
 }
 
 impl Scrape {
-    pub fn take(view: &View, contact: Contact) -> Self {
-        let Ok(scan) = view.scan() else { return Self { contact, ..Self::default() } };
+    pub fn take(view: &View, stats: ClientStats) -> Self {
+        let Ok(scan) = view.scan() else { return Self { stats, ..Self::default() } };
         let (targets, synced) = view.targets();
-        let mut scrape = Self { synced, contact, ..Self::default() };
+        let mut scrape = Self { synced, stats, ..Self::default() };
         for (target, report) in targets.iter().zip(view.kernel.look(&scan, &view.node, &targets)) {
             scrape.add(target, &report);
         }
@@ -90,6 +90,6 @@ impl Collector for Scrape {
         }
         let help = "1 while the agent can see both its pods and the cgroups.";
         out.gauge("stuck_pod_agent_synced", help, Some(u32::from(self.synced)))?;
-        out.program("stuck_pod_agent", &self.contact)
+        out.program("stuck_pod_agent", &self.stats)
     }
 }

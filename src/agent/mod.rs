@@ -77,7 +77,7 @@ pub fn run_agent() -> ExitCode {
 
         let scrape = {
             let (api, view) = (api.clone(), view.clone());
-            move || Scrape::take(&view, api.contact())
+            move || Scrape::take(&view, api.stats())
         };
         let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
         let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(view.clone());

@@ -39,7 +39,7 @@ type ApiResult<T> = Result<T, ApiError>;
 
 /// What is known about the conversation with the server.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Contact {
+pub(crate) struct ClientStats {
     /// By resource and outcome.
     pub requests: BTreeMap<(&'static str, &'static str), u64>,
     pub last_success: Option<SystemTime>,
@@ -60,7 +60,7 @@ struct Shared {
     dialer: Option<Dialer>,
     client: Mutex<(kube::Client, Instant)>,
     protobuf_refused: Mutex<Option<tokio::time::Instant>>,
-    contact: Mutex<Contact>,
+    stats: Mutex<ClientStats>,
 }
 
 impl Api {
@@ -85,7 +85,7 @@ impl Api {
 
     fn with(client: kube::Client, dialer: Option<Dialer>) -> Self {
         let client = Mutex::new((client, Instant::now()));
-        let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), contact: Mutex::default() };
+        let shared = Shared { dialer, client, protobuf_refused: Mutex::default(), stats: Mutex::default() };
         Self { shared: shared.into(), announce_retry: None, metadata_only: false }
     }
 
@@ -117,8 +117,8 @@ impl Api {
         within(self.timeout(usual), step).await?
     }
 
-    pub fn contact(&self) -> Contact {
-        self.shared.contact.lock().clone()
+    pub fn stats(&self) -> ClientStats {
+        self.shared.stats.lock().clone()
     }
 
     /// Reads one object.
@@ -190,7 +190,7 @@ impl Api {
     /// Counts a finished request, and starts afresh after one that casts doubt on the connections or credentials.
     pub async fn account<T>(&self, resource: Resource, result: ApiResult<T>) -> ApiResult<T> {
         let outcome = result.as_ref().map_or_else(ApiError::outcome, |_| "success");
-        *self.shared.contact.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
+        *self.shared.stats.lock().requests.entry((resource.plural, outcome)).or_default() += 1;
         if let Err(ApiError::Transport(_) | ApiError::Silent(_) | ApiError::Status { code: 401, .. }) = result {
             self.reconnect().await;
         }
@@ -244,9 +244,9 @@ impl Api {
     }
 
     fn note_contact(&self, response: &Response<Body>, round_trip: Duration) {
-        let (mut contact, now) = (self.shared.contact.lock(), SystemTime::now());
+        let (mut stats, now) = (self.shared.stats.lock(), SystemTime::now());
         if response.status().is_success() {
-            contact.last_success = Some(now);
+            stats.last_success = Some(now);
         }
         // After a slow answer there is no telling when the header was written.
         let date = header(response, DATE).filter(|_| round_trip < Duration::from_secs(2));
@@ -255,7 +255,7 @@ impl Api {
                 .duration_since(server)
                 .map_or_else(|behind| -behind.duration().as_secs_f64(), |by| by.as_secs_f64());
             // The header is cut to whole seconds.
-            contact.clock_skew_seconds = Some((ahead - 0.5).round() + 0.0);
+            stats.clock_skew_seconds = Some((ahead - 0.5).round() + 0.0);
         }
     }
 }

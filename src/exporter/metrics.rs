@@ -10,7 +10,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 
 use super::pod_series::{self, identity};
-use crate::api::client::{Api, Contact};
+use crate::api::client::{Api, ClientStats};
 use crate::daemon::server::metrics::{self, Families};
 use crate::daemon::server::rendering;
 use crate::flags;
@@ -46,14 +46,14 @@ pub(super) fn route(api: Api, view: SharedView, cluster: Option<String>, labels:
     rendering::route(metrics::CONTENT_TYPE, move |out| {
         let snapshot = Snapshot::take(&view);
         pod_series::write(out, &snapshot.items, cluster.as_deref(), &labels)?;
-        metrics::encode(out, cluster.clone(), Scrape { snapshot, contact: api.contact() }).map(|()| StatusCode::OK)
+        metrics::encode(out, cluster.clone(), Scrape { snapshot, stats: api.stats() }).map(|()| StatusCode::OK)
     })
 }
 
 #[derive(Debug)]
 struct Scrape {
     snapshot: Snapshot,
-    contact: Contact,
+    stats: ClientStats,
 }
 
 fn ghost_identity(ghost: &Ghost) -> [(&'static str, &str); 4] {
@@ -130,6 +130,6 @@ impl Collector for Scrape {
             "Always 1. A scrape without honor_labels renames its labels, and so shows before any pod is stuck.",
             [(["namespace", "pod", "node"].map(|name| (name, "probe")), 1)],
         )?;
-        out.health("stuck_pod_exporter", sources, &self.contact)
+        out.health("stuck_pod_exporter", sources, &self.stats)
     }
 }

@@ -26,7 +26,7 @@ pub(crate) struct TerminatingPods {
     _watch: Tasks,
 }
 
-pub(crate) enum WatchNews {
+pub(crate) enum WatchState {
     Starting,
     Blind(String),
     Current(Vec<Result<Pod, String>>),
@@ -41,11 +41,11 @@ impl TerminatingPods {
         Self { view, pods, _watch: watch }
     }
 
-    pub fn sight(&self) -> WatchNews {
+    pub fn state(&self) -> WatchState {
         match &self.view.lock().sources.all()[0] {
-            source if source.is_up() => WatchNews::Current(self.pods.lock().values().cloned().collect()),
-            source if source.health == Health::Down => WatchNews::Blind(source.problem.clone()),
-            _ => WatchNews::Starting,
+            source if source.is_up() => WatchState::Current(self.pods.lock().values().cloned().collect()),
+            source if source.health == Health::Down => WatchState::Blind(source.problem.clone()),
+            _ => WatchState::Starting,
         }
     }
 }

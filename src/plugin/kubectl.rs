@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::connection::ConnectionFlags;
 use super::output::escape_json;
 use super::shell::{join, quote, required};
-use crate::api::tie::Tie;
+use crate::api::precondition::Precondition;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Kubectl {
@@ -54,17 +54,17 @@ impl Kubectl {
     }
 
     /// `kubectl delete pod` has no precondition, so this sends the request itself.
-    pub fn delete(&self, pod: Tie, force: bool) -> String {
+    pub fn delete(&self, pod: Precondition, force: bool) -> String {
         self.delete_at(&pod.path(), pod, force)
     }
 
-    pub fn delete_at(&self, path: &str, object: Tie, force: bool) -> String {
+    pub fn delete_at(&self, path: &str, object: Precondition, force: bool) -> String {
         let request = self.line(object.namespace, &["delete", "--raw", path, "-f", "-"]);
         // The answer is the whole object, and a pod's has its environment.
         format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&object.delete_options(force).to_string())))
     }
 
-    pub fn remove_finalizer(&self, pod: Tie, index: usize, finalizer: &str) -> String {
+    pub fn remove_finalizer(&self, pod: Precondition, index: usize, finalizer: &str) -> String {
         let patch = escape_json(&pod.finalizer_removal(index, finalizer).to_string());
         self.line(pod.namespace, &["patch", "pod", pod.name, "--type=json", "-p", &patch])
     }

@@ -2,9 +2,9 @@
 
 use crate::api::client::Api;
 use crate::api::error::ApiError;
+use crate::api::precondition::Precondition;
 use crate::api::resource::Resource;
 use crate::api::secrets::without_secrets;
-use crate::api::tie::Tie;
 use crate::api::wire::model;
 use crate::report::finalizers::Probe;
 
@@ -13,8 +13,9 @@ use crate::report::finalizers::Probe;
 /// Fails if the request did not get as far as admission.
 pub(super) async fn removal(api: &Api, pod: &model::Pod, index: usize) -> Result<Probe, String> {
     let model::Metadata { namespace, name, uid, finalizers, .. } = &pod.metadata;
-    let tie = Tie { namespace, name, uid, version: None };
-    let (url, patch) = (format!("{}?dryRun=All", tie.path()), tie.finalizer_removal(index, &finalizers[index]));
+    let precondition = Precondition { namespace, name, uid, version: None };
+    let (url, patch) =
+        (format!("{}?dryRun=All", precondition.path()), precondition.finalizer_removal(index, &finalizers[index]));
     match api.patch(Resource::PODS, &url, "json", &patch).await {
         Ok(_) => Ok(Probe { accepted: true, message: "admission would accept its removal".into() }),
         // A webhook can answer 403 too.

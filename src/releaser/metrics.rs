@@ -7,7 +7,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::guards::Decline;
-use crate::api::client::Contact;
+use crate::api::client::ClientStats;
 use crate::daemon::server::metrics::Families;
 use crate::index::sources::{Coverage, Sources};
 
@@ -35,7 +35,7 @@ pub(super) struct Scrape {
     /// `None` without `--apply`.
     pub lease_up: Option<bool>,
     pub sources: Sources,
-    pub contact: Contact,
+    pub stats: ClientStats,
 }
 
 impl Collector for Scrape {
@@ -60,6 +60,6 @@ impl Collector for Scrape {
         out.gauge("stuck_pod_releaser_leader", "1 while this replica holds the Lease.", Some(u32::from(self.leader)))?;
         let help = "1 while the API server answers fast enough for the Lease to be held.";
         out.gauge("stuck_pod_releaser_lease_up", help, self.lease_up.map(u32::from))?;
-        out.health("stuck_pod_releaser", &self.sources, &self.contact)
+        out.health("stuck_pod_releaser", &self.sources, &self.stats)
     }
 }

@@ -72,7 +72,7 @@ pub fn run_releaser() -> ExitCode {
                     leader: leadership.is_held(),
                     lease_up: apply.then(|| leadership.is_usable()),
                     sources,
-                    contact: api.contact(),
+                    stats: api.stats(),
                 }
             }
         };

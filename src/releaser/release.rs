@@ -6,15 +6,15 @@ use serde_json::json;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::extract::RELEASED_CONDITION;
+use crate::api::precondition::Precondition;
 use crate::api::resource::Resource;
-use crate::api::tie::Tie;
 use crate::api::wire::Raw;
 use crate::diagnosis::facts::Pod;
 
 const REASON: &str = "NodeUnreachable";
 
-fn tie<'a>(pod: &'a Pod, version: &'a str) -> Tie<'a> {
-    Tie { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: Some(version) }
+fn precondition<'a>(pod: &'a Pod, version: &'a str) -> Precondition<'a> {
+    Precondition { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: Some(version) }
 }
 
 fn message(pod: &Pod) -> String {
@@ -32,8 +32,9 @@ pub(super) async fn mark(api: &Api, pod: &Pod) -> Result<String, ApiError> {
     if !pod.phase.is_terminal() {
         patch["status"]["phase"] = "Failed".into();
     }
-    let marked =
-        api.patch(Resource::PODS, &format!("{}/status", tie(pod, "").path()), "strategic-merge", &patch).await?;
+    let marked = api
+        .patch(Resource::PODS, &format!("{}/status", precondition(pod, "").path()), "strategic-merge", &patch)
+        .await?;
     Ok(Raw::Parsed(&marked).header()?.resource_version.into())
 }
 
@@ -52,6 +53,6 @@ pub(super) async fn announce(api: &Api, pod: &Pod) -> Result<(), ApiError> {
 
 /// Finalizers stay.
 pub(super) async fn delete(api: &Api, pod: &Pod, version: &str) -> Result<(), ApiError> {
-    let tie = tie(pod, version);
-    api.write(Resource::PODS, Method::DELETE, &tie.path(), &tie.delete_options(true)).await.map(drop)
+    let precondition = precondition(pod, version);
+    api.write(Resource::PODS, Method::DELETE, &precondition.path(), &precondition.delete_options(true)).await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use kube::core::{ApiResource, GroupVersionKind};
 
-pub(crate) use super::discovery::Served;
+pub(crate) use super::discovery::ResourceType;
 use super::objects::Object;
 use super::query::Only;
 use super::{Failure, Query, Snapshot, kinds};
@@ -21,7 +21,7 @@ pub(crate) struct Content {
 }
 
 pub(crate) struct Listed {
-    pub served: Served,
+    pub served: ResourceType,
     objects: Vec<Rc<Object>>,
     /// Of the preferred version. The objects may still be whole, from another.
     pub error: Option<Failure>,
@@ -76,7 +76,7 @@ impl Snapshot {
     /// With a conversion webhook down, only the version in which the objects are stored can be listed.
     fn in_any_version(
         &self,
-        served: &Served,
+        served: &ResourceType,
         namespace: Option<&str>,
         gaps: &mut Vec<String>,
     ) -> (Option<Vec<Rc<Object>>>, Option<Failure>) {
@@ -105,7 +105,7 @@ impl Snapshot {
         }
         let listed = |((group, kind), objects): ((&str, &str), _)| {
             let plural = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", kind)).plural;
-            let served = Served { group: group.into(), kind: kind.into(), plural, versions: Vec::new() };
+            let served = ResourceType { group: group.into(), kind: kind.into(), plural, versions: Vec::new() };
             Listed { served, objects, error: None }
         };
         Content { resources: by_kind.into_iter().map(listed).collect(), ..Content::default() }

@@ -10,7 +10,7 @@ use crate::api::error::ApiError;
 use crate::api::resource::Resource;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Served {
+pub(crate) struct ResourceType {
     pub group: String,
     pub kind: String,
     pub plural: String,
@@ -18,7 +18,7 @@ pub(crate) struct Served {
     pub versions: Vec<Resource>,
 }
 
-impl Served {
+impl ResourceType {
     /// As kubectl takes it, and as its CustomResourceDefinition is named.
     pub fn name(&self) -> String {
         if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
@@ -28,7 +28,7 @@ impl Served {
 /// The resources that the namespace controller deletes.
 #[derive(Default)]
 pub(super) struct Discovery {
-    pub resources: Vec<Served>,
+    pub resources: Vec<ResourceType>,
     /// Each `group/version` that did not answer.
     pub failures: Vec<(String, Failure)>,
 }
@@ -99,7 +99,9 @@ impl Discovery {
             let version = Resource::namespaced(api, plural.clone().leak(), METADATA);
             match self.resources.iter_mut().find(|known| known.group == group && known.plural == plural) {
                 Some(known) => known.versions.push(version),
-                None => self.resources.push(Served { group: group.into(), kind, plural, versions: vec![version] }),
+                None => {
+                    self.resources.push(ResourceType { group: group.into(), kind, plural, versions: vec![version] })
+                }
             }
         }
     }

@@ -12,7 +12,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::{process, rendering};
-use crate::api::client::Contact;
+use crate::api::client::ClientStats;
 use crate::api::resource::Resource;
 use crate::daemon::log;
 use crate::index::sources::{Coverage, Sources};
@@ -86,7 +86,7 @@ impl Families<'_> {
     }
 
     /// The health of the program whose series start with `prefix`.
-    pub fn health(&mut self, prefix: &str, sources: &Sources, contact: &Contact) -> fmt::Result {
+    pub fn health(&mut self, prefix: &str, sources: &Sources, stats: &ClientStats) -> fmt::Result {
         let name = |suffix: &str| format!("{prefix}_{suffix}");
         let synced = Some(u32::from(sources.is_synced()));
         self.gauge(&name("synced"), "1 while the pod view is complete and current.", synced)?;
@@ -109,21 +109,19 @@ impl Families<'_> {
 
         let skipped = sources.undecodable_objects as f64;
         self.counter(&name("undecodable_objects"), "Objects skipped because they did not decode.", skipped)?;
-        self.program(prefix, contact)
+        self.program(prefix, stats)
     }
 
     /// The series that every program has.
-    pub fn program(&mut self, prefix: &str, contact: &Contact) -> fmt::Result {
+    pub fn program(&mut self, prefix: &str, stats: &ClientStats) -> fmt::Result {
         let name = |suffix: &str| format!("{prefix}_{suffix}");
         self.counter(&name("log_lines_dropped"), "Log lines lost because nobody read them.", log::dropped() as f64)?;
-        let requests = contact
-            .requests
-            .iter()
-            .map(|(&(resource, outcome), &n)| ([("resource", resource), ("outcome", outcome)], n));
+        let requests =
+            stats.requests.iter().map(|(&(resource, outcome), &n)| ([("resource", resource), ("outcome", outcome)], n));
         self.counters(&name("api_requests"), "Finished requests to the API server.", requests)?;
-        let last = contact.last_success.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).map(|since| since.as_secs());
+        let last = stats.last_success.and_then(|at| at.duration_since(UNIX_EPOCH).ok()).map(|since| since.as_secs());
         self.gauge(&name("last_contact_timestamp_seconds"), "When the API server last accepted a request.", last)?;
-        self.gauge(&name("clock_skew_seconds"), "The local clock minus the API server's.", contact.clock_skew_seconds)?;
+        self.gauge(&name("clock_skew_seconds"), "The local clock minus the API server's.", stats.clock_skew_seconds)?;
         self.gauges(
             &name("build_info"),
             "The version of the program.",

@@ -13,7 +13,7 @@ use crate::diagnosis::objects::kind::ObjectKind;
 use crate::plugin::session::{Session, SessionFlags};
 use crate::report::Cluster;
 use crate::report::objects::orphans;
-use crate::snapshot::content::Served;
+use crate::snapshot::content::ResourceType;
 
 #[derive(Serialize)]
 pub(super) struct Orphan(Remnant);
@@ -30,7 +30,7 @@ impl Listed for Orphan {
     ) -> anyhow::Result<ObjectListing<Self>> {
         let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
         let any_kind = kinds.is_empty() && !pods || flags.objects.are_all();
-        let wanted = |served: &Served, object: &model::Metadata| {
+        let wanted = |served: &ResourceType, object: &model::Metadata| {
             let name = served.name();
             (any_kind || pods && name == "pods" || ObjectKind::parse(&name).is_some_and(|kind| kinds.contains(&kind)))
                 && flags.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels))

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Found, ListFlags, ListFormat, Row, judge, search};
 use crate::api::resource::{Collection, Resource};
-use crate::index::terminating::{TerminatingPods, WatchNews};
+use crate::index::terminating::{TerminatingPods, WatchState};
 use crate::plugin::output;
 use crate::plugin::session::{Session, SessionFlags};
 use crate::snapshot::List;
@@ -74,13 +74,13 @@ async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&
     loop {
         sleep(TICK).await;
         let mut list = List { items: Vec::new(), gaps: Vec::new() };
-        match watched.sight() {
-            WatchNews::Starting => continue,
-            WatchNews::Blind(why) => {
+        match watched.state() {
+            WatchState::Starting => continue,
+            WatchState::Blind(why) => {
                 screen.say(vec![format!("error: {prefix}cannot watch pods, so the rows may be out of date: {why}")]);
                 continue;
             }
-            WatchNews::Current(pods) => pods.into_iter().for_each(|pod| match pod {
+            WatchState::Current(pods) => pods.into_iter().for_each(|pod| match pod {
                 Ok(pod) => list.items.extend((flags.all || session.is_stuck(&pod)).then_some(pod)),
                 Err(reason) => list.gaps.push(reason),
             }),

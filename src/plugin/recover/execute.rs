@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::api::client::Api;
 use crate::api::error::ApiError;
+use crate::api::precondition::Precondition;
 use crate::api::resource::Resource;
-use crate::api::tie::Tie;
 use crate::api::wire::{Raw, model};
 use crate::diagnosis::facts::Lookup;
 use crate::plugin::kubectl::Kubectl;
@@ -26,8 +26,8 @@ pub(super) enum Failure {
     Fatal(anyhow::Error),
 }
 
-fn tie(pod: &LivePod) -> Tie<'_> {
-    Tie { namespace: &pod.id.namespace, name: &pod.id.name, uid: &pod.id.uid, version: Some(&pod.version) }
+fn precondition(pod: &LivePod) -> Precondition<'_> {
+    Precondition { namespace: &pod.id.namespace, name: &pod.id.name, uid: &pod.id.uid, version: Some(&pod.version) }
 }
 
 /// The kubectl equivalent of an action, for the record.
@@ -35,16 +35,18 @@ pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) ->
     Some(match action {
         Action::Cordon { node, .. } if !node.cordoned => kubectl.line(namespace, &["cordon", node.name()]),
         Action::Uncordon(node) => kubectl.line(namespace, &["uncordon", node.name()]),
-        Action::Delete(pod) => kubectl.delete(tie(pod), false),
-        Action::ForceDelete(clearance) => kubectl.delete(tie(clearance.pod()), true),
-        Action::RemoveFinalizer(clearance, name) => kubectl.remove_finalizer(tie(clearance.pod()), 0, name),
+        Action::Delete(pod) => kubectl.delete(precondition(pod), false),
+        Action::ForceDelete(clearance) => kubectl.delete(precondition(clearance.pod()), true),
+        Action::RemoveFinalizer(clearance, name) => kubectl.remove_finalizer(precondition(clearance.pod()), 0, name),
         _ => return None,
     })
 }
 
 pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
     let delete = async |pod, force| {
-        let answer = api.write(Resource::PODS, Method::DELETE, &tie(pod).path(), &tie(pod).delete_options(force)).await;
+        let answer = api
+            .write(Resource::PODS, Method::DELETE, &precondition(pod).path(), &precondition(pod).delete_options(force))
+            .await;
         judge(api, pod, answer).await
     };
     let (node, note, cordon) = match action {
@@ -54,8 +56,9 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
         Action::Delete(pod) => return delete(pod, false).await,
         Action::ForceDelete(clearance) => return delete(clearance.pod(), true).await,
         Action::RemoveFinalizer(clearance, name) => {
-            let tie = tie(clearance.pod());
-            let answer = api.patch(Resource::PODS, &tie.path(), "json", &tie.finalizer_removal(0, name)).await;
+            let precondition = precondition(clearance.pod());
+            let answer =
+                api.patch(Resource::PODS, &precondition.path(), "json", &precondition.finalizer_removal(0, name)).await;
             return judge(api, clearance.pod(), answer).await;
         }
         other => return Err(Failure::Fatal(anyhow!("{other} is no change to an object"))),

@@ -9,7 +9,7 @@ use crate::api::wire::Typed;
 use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::objects::chain::{Finding, Link};
 use crate::report::webhooks::ready_endpoints;
-use crate::snapshot::content::Served;
+use crate::snapshot::content::ResourceType;
 use crate::snapshot::{Failure, Query, Snapshot};
 
 pub(crate) const API_SERVICES: Resource =
@@ -67,7 +67,7 @@ pub(super) fn api_services(snapshot: &Snapshot, silent: &[(String, String)]) -> 
 }
 
 /// For a resource that has objects in the namespace, or whose list failed with `error`.
-pub(super) fn conversion_webhook(snapshot: &Snapshot, served: &Served, error: Option<&Failure>) -> Option<Link> {
+pub(super) fn conversion_webhook(snapshot: &Snapshot, served: &ResourceType, error: Option<&Failure>) -> Option<Link> {
     let several_versions = served.versions.len() != 1;
     if !served.group.contains('.') || !several_versions && error.is_none() {
         return None;

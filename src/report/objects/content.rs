@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::chain::remnant;
 use crate::api::wire::{Time, model};
 use crate::diagnosis::objects::chain::Remnant;
-use crate::snapshot::content::Served;
+use crate::snapshot::content::ResourceType;
 
 pub(super) const MAX_EXAMPLES: usize = 5;
 const MAX_FINALIZER_NAMES: usize = 32;
@@ -19,7 +19,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, served: &Served, object: &model::Metadata) {
+    pub fn add(&mut self, served: &ResourceType, object: &model::Metadata) {
         self.count += 1;
         let known = self.finalizers.len();
         for name in &object.finalizers {
@@ -51,7 +51,7 @@ mod tests {
         for number in 0..50_000 {
             let finalizer = if number == 49_999 { "example.com/odd" } else { "example.com/usual" };
             let (name, finalizers) = (format!("o{number:05}"), vec![finalizer.into()]);
-            tally.add(&Served::default(), &model::Metadata { name, finalizers, ..Default::default() });
+            tally.add(&ResourceType::default(), &model::Metadata { name, finalizers, ..Default::default() });
         }
         assert_eq!((tally.count, tally.finalizers["example.com/usual"]), (50_000, 49_999));
         let names: Vec<&str> = tally.examples().map(|example| &*example.name).collect();

@@ -9,7 +9,7 @@ use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::objects::chain::Remnant;
-use crate::snapshot::content::Served;
+use crate::snapshot::content::ResourceType;
 use crate::snapshot::{Query, Snapshot};
 
 /// Of one resource. The rest are counted.
@@ -27,7 +27,7 @@ pub(crate) struct Orphans {
 pub(crate) fn find(
     snapshot: &Snapshot,
     namespace: Option<&str>,
-    wanted: impl Fn(&Served, &model::Metadata) -> bool,
+    wanted: impl Fn(&ResourceType, &model::Metadata) -> bool,
 ) -> anyhow::Result<Orphans> {
     let mut existing = HashSet::new();
     if let Some(name) = namespace {

@@ -50,6 +50,9 @@ pub(crate) struct Seen {
     claimable: HashMap<String, Option<Supply>>,
 }
 
+/// `None` once no pod has the member's UID.
+type MemberObject<'a> = (&'a Member, Option<Rc<model::Pod>>);
+
 impl Observer {
     pub fn new(cluster: Cluster, scope: &Scope, operator: Option<&str>) -> anyhow::Result<Self> {
         let agents = match agents(cluster) {
@@ -119,8 +122,7 @@ impl Observer {
         ))
     }
 
-    /// Each with its object, if that still exists under its UID.
-    fn pods(&self, snapshot: &Snapshot) -> anyhow::Result<Vec<(&Member, Option<Rc<model::Pod>>)>> {
+    fn pods(&self, snapshot: &Snapshot) -> anyhow::Result<Vec<MemberObject<'_>>> {
         let members = self.scope.members().into_iter().filter(|member| !self.seen.gone.contains(&member.id.uid));
         all(members.map(|member @ Member { id, .. }| {
             let object = get::<model::Pod>(snapshot, Resource::PODS, &id.namespace, &id.name)?;

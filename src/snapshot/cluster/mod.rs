@@ -63,7 +63,7 @@ impl Loader {
             snapshot.borrow_mut().documents.insert(answer.path.clone(), answer);
         });
         tokio::join!(documents, self.objects(wanted.queries, snapshot));
-        let skew = self.api.contact().clock_skew_seconds.unwrap_or_default();
+        let skew = self.api.stats().clock_skew_seconds.unwrap_or_default();
         snapshot.borrow_mut().clock_skew = SignedDuration::from_secs(skew as i64);
     }
 

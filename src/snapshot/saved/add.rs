@@ -7,12 +7,12 @@ use std::rc::Rc;
 use anyhow::{bail, ensure};
 use serde_json::Value;
 
+use super::Saved;
 use super::bundle::{BundleMember, MemberContent};
 use super::document::{Label, SavedDocument, SavedObject};
 use super::inventory::Completeness;
 use super::parse::each_document;
 use super::text::HOW_TO_SAVE;
-use super::{MAX_OBJECTS, Saved, TOO_MANY};
 use crate::snapshot::dump;
 use crate::snapshot::kinds::{self, Kind};
 use crate::snapshot::objects::Object;
@@ -74,8 +74,6 @@ impl Saved {
         // kubectl writes `apiVersion` before the items and `kind` after them.
         let unfinished = items.is_some() && label.kind.is_empty() && !label.api_version.is_empty();
         ensure!(!unfinished, "it has items and no kind, so it was cut short");
-
-        ensure!(items.as_ref().is_none_or(|items| items.len() <= MAX_OBJECTS), TOO_MANY);
 
         let is_list = items.is_some();
         // `Some("")` for the `List` of `kubectl get`, which does not say what was asked for.

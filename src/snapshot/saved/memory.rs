@@ -4,9 +4,11 @@
 
 use std::cell::Cell;
 
-use super::{MAX_OBJECTS, TOO_MANY};
 use crate::api::wire::MAX_OBJECT_BYTES;
 
+/// Each costs memory beyond its text.
+const MAX_OBJECTS: usize = 1_000_000;
+const TOO_MANY: &str = "there are over a million objects; save one namespace, or use kubectl stuck dump";
 /// Admits the densest object that fits in etcd's 1.5 MiB, and leaves the program within 512 MiB.
 const MAX_BYTES: usize = 416 << 20;
 /// What `serde_json` allocates for a map with its first key.

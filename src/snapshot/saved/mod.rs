@@ -28,15 +28,10 @@ pub(super) use inventory::Inventory;
 pub(crate) use parse::documents;
 use sources::{Allowance, Input};
 
-/// Each costs memory beyond its text.
-const MAX_OBJECTS: usize = 1_000_000;
-const TOO_MANY: &str = "there are over a million objects; save one namespace, or use kubectl stuck dump";
-
 #[derive(Default)]
 pub(super) struct Saved {
     objects: Objects,
     inventory: Inventory,
-    count: usize,
     /// Where the files say.
     pub saved_at: Option<Timestamp>,
     /// The output of `kubectl stuck dump`, which stands in place of all the rest.
@@ -88,8 +83,6 @@ impl Saved {
     ) -> anyhow::Result<()> {
         let Some(known) = self.objects.get(table, namespace, name) else {
             self.objects.insert(table, namespace, name, new);
-            self.count += 1;
-            ensure!(self.count <= MAX_OBJECTS, TOO_MANY);
             return Ok(());
         };
         let [ours, theirs] = [known, &new].map(|object| Label::of(&object.bytes).metadata);

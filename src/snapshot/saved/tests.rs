@@ -78,7 +78,7 @@ fn what_only_resembles_a_lost_pod_is_read() {
         STUCK.replace("Pod", "Secret"),
         STUCK.replace("Pod", "AccessList").replace("v1", "example.com/v1"),
     ] {
-        assert_eq!(Saved::of_text(text.as_bytes(), "file").unwrap().count, 1);
+        assert_eq!(Saved::of_text(text.as_bytes(), "file").unwrap().objects.all().count(), 1);
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::words::title;
-use crate::api::tie::Tie;
+use crate::api::precondition::Precondition;
 use crate::diagnosis::objects::chain::{Finding, Link, Remnant};
 use crate::diagnosis::objects::facts::ObjectFacts;
 use crate::diagnosis::objects::finalizers::duty;
@@ -101,11 +101,11 @@ impl Repairs<'_> {
                     let text = format!(
                         "Only if that server was uninstalled for good, delete APIService {name}. Whatever it stored is not cleaned up."
                     );
-                    let tie = Tie { namespace: "", name, uid, version: None };
+                    let precondition = Precondition { namespace: "", name, uid, version: None };
                     self.add(
                         RepairId::DeleteApiService,
                         text,
-                        [kubectl.delete_at(&API_SERVICES.object_path("", name), tie, false)],
+                        [kubectl.delete_at(&API_SERVICES.object_path("", name), precondition, false)],
                     );
                 }
             }
@@ -186,17 +186,18 @@ impl Repairs<'_> {
     }
 
     fn last_resort(&mut self, root: &Remnant) {
-        let tie = Tie { namespace: &root.namespace, name: &root.name, uid: &root.uid, version: None };
+        let precondition = Precondition { namespace: &root.namespace, name: &root.name, uid: &root.uid, version: None };
         for (index, finalizer) in root.finalizers.iter().enumerate() {
             let text = format!(
                 "As a last resort, if its controller is gone for good, remove {finalizer} from {}. That orphans {}.",
                 title(root),
                 duty(&root.kind, finalizer).orphans
             );
-            let patch = escape_json(&tie.finalizer_removal(index, finalizer).to_string());
+            let patch = escape_json(&precondition.finalizer_removal(index, finalizer).to_string());
             // One word, since some kinds allow a name that reads as a flag.
             let target = format!("{}/{}", root.resource, root.name);
-            let command = self.session.kubectl.line(tie.namespace, &["patch", &target, "--type=json", "-p", &patch]);
+            let command =
+                self.session.kubectl.line(precondition.namespace, &["patch", &target, "--type=json", "-p", &patch]);
             self.add(RepairId::RemoveFinalizer, text, [command]);
         }
         if self.is_excerpt {

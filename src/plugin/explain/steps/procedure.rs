@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Steps;
-use crate::api::tie::Tie;
+use crate::api::precondition::Precondition;
 use crate::diagnosis::route::Route;
 use crate::plugin::scheduler::JobRequest;
 use crate::procedure::action::{Stage, Topic};
@@ -17,8 +17,8 @@ use crate::report::recovery::observer::UNKNOWN_BOOT;
 const OFF: &str = "the provider's word, with a reference, that the machine is off or destroyed";
 const INSPECTED: &str = "no process, VM, mount or device of the pod is left (recover --inspected REFERENCE)";
 
-fn tie(pod: &PodRef) -> Tie<'_> {
-    Tie { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
+fn precondition(pod: &PodRef) -> Precondition<'_> {
+    Precondition { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
 }
 
 impl Steps<'_> {
@@ -85,7 +85,7 @@ impl Steps<'_> {
             }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
                 let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
-                self.add("delete", text, [self.question.session.kubectl.delete(tie(pod), false)])
+                self.add("delete", text, [self.question.session.kubectl.delete(precondition(pod), false)])
             }
             (Stage::Reboot, _, Some(node)) => self.reboot(world, node),
             (Stage::AskForProof(claim), Topic::Node(name), _) => self.proof(world, claim, name),
@@ -215,10 +215,10 @@ impl Steps<'_> {
                 let text = format!(
                     "{condition} As a last resort, after its controller has had time, remove one finalizer at a time."
                 );
-                self.add("remove-finalizer", text, [kubectl.remove_finalizer(tie(&pod.id), index, name)]);
+                self.add("remove-finalizer", text, [kubectl.remove_finalizer(precondition(&pod.id), index, name)]);
             } else {
                 let text = format!("{condition} Force-delete this UID. That removes the API object and nothing else.");
-                self.add("force-delete", text, [kubectl.delete(tie(&pod.id), true)]);
+                self.add("force-delete", text, [kubectl.delete(precondition(&pod.id), true)]);
             }
         }
     }

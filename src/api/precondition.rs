@@ -6,7 +6,7 @@ use super::resource::Resource;
 
 /// The one pod that a change is for. Without the UID it would also hit a replacement of the same name.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Tie<'a> {
+pub(crate) struct Precondition<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub uid: &'a str,
@@ -14,7 +14,7 @@ pub(crate) struct Tie<'a> {
     pub version: Option<&'a str>,
 }
 
-impl Tie<'_> {
+impl Precondition<'_> {
     pub fn path(self) -> String {
         Resource::PODS.object_path(self.namespace, self.name)
     }
