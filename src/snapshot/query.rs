@@ -44,7 +44,7 @@ pub(super) enum Only {
     Orphans,
 }
 
-/// What objects are looked up by.
+/// What objects are looked up by. Dumps store these keys with their values, so their meaning is fixed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Key {

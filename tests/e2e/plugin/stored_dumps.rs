@@ -1,6 +1,6 @@
-//! Dumps of version 1 give the answers that the release which saved them gave. No server is needed.
+//! Dumps of every version give the answers that the release which saved them gave. No server is needed.
 //!
-//! Beside each `NAME.json` in `tests/fixtures/dump-v1`, `NAME.txt` has the questions and those answers. One is sharper:
+//! Beside each `NAME.json` in `tests/fixtures/dump-v*`, `NAME.txt` has the questions and those answers. One is sharper:
 //! `one-pod.json` holds its namespace's whole list of pods, which shows that `absent` does not exist.
 
 use std::process::Command;
@@ -9,7 +9,6 @@ use harness::process::{command, repository, run};
 
 use super::PLUGIN;
 
-const FOLDER: &str = "tests/fixtures/dump-v1";
 /// Begins the line of a question.
 const PROMPT: &str = "$$$ ";
 /// Ends a question that is asked on a terminal, where the text is shorter.
@@ -29,22 +28,23 @@ fn invocation(program: &str, dump: &str, question: &str) -> Command {
 }
 
 /// The question and all that `program` answers, as the fixture has them.
-fn transcript(program: &str, dump: &str, question: &str) -> String {
-    let output = run(invocation(program, dump, question).current_dir(repository(FOLDER)));
+fn transcript(program: &str, folder: &str, dump: &str, question: &str) -> String {
+    let output = run(invocation(program, dump, question).current_dir(repository(folder)));
     let stdout = output.stdout.replace("\r\n", "\n");
     let code = output.code.unwrap();
     format!("{question}\n{stdout}--- exit {code}\n{}", output.stderr)
 }
 
-fn assert_answers_are_unchanged(dump: &str) {
-    let stored = std::fs::read_to_string(repository(&format!("{FOLDER}/{dump}.txt"))).unwrap();
+fn assert_answers_are_unchanged(version: u8, dump: &str) {
+    let folder = format!("tests/fixtures/dump-v{version}");
+    let stored = std::fs::read_to_string(repository(&format!("{folder}/{dump}.txt"))).unwrap();
     let answers = Vec::from_iter(stored.split(PROMPT).skip(1));
     assert!(!answers.is_empty());
 
     let mut differences = Vec::new();
     for expected in answers {
         let question = expected.lines().next().unwrap();
-        let found = transcript(PLUGIN, dump, question);
+        let found = transcript(PLUGIN, &folder, dump, question);
         if found != expected {
             let same = expected.lines().zip(found.lines()).take_while(|(old, new)| old == new).count();
             let [old, new] = [expected, &found].map(|text| text.lines().nth(same).unwrap_or("(the end)"));
@@ -56,40 +56,45 @@ fn assert_answers_are_unchanged(dump: &str) {
 
 #[test]
 fn a_gang_with_its_surroundings() {
-    assert_answers_are_unchanged("gang");
+    assert_answers_are_unchanged(1, "gang");
 }
 
 #[test]
 fn claims_and_volumes() {
-    assert_answers_are_unchanged("claims");
+    assert_answers_are_unchanged(1, "claims");
 }
 
 #[test]
 fn a_stuck_namespace() {
-    assert_answers_are_unchanged("namespace");
+    assert_answers_are_unchanged(1, "namespace");
 }
 
 #[test]
 fn an_agents_report() {
-    assert_answers_are_unchanged("agent");
+    assert_answers_are_unchanged(1, "agent");
 }
 
 #[test]
 fn one_pod() {
-    assert_answers_are_unchanged("one-pod");
+    assert_answers_are_unchanged(1, "one-pod");
 }
 
 #[test]
 fn one_namespace_of_several() {
-    assert_answers_are_unchanged("one-namespace");
+    assert_answers_are_unchanged(1, "one-namespace");
 }
 
 #[test]
 fn all_namespaces() {
-    assert_answers_are_unchanged("all-namespaces");
+    assert_answers_are_unchanged(1, "all-namespaces");
 }
 
 #[test]
 fn reads_that_were_forbidden() {
-    assert_answers_are_unchanged("forbidden");
+    assert_answers_are_unchanged(1, "forbidden");
+}
+
+#[test]
+fn a_cluster_in_version_2() {
+    assert_answers_are_unchanged(2, "cluster");
 }

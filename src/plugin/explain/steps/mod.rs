@@ -3,7 +3,7 @@
 mod looks;
 mod procedure;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -58,10 +58,12 @@ pub(super) struct Question<'a> {
 struct Steps<'a> {
     question: &'a Question<'a>,
     steps: Vec<NextStep>,
+    /// By ID and text: each step's place, and the commands that it has.
+    known: HashMap<(&'static str, String), (usize, HashSet<String>)>,
 }
 
 pub(super) async fn advise(question: &Question<'_>) -> Advice {
-    let (mut steps, mut scope) = (Steps { question, steps: Vec::new() }, None);
+    let (mut steps, mut scope) = (Steps { question, steps: Vec::new(), known: HashMap::new() }, None);
     let is_stuck = question.explained.iter().any(|explanation| explanation.stuck);
     if !is_stuck && !question.explained.is_empty() {
         steps.add(
@@ -102,8 +104,8 @@ async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Plann
 
 fn reach(world: &World, forecast: &[Planned]) -> Reach {
     let pods: BTreeSet<String> = forecast.iter().filter_map(|one| Some(one.topic.pod()?.to_string())).collect();
-    let is_stopped =
-        |job: &&Job| job.against_stopping().is_none() && forecast.iter().any(|one| one.topic == Topic::from(*job));
+    let topics = HashSet::<&Topic>::from_iter(forecast.iter().map(|one| &one.topic));
+    let is_stopped = |job: &&Job| job.against_stopping().is_none() && topics.contains(&Topic::from(*job));
     Reach {
         nodes: forecast::nodes(forecast).into_iter().map(Into::into).collect(),
         pods: pods.into_iter().collect(),
@@ -138,13 +140,11 @@ impl Reach {
 impl Steps<'_> {
     /// A step that is there already only gains the commands.
     fn add(&mut self, id: &'static str, text: impl Into<String>, commands: impl IntoIterator<Item = String>) {
-        let text = text.into();
-        let index = self.steps.iter().position(|step| (step.id, &step.text) == (id, &text)).unwrap_or_else(|| {
-            self.steps.push(NextStep { id, text, commands: Vec::new() });
-            self.steps.len() - 1
+        let (index, known) = self.known.entry((id, text.into())).or_insert_with_key(|(_, text)| {
+            self.steps.push(NextStep { id, text: text.clone(), commands: Vec::new() });
+            (self.steps.len() - 1, HashSet::new())
         });
-        let known = &mut self.steps[index].commands;
-        commands.into_iter().for_each(|command| known.extend((!known.contains(&command)).then_some(command)));
+        self.steps[*index].commands.extend(commands.into_iter().filter(|command| known.insert(command.clone())));
     }
 
     fn kubectl(&self, namespace: &str, arguments: &[&str]) -> String {

@@ -1,6 +1,6 @@
 //! The forecast of the procedure as commands to paste. Proof comes before anything that removes a pod.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::Steps;
 use crate::api::precondition::Precondition;
@@ -39,6 +39,10 @@ impl Steps<'_> {
         for stage in forecast.chunk_by(|a, b| a.stage == b.stage) {
             match stage[0].stage {
                 Stage::ForceDelete | Stage::RemoveFinalizer => self.removals(world, stage, &forecast),
+                Stage::Quiesce => {
+                    let jobs = HashMap::<Topic, &Job>::from_iter(world.jobs.iter().map(|job| (job.into(), job)));
+                    stage.iter().filter_map(|one| jobs.get(&one.topic)).for_each(|job| self.quiesce(world, job))
+                }
                 Stage::Uncordon | Stage::Halt => {}
                 _ => stage.iter().for_each(|one| self.planned(world, one)),
             }
@@ -79,9 +83,6 @@ impl Steps<'_> {
             (Stage::Cordon, _, Some(node)) if !node.cordoned => {
                 let command = self.on_cluster(&["cordon", node.name()]);
                 self.add("cordon", "Cordon, so that no retry lands beside a stuck pod.", [command])
-            }
-            (Stage::Quiesce, topic, _) => {
-                world.jobs.iter().filter(|job| Topic::from(*job) == *topic).for_each(|job| self.quiesce(world, job))
             }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
                 let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
@@ -189,22 +190,21 @@ impl Steps<'_> {
 
     fn removals(&mut self, world: &World, stage: &[Planned], forecast: &[Planned]) {
         let kubectl = &self.question.session.kubectl;
+        let questions = forecast.iter().filter(|one| matches!(one.stage, Stage::AskForProof(_)));
+        let asked_about = HashSet::<&str>::from_iter(questions.filter_map(|one| one.topic.node()));
         // Finalizers go from the last to the first, so that each index still holds when its turn comes.
         let order =
             Vec::from_iter(stage.iter().enumerate().map(|(index, one)| {
                 if one.stage == Stage::ForceDelete { one } else { &stage[stage.len() - 1 - index] }
             }));
         for (one, pod) in order.into_iter().filter_map(|one| Some((one, world.pod(&one.topic.pod()?.uid)?))) {
-            let is_asked_for = forecast
-                .iter()
-                .any(|other| matches!(other.stage, Stage::AskForProof(_)) && other.topic.node() == Some(&pod.id.node));
             match &one.basis {
                 Some(Basis::Observed) => {
                     let text = "Get proof: the agent sees no process and no mount. If it says the same 10 s from now, no reboot \
                                 is needed; that proof holds for a minute.";
                     self.add("proof", text, [self.plugin(&pod.id.namespace, ["explain", &pod.id.name])])
                 }
-                Some(Basis::Rebooted { .. }) if !is_asked_for => {
+                Some(Basis::Rebooted { .. }) if !asked_about.contains(&*pod.id.node) => {
                     self.add("proof", format!("The note on {} holds proof of its reboot.", pod.id.node), [])
                 }
                 _ => {}
