@@ -67,9 +67,9 @@ impl Estimate {
     /// Whether an API server can have stored the object. `length` is that of its compact JSON.
     pub fn check(self, length: usize) -> Result<(), &'static str> {
         if length > MAX_OBJECT_BYTES {
-            Err(TOO_LONG)
+            refuse(TOO_LONG)
         } else if length + self.transient + self.lasting > MAX_BYTES {
-            Err(TOO_DENSE)
+            refuse(TOO_DENSE)
         } else {
             Ok(())
         }
@@ -89,6 +89,7 @@ struct Total {
 struct Pending {
     bytes: usize,
     indicators: usize,
+    refusal: Option<&'static str>,
 }
 
 // The YAML parser's stream of documents takes no `DeserializeSeed`, so there is no way to pass these in.
@@ -110,9 +111,9 @@ pub(super) fn reserve(estimate: Estimate, length: usize) -> Result<(), &'static 
     total.lasting += length + estimate.lasting.saturating_sub(ordinary);
     total.largest_transient = total.largest_transient.max(estimate.transient);
     if total.objects > MAX_OBJECTS {
-        Err(TOO_MANY)
+        refuse(TOO_MANY)
     } else if total.lasting + total.largest_transient > MAX_BYTES {
-        Err(TOO_MUCH)
+        refuse(TOO_MUCH)
     } else {
         TOTAL.set(total);
         Ok(())
@@ -127,13 +128,21 @@ pub(super) fn add_pending(text: &[u8], is_yaml: bool) -> Result<(), &'static str
         pending.indicators += text.iter().filter(|byte| YAML_INDICATORS.contains(byte)).count();
     }
     PENDING.set(pending);
-    if pending.bytes > MAX_OBJECT_BYTES {
+    if let Some(why) = pending.refusal {
+        Err(why)
+    } else if pending.bytes > MAX_OBJECT_BYTES {
         Err(TOO_LONG)
     } else if pending.indicators > MAX_PENDING_INDICATORS {
         Err("one YAML value is too large to read; save with -o json")
     } else {
         Ok(())
     }
+}
+
+/// After an error the YAML parser reads on to the end of its document, so the text must end too, for the same reason.
+fn refuse(why: &'static str) -> Result<(), &'static str> {
+    PENDING.set(Pending { refusal: Some(why), ..PENDING.get() });
+    Err(why)
 }
 
 pub(super) fn clear_pending() {

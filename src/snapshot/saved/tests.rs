@@ -116,7 +116,7 @@ fn what_would_exhaust_memory_is_refused() {
     for (text, cause) in [
         (volumes(200_000), "than Kubernetes can store"),
         (list(&format!("{HEALTHY}, {}", volumes(200_000))), "than Kubernetes can store"),
-        (format!("kind: Pod\ndata:\n{aliases}"), "than Kubernetes can store"),
+        (format!("kind: Pod\ndata:\n{aliases}- {}\n", repeated("0", 700_000)), "than Kubernetes can store"),
         (format!("kind: Pod\nspec:\n  <<: {{a: '{}'}}\n", ",".repeat(700_000)), "line 3: one YAML value is too large"),
         (medium.repeat(20), "over 512 MiB of memory"),
     ] {
