@@ -2,12 +2,12 @@
 
 use anyhow::bail;
 use kube::core::Selector;
-use serde::Serialize;
 use serde_json::Value;
 
-use super::ListFlags;
-use super::objects::{Listed, ObjectListing};
-use super::table::{Cell, shown};
+use super::listing::Listing;
+use super::objects::{Object, Row};
+use super::table::shown;
+use super::{ListFlags, ListFormat};
 use crate::api::objects;
 use crate::api::resource::Resource;
 use crate::api::wire::Raw;
@@ -19,93 +19,73 @@ use crate::report::{self, Cluster, evidence};
 use crate::snapshot::Snapshot;
 use crate::text::counted;
 
-#[derive(Serialize)]
-pub(super) struct StuckObject {
-    #[serde(flatten)]
-    item: ObjectItem,
-    /// Only with `--all`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stuck: Option<bool>,
+pub(super) fn search(
+    common: &SessionFlags,
+    session: &Session,
+    cluster: Cluster,
+    flags: &ListFlags,
+) -> anyhow::Result<Listing<Row>> {
+    let (snapshot, kinds, now) = (cluster.snapshot, flags.objects.kinds(), cluster.now);
+    let namespace = session.scope(flags.all_namespaces);
+    let selector = flags.selector.clone().unwrap_or_default();
+    let (mut objects, mut errors, mut unread) = (Vec::new(), Vec::new(), Vec::new());
+    for &kind in &kinds {
+        match report::objects::terminating(snapshot, kind, namespace, &selector) {
+            Ok(list) => {
+                objects.extend(list.items);
+                errors.extend(list.gaps.iter().map(|gap| format!("skipped {gap}")));
+            }
+            Err(reason) => unread.push(format!("{reason:#}")),
+        }
+    }
+    if unread.len() == kinds.len() {
+        bail!("cannot list {}", unread.join("; "));
+    }
+    // kubectl saves no trace of a kind of which there are no objects.
+    if snapshot.is_excerpt() && flags.objects.are_all() {
+        unread.drain(..).for_each(|reason| snapshot.note_unseen(reason));
+    }
+    errors.extend(unread.iter().map(|reason| format!("cannot list {reason}")));
+
+    let mut notes = Vec::new();
+    if let Some(name) = namespace.filter(|_| kinds.iter().any(|&kind| objects::versions(kind)[0].namespaced)) {
+        if objects.iter().all(|object| object.namespace != name) && is_missing_namespace(snapshot, name) {
+            errors.push(format!("there is no namespace {name}"));
+        } else if common.namespace.is_none() {
+            notes.push(format!("Claims were looked for only in the {name} namespace; -A looks in all."));
+        }
+    }
+    let stuck_pods = if flags.objects.are_all() { count_stuck_pods(cluster, namespace, &selector) } else { None };
+    if let Some(count) = stuck_pods.filter(|count| *count > 0) {
+        notes.push(format!("Also found {}, which list shows without --kind.", counted(count, "stuck pod")));
+    }
+
+    objects.retain(|object| flags.all || object.is_stuck(now, session.object_threshold));
+    let mut items = Vec::from_iter(objects.into_iter().map(|object| report::objects::item(snapshot, object, now)));
+    items.sort_by(ObjectItem::most_overdue_first);
+    let rows = items.into_iter().map(|item| {
+        let stuck = flags.all.then(|| item.object.is_stuck(now, session.object_threshold));
+        row(item, stuck, flags.output == ListFormat::Wide)
+    });
+    Ok(Listing { stuck_pods, notes, ..Listing::new(rows.collect(), errors) })
 }
 
-impl Listed for StuckObject {
-    const NONE_FOUND: &str = "stuck objects of these kinds";
-
-    fn search(
-        common: &SessionFlags,
-        session: &Session,
-        cluster: Cluster,
-        flags: &ListFlags,
-    ) -> anyhow::Result<ObjectListing<Self>> {
-        let (snapshot, kinds, now) = (cluster.snapshot, flags.objects.kinds(), cluster.now);
-        let namespace = session.scope(flags.all_namespaces);
-        let selector = flags.selector.clone().unwrap_or_default();
-        let (mut objects, mut errors, mut unread) = (Vec::new(), Vec::new(), Vec::new());
-        for &kind in &kinds {
-            match report::objects::terminating(snapshot, kind, namespace, &selector) {
-                Ok(list) => {
-                    objects.extend(list.items);
-                    errors.extend(list.gaps.iter().map(|gap| format!("skipped {gap}")));
-                }
-                Err(reason) => unread.push(format!("{reason:#}")),
-            }
-        }
-        if unread.len() == kinds.len() {
-            bail!("cannot list {}", unread.join("; "));
-        }
-        // kubectl saves no trace of a kind of which there are no objects.
-        if snapshot.is_excerpt() && flags.objects.are_all() {
-            unread.drain(..).for_each(|reason| snapshot.note_unseen(reason));
-        }
-        errors.extend(unread.iter().map(|reason| format!("cannot list {reason}")));
-
-        let mut notes = Vec::new();
-        if let Some(name) = namespace.filter(|_| kinds.iter().any(|&kind| objects::versions(kind)[0].namespaced)) {
-            if objects.iter().all(|object| object.namespace != name) && is_missing_namespace(snapshot, name) {
-                errors.push(format!("there is no namespace {name}"));
-            } else if common.namespace.is_none() {
-                notes.push(format!("Claims were looked for only in the {name} namespace; -A looks in all."));
-            }
-        }
-        let stuck_pods = if flags.objects.are_all() { count_stuck_pods(cluster, namespace, &selector) } else { None };
-        if let Some(count) = stuck_pods.filter(|count| *count > 0) {
-            notes.push(format!("Also found {}, which list shows without --kind.", counted(count, "stuck pod")));
-        }
-
-        objects.retain(|object| flags.all || object.is_stuck(now, session.object_threshold));
-        let mut items = Vec::from_iter(objects.into_iter().map(|object| report::objects::item(snapshot, object, now)));
-        items.sort_by(ObjectItem::most_overdue_first);
-        let line = |item: ObjectItem| Self {
-            stuck: flags.all.then(|| item.object.is_stuck(now, session.object_threshold)),
-            item,
-        };
-        Ok(ObjectListing { items: items.into_iter().map(line).collect(), errors, stuck_pods, notes })
-    }
-
-    fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {
-        let (item, object) = (&self.item, &self.item.object);
-        shown([
-            ("KIND", true, object.kind.to_string()),
-            ("NAMESPACE", true, object.namespace.clone()),
-            ("NAME", true, object.name.clone()),
-            ("STUCK", self.stuck.is_some(), if self.is_stuck() { "yes" } else { "no" }.into()),
-            ("OVERDUE", true, item.overdue_text()),
-            ("CAUSE", true, item.cause.to_string()),
-            ("PODS", true, item.pods.map_or("unknown".into(), |count| count.to_string())),
-            ("FINALIZERS", true, object.finalizers.names().join(",")),
-            ("UID", wide, object.uid.clone()),
-        ])
-    }
-
-    fn name(&self) -> String {
-        let object = &self.item.object;
-        let kind = format!("{}.{}", object.kind.to_string().to_lowercase(), object.kind.group());
-        format!("{}/{}", kind.trim_end_matches('.'), object.name)
-    }
-
-    fn is_stuck(&self) -> bool {
-        self.stuck != Some(false)
-    }
+fn row(item: ObjectItem, stuck: Option<bool>, wide: bool) -> Row {
+    let object = &item.object;
+    let kind = format!("{}.{}", object.kind.to_string().to_lowercase(), object.kind.group());
+    let name = format!("{}/{}", kind.trim_end_matches('.'), object.name);
+    let cells = shown([
+        ("KIND", true, object.kind.to_string()),
+        ("NAMESPACE", true, object.namespace.clone()),
+        ("NAME", true, object.name.clone()),
+        ("STUCK", stuck.is_some(), if stuck == Some(true) { "yes" } else { "no" }.into()),
+        ("OVERDUE", true, item.overdue_text()),
+        ("CAUSE", true, item.cause.to_string()),
+        ("PODS", true, item.pods.map_or("unknown".into(), |count| count.to_string())),
+        ("FINALIZERS", true, object.finalizers.names().join(",")),
+        ("UID", wide, object.uid.clone()),
+    ]);
+    Row { context: None, object: Object::Terminating(item), stuck, name, cells: cells.collect() }
 }
 
 /// `None`, with a note, if the pods cannot be read.

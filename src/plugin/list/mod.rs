@@ -2,6 +2,7 @@
 
 mod groups;
 mod kinds;
+mod listing;
 mod objects;
 mod order;
 mod orphans;
@@ -11,7 +12,7 @@ mod watch;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use kube::core::Selector;
 use serde::Serialize;
 
@@ -28,10 +29,9 @@ use crate::report::{Cluster, evidence};
 use crate::snapshot::List;
 use crate::text::printable;
 use groups::{Group, GroupBy, Total};
+use listing::Listing;
 use order::SortBy;
 use table::Columns;
-
-const FOUND_STUCK_PODS: u8 = 3;
 
 /// Scripts for `kubectl get` also write these two as `--switch=true` or `--switch=false`.
 fn as_in_kubectl(switch: clap::Arg) -> clap::Arg {
@@ -95,9 +95,8 @@ impl ListFlags {
         flags::entries(&self.label_columns.join(","))
     }
 
-    fn is_only_for_pods(&self) -> bool {
-        let filters = !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty());
-        filters || self.group_by.is_some() || !self.label_columns.is_empty()
+    fn has_pod_filters(&self) -> bool {
+        !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
     }
 
     /// A session for listing pods, whose facts have the labels of `-L`.
@@ -117,10 +116,6 @@ impl ListFlags {
 
     fn headed(&self, table: String) -> String {
         table.split_inclusive('\n').skip(self.no_headers.into()).collect()
-    }
-
-    fn filters(&self) -> bool {
-        self.selector.is_some() || !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
     }
 }
 
@@ -157,22 +152,11 @@ impl Row<'_> {
     }
 }
 
-#[derive(Default, Serialize)]
-struct PodListing<'a> {
-    items: Vec<Row<'a>>,
-    /// Why stuck pods may be missing from `items`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    errors: Vec<String>,
-}
-
-/// What one cluster gave.
-#[derive(Default)]
-struct Found<'a> {
-    answer: PodListing<'a>,
-    unseen: Vec<String>,
-    namespace: Option<String>,
-    /// Where it looked, as in "No stuck pods found in ...".
-    place: String,
+/// Where pods were looked for.
+struct Place {
+    is_one_namespace: bool,
+    /// As in "No stuck pods found in ...".
+    text: String,
 }
 
 pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Result<ExitCode> {
@@ -185,62 +169,34 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
     ensure!(flags.group_by.is_none() || flags.output != ListFormat::Name, "-o name lists pods: leave out --group-by");
     if flags.objects.are_given() {
         ensure!(!flags.watch, "--watch is for pods: leave out --kind and --orphans");
-        return objects::run(session, flags).await;
+        return objects::run(session, flags, &contexts).await;
     }
     if flags.watch {
         return watch::run(session, flags, &contexts).await.map(|()| ExitCode::SUCCESS);
     }
-    let searches = contexts
-        .iter()
-        .map(async |&context| search(&flags.open(session, context).await?, flags, context.filter(|_| several)).await);
-    let (mut answer, mut scopes) = (PodListing::default(), Vec::new());
-    for (context, found) in contexts.iter().zip(futures::future::join_all(searches).await) {
-        let prefix = context.filter(|_| several).map(|name| format!("context {name}: ")).unwrap_or_default();
-        match found {
-            Ok(found) => {
-                found.unseen.iter().for_each(|what| {
-                    output::notice(&format!("warning: {prefix}causes may be less exact; could not see {what}"))
-                });
-                answer.items.extend(found.answer.items);
-                answer.errors.extend(found.answer.errors.iter().map(|error| format!("{prefix}{error}")));
-                scopes.push((found.namespace, found.place));
-            }
-            Err(error) if several => answer.errors.push(format!("{prefix}{error:#}")),
-            Err(error) => return Err(error),
-        }
-    }
-    answer.errors.iter().for_each(|error| output::notice(&format!("error: {error}")));
-    // An empty list would read as "nothing is stuck".
-    let (namespace, place) = scopes.first().context("no cluster could be read")?;
+    let search = async |context| search(&flags.open(session, context).await?, flags, context.filter(|_| several)).await;
+    let (mut answer, place) = Listing::gather(&contexts, search).await?;
     answer.items.sort_by(|a, b| flags.sort_by.pods(&a.item, &b.item));
 
-    output::print(&render(&answer, flags, namespace.is_none() || several)?)?;
+    output::print(&render(&answer, flags, !place.is_one_namespace || several)?)?;
     if answer.items.is_empty() {
-        let place = match namespace {
+        let place = match place.is_one_namespace {
             _ if !answer.errors.is_empty() => "what could be read",
-            Some(_) if several => "each context's namespace; -A looks in all",
-            None if several => "these clusters",
-            _ => place,
+            true if several => "each context's namespace; -A looks in all",
+            false if several => "these clusters",
+            _ => &place.text,
         };
-        output::notice(&format!(
-            "No stuck pods {} in {place}.",
-            if flags.filters() { "match the filters" } else { "found" }
-        ));
+        let found = if flags.selector.is_some() || flags.has_pod_filters() { "match the filters" } else { "found" };
+        output::notice(&format!("No stuck pods {found} in {place}."));
     }
-    Ok(if !answer.errors.is_empty() {
-        ExitCode::FAILURE
-    } else if flags.exit_code && answer.items.iter().any(|row| row.stuck != Some(false)) {
-        FOUND_STUCK_PODS.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(answer.exit_code(flags.exit_code, |row| row.stuck != Some(false)))
 }
 
-fn render(answer: &PodListing, flags: &ListFlags, with_namespace: bool) -> anyhow::Result<String> {
+fn render(answer: &Listing<Row>, flags: &ListFlags, with_namespace: bool) -> anyhow::Result<String> {
     #[derive(Serialize)]
     struct Grouped<'a> {
         #[serde(flatten)]
-        answer: &'a PodListing<'a>,
+        answer: &'a Listing<Row<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         groups: Option<Vec<Group<'a>>>,
     }
@@ -259,7 +215,11 @@ fn render(answer: &PodListing, flags: &ListFlags, with_namespace: bool) -> anyho
     }
 }
 
-async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a str>) -> anyhow::Result<Found<'a>> {
+async fn search<'a>(
+    session: &Session,
+    flags: &ListFlags,
+    context: Option<&'a str>,
+) -> anyhow::Result<(Listing<Row<'a>>, Place)> {
     let namespace = session.scope(flags.all_namespaces).map(String::from);
     if let Some(name) = &namespace {
         kinds::hint_if_stuck(session, name).await;
@@ -279,13 +239,13 @@ async fn search<'a>(session: &Session, flags: &ListFlags, context: Option<&'a st
         };
         Ok((list, place))
     };
-    let (list, place) = session.read(terminating).await?;
+    let (list, text) = session.read(terminating).await?;
     let found = session.read(|cluster| judge(cluster, flags, context, &list)).await;
-    Ok(Found { namespace, place, ..found })
+    Ok((found, Place { is_one_namespace: namespace.is_some(), text }))
 }
 
 /// Gives terminating pods their verdicts, and keeps those that the flags ask for.
-fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods: &List<Pod>) -> Found<'a> {
+fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods: &List<Pod>) -> Listing<Row<'a>> {
     fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
         filter.is_empty() || filter.contains(value)
     }
@@ -307,5 +267,6 @@ fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods
     let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
         .then(|| "--cause may miss pods whose evidence could not be seen".into());
     let errors = pods.gaps.iter().map(|error| format!("skipped {error}")).chain(unsure).collect();
-    Found { answer: PodListing { items, errors }, unseen, ..Found::default() }
+    let warnings = unseen.iter().map(|what| format!("causes may be less exact; could not see {what}")).collect();
+    Listing { warnings, ..Listing::new(items, errors) }
 }

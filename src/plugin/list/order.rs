@@ -6,9 +6,8 @@ use super::groups::Group;
 use crate::diagnosis::item::Item;
 
 /// Amounts sort largest first, and names from A to Z. The aliases are the paths that people give kubectl.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum SortBy {
-    #[default]
     #[value(aliases = ["age", "overdue_seconds", ".metadata.deletionTimestamp"])]
     Overdue,
     Gpus,

@@ -2,73 +2,56 @@
 
 use anyhow::anyhow;
 use kube::core::SelectorExt;
-use serde::Serialize;
 
-use super::ListFlags;
-use super::objects::{Listed, ObjectListing};
-use super::table::{Cell, shown};
+use super::listing::Listing;
+use super::objects::{Object, Row};
+use super::table::shown;
+use super::{ListFlags, ListFormat};
 use crate::api::wire::model;
 use crate::diagnosis::objects::chain::Remnant;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::plugin::session::{Session, SessionFlags};
+use crate::plugin::session::SessionFlags;
 use crate::report::Cluster;
 use crate::report::objects::orphans;
 use crate::snapshot::content::ResourceType;
 
-#[derive(Serialize)]
-pub(super) struct Orphan(Remnant);
+/// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
+pub(super) fn search(common: &SessionFlags, cluster: Cluster, flags: &ListFlags) -> anyhow::Result<Listing<Row>> {
+    let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
+    let any_kind = kinds.is_empty() && !pods || flags.objects.are_all();
+    let wanted = |served: &ResourceType, object: &model::Metadata| {
+        let name = served.name();
+        (any_kind || pods && name == "pods" || ObjectKind::parse(&name).is_some_and(|kind| kinds.contains(&kind)))
+            && flags.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels))
+    };
+    let namespace = common.namespace.as_deref().filter(|_| !flags.all_namespaces);
+    let found = orphans::find(cluster.snapshot, namespace, wanted);
+    let found = found.map_err(|reason| anyhow!("cannot list {reason:#}"))?;
+    let advice = (!found.items.is_empty()).then_some(
+        "Creating their namespace again and deleting it removes orphans, with the data of any claim among them. \
+         First save what is needed, and explain any pod.",
+    );
+    let extent = cluster.snapshot.is_excerpt().then_some("Only what is in the files was searched.");
+    let notes = advice.into_iter().chain(extent).map(Into::into).collect();
+    let omitted =
+        (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));
+    let errors = found.gaps.iter().map(|gap| format!("could not see {gap}")).chain(omitted).collect();
+    let rows = found.items.into_iter().map(|orphan| row(orphan, flags.output == ListFormat::Wide));
+    Ok(Listing { notes, ..Listing::new(rows.collect(), errors) })
+}
 
-impl Listed for Orphan {
-    const NONE_FOUND: &str = "orphans";
-
-    /// The context's own namespace is no place to look for orphans, so only `-n` narrows the search.
-    fn search(
-        common: &SessionFlags,
-        _: &Session,
-        cluster: Cluster,
-        flags: &ListFlags,
-    ) -> anyhow::Result<ObjectListing<Self>> {
-        let (kinds, pods) = (flags.objects.kinds(), flags.objects.has_pods());
-        let any_kind = kinds.is_empty() && !pods || flags.objects.are_all();
-        let wanted = |served: &ResourceType, object: &model::Metadata| {
-            let name = served.name();
-            (any_kind || pods && name == "pods" || ObjectKind::parse(&name).is_some_and(|kind| kinds.contains(&kind)))
-                && flags.selector.as_ref().is_none_or(|selector| selector.matches(&object.labels))
-        };
-        let namespace = common.namespace.as_deref().filter(|_| !flags.all_namespaces);
-        let found = orphans::find(cluster.snapshot, namespace, wanted);
-        let found = found.map_err(|reason| anyhow!("cannot list {reason:#}"))?;
-        let advice = (!found.items.is_empty()).then_some(
-            "Creating their namespace again and deleting it removes orphans, with the data of any claim among them. \
-             First save what is needed, and explain any pod.",
-        );
-        let extent = cluster.snapshot.is_excerpt().then_some("Only what is in the files was searched.");
-        let notes = advice.into_iter().chain(extent).map(Into::into).collect();
-        let omitted =
-            (found.omitted > 0).then(|| format!("{} more orphans are left out; narrow with -n or -l", found.omitted));
-        let errors = found.gaps.iter().map(|gap| format!("could not see {gap}")).chain(omitted).collect();
-        Ok(ObjectListing { notes, ..ObjectListing::new(found.items.into_iter().map(Self).collect(), errors) })
-    }
-
-    fn cells(&self, wide: bool) -> impl Iterator<Item = Cell> {
-        let Remnant { kind, resource, namespace, name, uid, terminating, finalizers, .. } = self.0.clone();
-        shown([
-            ("KIND", true, kind),
-            ("NAMESPACE", true, namespace),
-            ("NAME", true, name),
-            ("TERMINATING", true, if terminating { "yes" } else { "no" }.into()),
-            ("FINALIZERS", true, finalizers.join(",")),
-            ("RESOURCE", wide, resource),
-            ("UID", wide, uid),
-        ])
-    }
-
-    fn name(&self) -> String {
-        let group = self.0.resource.find('.').map_or("", |dot| &self.0.resource[dot..]);
-        format!("{}{group}/{}", self.0.kind.to_lowercase(), self.0.name)
-    }
-
-    fn is_stuck(&self) -> bool {
-        true
-    }
+fn row(orphan: Remnant, wide: bool) -> Row {
+    let Remnant { kind, resource, namespace, name, uid, terminating, finalizers, .. } = orphan.clone();
+    let group = resource.find('.').map_or("", |dot| &resource[dot..]);
+    let full_name = format!("{}{group}/{name}", kind.to_lowercase());
+    let cells = shown([
+        ("KIND", true, kind),
+        ("NAMESPACE", true, namespace),
+        ("NAME", true, name),
+        ("TERMINATING", true, if terminating { "yes" } else { "no" }.into()),
+        ("FINALIZERS", true, finalizers.join(",")),
+        ("RESOURCE", wide, resource),
+        ("UID", wide, uid),
+    ]);
+    Row { context: None, object: Object::Orphan(orphan), stuck: None, name: full_name, cells: cells.collect() }
 }

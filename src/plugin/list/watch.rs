@@ -11,7 +11,8 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Found, ListFlags, ListFormat, Row, judge, search};
+use super::listing::{Listing, prefix};
+use super::{ListFlags, ListFormat, Row, judge, search};
 use crate::api::resource::{Collection, Resource};
 use crate::index::terminating::{TerminatingPods, WatchState};
 use crate::plugin::output;
@@ -59,10 +60,10 @@ pub(super) async fn run(session: &SessionFlags, flags: &ListFlags, contexts: &[O
 }
 
 async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&'a str>) -> anyhow::Result<Infallible> {
-    let (flags, prefix) = (screen.flags, context.map(|name| format!("context {name}: ")).unwrap_or_default());
-    let first = search(session, flags, context).await?;
-    if first.answer.items.is_empty() {
-        output::notice(&format!("{prefix}No stuck pods yet in {}.", first.place));
+    let (flags, prefix) = (screen.flags, prefix(context));
+    let (first, place) = search(session, flags, context).await?;
+    if first.items.is_empty() {
+        output::notice(&format!("{prefix}No stuck pods yet in {}.", place.text));
     }
     screen.show(first, &prefix)?;
 
@@ -119,13 +120,11 @@ impl<'a> Screen<'a> {
         self.said = problems;
     }
 
-    fn show(&mut self, Found { answer, unseen, .. }: Found<'a>, prefix: &str) -> anyhow::Result<()> {
-        let warnings =
-            unseen.iter().map(|what| format!("warning: {prefix}causes may be less exact; could not see {what}"));
-        self.say(warnings.chain(answer.errors.iter().map(|error| format!("error: {prefix}{error}"))).collect());
+    fn show(&mut self, found: Listing<Row<'a>>, prefix: &str) -> anyhow::Result<()> {
+        self.say(found.problems(prefix));
 
         let mut gone = std::mem::take(&mut self.shown);
-        let mut rows = answer.items;
+        let mut rows = found.items;
         for row in &mut rows {
             row.event = match gone.remove(&row.item.pod.uid) {
                 None => Some(Change::Added),
