@@ -104,7 +104,7 @@ fn records_of_proof(world: &World, removals: &[Action]) -> Option<Vec<Action>> {
         let Some(node) = world.node(&pod.node) else { continue };
         if node.note.as_ref().map_or(clearance.pod().may_be_running, |note| !note.cleared.contains(&pod.uid)) {
             let note = || (node, node.note.clone().unwrap_or_else(|| noting::blank(world)));
-            notes.entry(&pod.node).or_insert_with(note).1.clear(pod);
+            notes.entry(&pod.node).or_insert_with(note).1.cleared.insert(pod.uid.clone());
         }
     }
     let save = |(node, note): (&_, _)| Action::SaveNote { node: Clone::clone(node), note: Some(note) };

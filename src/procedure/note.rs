@@ -169,11 +169,6 @@ impl Note {
         self.pods.iter().any(|noted| noted.uid == pod.uid)
     }
 
-    /// Never empty.
-    pub fn selected_pods(&self) -> &[PodRef] {
-        if self.selected.is_empty() { std::slice::from_ref(&self.target) } else { &self.selected }
-    }
-
     /// Whether the pod is in `pods` or `others`.
     pub fn lists(&self, pod: &PodRef) -> bool {
         self.covers(pod) || self.others.get(&pod.node).is_some_and(|uids| uids.contains(&pod.uid))
@@ -204,10 +199,6 @@ impl Note {
     /// A note of version 1 knows nothing of the others, and is tied to them by its target. So is one without pods.
     pub fn is_tied_to(&self, other: &Self) -> bool {
         (self.size == 0 || other.size == 0 || self.pods.is_empty()) && self.target.uid == other.target.uid
-    }
-
-    pub(super) fn clear(&mut self, pod: &PodRef) {
-        self.cleared.insert(pod.uid.clone());
     }
 }
 

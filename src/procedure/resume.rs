@@ -1,6 +1,6 @@
 //! From what the operator selected, and the notes on the Nodes, to the scope of a run.
 //!
-//! The caller does the reading, in three steps: [`Draft::new`], [`Draft::add_gangs`] and [`Draft::finish`].
+//! The caller does the reading, and adds the gangs between [`Draft::new`] and [`Draft::finish`].
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -55,12 +55,10 @@ pub(crate) struct Draft {
     pub scope: Scope,
     /// The pods that a resumed recovery was to cover and has not noted: their nodes and roles, by UID.
     unnoted: BTreeMap<String, (String, Role)>,
-    /// The UIDs of the selected pods that are part of no resumed recovery.
-    new: HashSet<String>,
-    /// The UIDs of the resumed pods whose gangs may have members that no note lists.
-    in_doubt: HashSet<String>,
-    /// The stuck members of those gangs.
-    possible_members: Vec<PodRef>,
+    /// The UIDs of the selected pods that are part of no resumed recovery. Only they bring in gangs and neighbours.
+    pub new: HashSet<String>,
+    /// The UIDs of the resumed pods whose gangs may have members that no note lists, and must be read all the same.
+    pub in_doubt: HashSet<String>,
 }
 
 impl Draft {
@@ -68,7 +66,7 @@ impl Draft {
     ///
     /// Fails if a name stands for no stuck pod and none of an unfinished recovery, or for one of each.
     pub fn new(request: &Request, notes: &Notes, earlier: &EarlierRuns, now: Timestamp) -> anyhow::Result<Self> {
-        let gone = Search { request, notes, earlier }.gone()?;
+        let gone = request.gone(notes, earlier)?;
         let resumed = resumed(request, notes, earlier, &gone);
 
         let mut draft = Self::default();
@@ -97,37 +95,23 @@ impl Draft {
         Ok(draft)
     }
 
-    /// Whether this selected pod brings in its gang and its neighbours. One that is resumed brings in nothing.
-    pub fn is_new(&self, uid: &str) -> bool {
-        self.new.contains(uid)
-    }
-
-    /// Whether this selected pod is resumed, and its gang must be read all the same.
-    pub fn is_in_doubt(&self, uid: &str) -> bool {
-        self.in_doubt.contains(uid)
-    }
-
-    /// Takes the stuck members of the gangs of the pods that are new, and of those that are in doubt.
-    pub fn add_gangs(&mut self, of_new: impl IntoIterator<Item = PodRef>, of_doubted: Vec<PodRef>) {
-        of_new.into_iter().for_each(|pod| self.scope.add(pod, Role::Gang));
-        self.possible_members = of_doubted;
-    }
-
     /// The nodes of the recoveries that are resumed, with or without a note.
     pub fn resumed_nodes(&self) -> impl Iterator<Item = &String> {
         self.unnoted.values().map(|(node, _)| node).chain(&self.scope.resumed)
     }
 
     /// `new_nodes` are those that a new pod or a ghost may need. `stuck` are the stuck pods on them and on the
-    /// resumed nodes, each with whether it may need its node.
+    /// resumed nodes, each with whether it may need its node. `possible_members` are the stuck members of the gangs
+    /// that are in doubt.
     ///
     /// Fails if it cannot be told whether a member of a gang belongs to the recovery.
     pub fn finish(
         self,
         new_nodes: &BTreeSet<String>,
         stuck: impl IntoIterator<Item = (PodRef, bool)>,
+        possible_members: &[PodRef],
     ) -> anyhow::Result<FoundScope> {
-        let Self { mut scope, unnoted, possible_members, .. } = self;
+        let Self { mut scope, unnoted, .. } = self;
         let mut newcomers = Vec::new();
         for (pod, may_need_its_node) in stuck {
             if let Some((_, role)) = unnoted.get(&pod.uid) {
@@ -161,7 +145,7 @@ fn resumed<'a>(
     earlier: &EarlierRuns,
     gone: &[PodRef],
 ) -> BTreeMap<&'a String, &'a Note> {
-    let on_whole_nodes = request.whole_nodes.iter().filter_map(|node| notes.get(node)).flat_map(|note| &note.pods);
+    let on_whole_nodes = request.on_whole_nodes(notes);
     let meant: HashSet<&String> = request.stuck.iter().chain(gone).chain(on_whole_nodes).map(|pod| &pod.uid).collect();
     let targets: HashSet<&String> = gone.iter().map(|pod| earlier.target_of(pod)).collect();
     let selectors = request.selectors.as_deref().map(note::shortened);
@@ -185,13 +169,11 @@ impl EarlierRuns {
     fn target_of<'a>(&'a self, pod: &'a PodRef) -> &'a String {
         self.targets.get(&pod.uid).unwrap_or(&pod.uid)
     }
-}
 
-/// Looks for the selected pods that have left the API.
-struct Search<'a> {
-    request: &'a Request,
-    notes: &'a Notes,
-    earlier: &'a EarlierRuns,
+    /// Whether the recovery of a pod that is gone still goes on.
+    fn is_unfinished(&self, pod: &PodRef, notes: &Notes) -> bool {
+        notes.values().any(|note| note.lists(pod) || note.is_partial() && note.target.uid == *self.target_of(pod))
+    }
 }
 
 fn by_name<'a>(pods: impl IntoIterator<Item = &'a PodRef>) -> HashMap<&'a str, Vec<&'a PodRef>> {
@@ -200,26 +182,25 @@ fn by_name<'a>(pods: impl IntoIterator<Item = &'a PodRef>) -> HashMap<&'a str, V
     index
 }
 
-impl Search<'_> {
-    fn gone(&self) -> anyhow::Result<Vec<PodRef>> {
-        let Request { namespace, whole_nodes, .. } = self.request;
-        let on_whole_nodes = whole_nodes.iter().filter_map(|node| self.notes.get(node)).flat_map(|note| &note.pods);
-        let in_namespace = on_whole_nodes.filter(|pod| namespace.as_ref().is_none_or(|own| *own == pod.namespace));
-        Ok(self.named_and_gone()?.into_iter().chain(in_namespace).cloned().collect())
+impl Request {
+    fn on_whole_nodes<'a>(&'a self, notes: &'a Notes) -> impl Iterator<Item = &'a PodRef> {
+        self.whole_nodes.iter().filter_map(|node| notes.get(node)).flat_map(|note| &note.pods)
     }
 
-    fn named_and_gone(&self) -> anyhow::Result<Vec<&PodRef>> {
-        let Self { request, notes, earlier } = *self;
-        let stuck = by_name(&request.stuck);
+    /// The selected pods that have left the API.
+    fn gone(&self, notes: &Notes, earlier: &EarlierRuns) -> anyhow::Result<Vec<PodRef>> {
+        let stuck = by_name(&self.stuck);
         let noted = by_name(notes.values().flat_map(|note| &note.pods));
         // A recovery can have finished with a pod's node, and not with all.
         let selected = notes.values().flat_map(|note| note.selected.iter().chain([&note.target]));
         let finished = by_name(selected.chain(earlier.pods.iter().rev()));
-        let not_stuck = by_name(&request.not_stuck);
+        let not_stuck = by_name(&self.not_stuck);
+        // Beside other names, a pod whose recovery has finished is no mistake.
+        let is_meant = |pod: &PodRef| self.names.len() > 1 || earlier.is_unfinished(pod, notes);
 
         let mut gone = Vec::new();
-        for (namespace, name) in &request.names {
-            let namespace = namespace.as_ref().or(request.namespace.as_ref());
+        for (namespace, name) in &self.names {
+            let namespace = namespace.as_ref().or(self.namespace.as_ref());
             let [stuck, noted, finished, not_stuck] = [&stuck, &noted, &finished, &not_stuck].map(|index| {
                 let with_name = index.get(&**name).into_iter().flatten().copied();
                 Vec::from_iter(with_name.filter(|pod| self.matches(namespace, pod)))
@@ -233,7 +214,7 @@ impl Search<'_> {
                         live.uid
                     );
                 }
-            } else if let Some(pod) = noted.first().or_else(|| finished.iter().find(|pod| self.is_open(pod))) {
+            } else if let Some(pod) = noted.first().or_else(|| finished.iter().find(|pod| is_meant(pod))) {
                 gone.push(*pod);
             } else {
                 let shown = namespace.map_or(name.clone(), |namespace| format!("{namespace}/{name}"));
@@ -241,7 +222,7 @@ impl Search<'_> {
                     not_stuck.is_empty(),
                     "{shown} is not stuck: it is not being deleted, or is not past --threshold yet"
                 );
-                let pinned = match &request.uids[..] {
+                let pinned = match &self.uids[..] {
                     [] => String::new(),
                     uids => format!(" with UID {}", uids.join(" or ")),
                 };
@@ -251,18 +232,12 @@ impl Search<'_> {
                 );
             }
         }
-        Ok(gone)
+        let in_namespace = |pod: &&PodRef| self.namespace.as_ref().is_none_or(|own| *own == pod.namespace);
+        gone.extend(self.on_whole_nodes(notes).filter(in_namespace));
+        Ok(gone.into_iter().cloned().collect())
     }
 
     fn matches(&self, namespace: Option<&String>, pod: &PodRef) -> bool {
-        let uids = &self.request.uids;
-        namespace.is_none_or(|own| *own == pod.namespace) && (uids.is_empty() || uids.contains(&pod.uid))
-    }
-
-    /// Whether the recovery of a pod that is gone still goes on. Beside other names, such a pod is no mistake.
-    fn is_open(&self, pod: &PodRef) -> bool {
-        let target = self.earlier.target_of(pod);
-        let is_its_own = |note: &Note| note.lists(pod) || note.is_partial() && note.target.uid == *target;
-        self.request.names.len() > 1 || self.notes.values().any(is_its_own)
+        namespace.is_none_or(|own| *own == pod.namespace) && (self.uids.is_empty() || self.uids.contains(&pod.uid))
     }
 }

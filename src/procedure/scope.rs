@@ -32,8 +32,6 @@ pub(crate) struct Scope {
     members: BTreeMap<String, Member>,
     /// The UIDs of the members that are bound.
     by_node: BTreeMap<String, BTreeSet<String>>,
-    /// How many there are of those.
-    bound: usize,
     /// How many more pods a resumed recovery began with than its notes list.
     pub unlisted: usize,
     /// What the notes keep of the operator's selectors.
@@ -58,7 +56,6 @@ impl Scope {
     pub fn add(&mut self, id: PodRef, role: Role) {
         if !id.node.is_empty() && !self.covers(&id.uid) {
             self.by_node.entry(id.node.clone()).or_default().insert(id.uid.clone());
-            self.bound += 1;
         }
         let member = self.members.entry(id.uid.clone()).or_insert(Member { id, role });
         member.role = member.role.min(role);
@@ -70,7 +67,8 @@ impl Scope {
             (self.id, self.target) = (note.id.clone(), note.target.clone());
         }
         self.resumed.insert(node.into());
-        for pod in note.selected_pods() {
+        let selected = if note.selected.is_empty() { std::slice::from_ref(&note.target) } else { &note.selected };
+        for pod in selected {
             self.inherited.entry(pod.job_key()).or_insert_with(|| pod.clone());
         }
         // A note can be edited, so it speaks for its own node only.
@@ -93,7 +91,6 @@ impl Scope {
     pub fn leave_out(&mut self, node: &str) {
         for uid in self.by_node.remove(node).unwrap_or_default() {
             self.members.remove(&uid);
-            self.bound -= 1;
         }
         self.resumed.remove(node);
         self.ghosts.remove(node);
@@ -117,7 +114,7 @@ impl Scope {
     }
 
     pub(super) fn bound_members(&self) -> usize {
-        self.bound
+        self.by_node.values().map(BTreeSet::len).sum()
     }
 
     pub fn nodes(&self) -> BTreeSet<&str> {

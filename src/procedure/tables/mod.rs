@@ -38,6 +38,16 @@ fn id(name: &str, node: &str) -> PodRef {
     PodRef { namespace: "ml".into(), name: name.into(), uid: format!("uid-{name}"), node: node.into(), attempt: None }
 }
 
+fn ready_node(name: &str) -> LiveNode {
+    LiveNode {
+        instance: Instance { node: name.into(), ..Instance::default() },
+        identity: Identity { node_uid: format!("uid-{name}"), ..Identity::default() },
+        ready: Some(Ready::True),
+        boot_id: "boot-1".into(),
+        ..LiveNode::default()
+    }
+}
+
 /// Pod `ml/a` is wedged on node `n`, which is Ready in `boot-1`. Then the change is made.
 fn situation(change: Setup) -> Situation {
     let world = World { operator: "oncall".into(), now: at(100), ..World::default() };
@@ -50,14 +60,7 @@ fn situation(change: Setup) -> Situation {
 /// Changes to "the pod" are to the one added last. "The node" is `n`.
 impl Situation {
     fn with_node(&mut self, name: &str) -> &mut Self {
-        let node = LiveNode {
-            instance: Instance { node: name.into(), ..Instance::default() },
-            identity: Identity { node_uid: format!("uid-{name}"), ..Identity::default() },
-            ready: Some(Ready::True),
-            boot_id: "boot-1".into(),
-            ..LiveNode::default()
-        };
-        self.world.nodes.insert(name.into(), Lookup::Found(node));
+        self.world.nodes.insert(name.into(), Lookup::Found(ready_node(name)));
         self
     }
 
@@ -143,6 +146,18 @@ impl Situation {
 
     fn rebooted(&mut self) -> &mut Self {
         self.asked_to_reboot().node(|node| node.boot_id = "boot-2".into())
+    }
+
+    fn without_a_boot_id(&mut self) -> &mut Self {
+        self.node(|node| node.boot_id.clear())
+    }
+
+    fn noted_as_rebooted(&mut self) -> &mut Self {
+        self.note(|note| note.reboot_reference = Some("OP-1".into()))
+    }
+
+    fn noted_as_off(&mut self) -> &mut Self {
+        self.note(|note| note.off_reference = Some("OP-1".into()))
     }
 
     fn vouched(&mut self, claim: Claim) -> &mut Self {

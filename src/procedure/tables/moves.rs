@@ -53,8 +53,8 @@ fn a_wedged_pod_goes_through_cordon_delete_reboot_and_proof() {
         (|s| s.cordoned().node(|n| n.boot_id = "boot-2".into()), "take: Get the provider's word that n rebooted"),
         (|s| s.rebooted().passed(), "halt: proof also needs the provider's word: pass --rebooted n=REFERENCE"),
         (|s| s.rebooted().vouched(Claim::Rebooted), "take: Update the note on n"),
-        (|s| s.rebooted().note(|n| n.reboot_reference = Some("OP-1".into())), "ask: Force-delete ml/a"),
-        (|s| s.rebooted().note(|n| n.reboot_reference = Some("OP-1".into())).passed(), "halt: ml/a is still there"),
+        (|s| s.rebooted().noted_as_rebooted(), "ask: Force-delete ml/a"),
+        (|s| s.rebooted().noted_as_rebooted().passed(), "halt: ml/a is still there"),
     ]);
 }
 
@@ -70,13 +70,7 @@ fn evidence_that_is_missing_or_contradicts_the_operator_stops_a_pod() {
         (|s| s.vouched(Claim::Inspected), "halt: a container of ml/a still reads running, so the inspection"),
         (|s| s.rebooted().reported("p"), "halt: the agent on n still sees ml/a"),
         (
-            |s| {
-                s.silent()
-                    .reported("p")
-                    .due_a_reboot()
-                    .vouched(Claim::Off)
-                    .note(|n| n.off_reference = Some("OP-1".into()))
-            },
+            |s| s.silent().reported("p").due_a_reboot().vouched(Claim::Off).noted_as_off(),
             "halt: the agent on n still sees ml/a",
         ),
         (|s| s.reported("p").due_a_reboot(), "ask: Reboot n"),
@@ -88,9 +82,9 @@ fn evidence_that_is_missing_or_contradicts_the_operator_stops_a_pod() {
             "take: Get the operator's word that nothing of the pod is left on n",
         ),
         (|s| s.node(|n| n.is_virtual = true).passed().passed().passed(), "halt: n is a virtual node"),
-        (|s| s.node(|n| n.boot_id.clear()).asked_to_reboot(), "halt: n had no boot ID to compare"),
+        (|s| s.without_a_boot_id().asked_to_reboot(), "halt: n had no boot ID to compare"),
         (
-            |s| s.gone().with_pod("b", "n", Role::Neighbour).exited().node(|n| n.boot_id.clear()).asked_to_reboot(),
+            |s| s.gone().with_pod("b", "n", Role::Neighbour).exited().without_a_boot_id().asked_to_reboot(),
             "halt: n had no boot ID to compare, so its reboot is no proof; select ml/b",
         ),
     ]);
@@ -260,20 +254,12 @@ fn a_node_without_pods_is_closed_once_it_is_settled_and_healthy() {
             |s| s.cordoned().gone().node(|n| (n.cordoned, n.unhealthy) = (false, vec!["hot".into()])),
             "take: Remove the note",
         ),
-        (|s| s.cordoned().gone().silent().note(|n| n.off_reference = Some("OP-1".into())), "finish"),
-        (|s| s.cordoned().gone().note(|n| n.off_reference = Some("OP-1".into())), "ask: Uncordon n"),
+        (|s| s.cordoned().gone().silent().noted_as_off(), "finish"),
+        (|s| s.cordoned().gone().noted_as_off(), "ask: Uncordon n"),
         (|s| s.asked_to_reboot().gone(), "wait: the reboot of n that was requested earlier"),
-        (|s| s.node(|n| n.boot_id.clear()).asked_to_reboot().gone(), "take: Get the provider's word that n rebooted"),
-        (
-            |s| {
-                s.node(|n| n.boot_id.clear())
-                    .asked_to_reboot()
-                    .gone()
-                    .note(|n| n.reboot_reference = Some("OP-1".into()))
-            },
-            "ask: Uncordon n",
-        ),
-        (|s| s.node(|n| n.boot_id.clear()).cordoned().gone(), "ask: Uncordon n"),
+        (|s| s.without_a_boot_id().asked_to_reboot().gone(), "take: Get the provider's word that n rebooted"),
+        (|s| s.without_a_boot_id().asked_to_reboot().gone().noted_as_rebooted(), "ask: Uncordon n"),
+        (|s| s.without_a_boot_id().cordoned().gone(), "ask: Uncordon n"),
         (|s| s.with_a_ghost(), "ask: Start node-level recovery of n for a ghost"),
         (|s| s.with_a_ghost().cordoned(), "ask: Reboot n"),
         (|s| s.with_a_ghost().cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
@@ -310,8 +296,8 @@ fn a_forecast_names_its_steps_its_nodes_and_the_pods_that_it_leaves_out() {
     let cases: [(Setup, &str, &[&str], &[&str]); 16] = [
         (|s| s, WHOLE, &["n"], &[]),
         (|s| s.reported("p"), WHOLE, &["n"], &[]),
-        (|s| s.node(|n| n.boot_id.clear()), WHOLE, &["n"], &[]),
-        (|s| s.node(|n| n.boot_id.clear()).reported("p"), WHOLE, &["n"], &[]),
+        (|s| s.without_a_boot_id(), WHOLE, &["n"], &[]),
+        (|s| s.without_a_boot_id().reported("p"), WHOLE, &["n"], &[]),
         (
             |s| {
                 s.held_by_a_finalizer(Route::Object)

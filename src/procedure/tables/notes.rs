@@ -54,11 +54,7 @@ fn a_later_note_keeps_only_what_holds_for_its_newcomers_too() {
         (|s| s.rebooted().with_pod("b", "n", Role::Gang), "reboot_requested", json!(null)),
         (|s| s.rebooted().with_pod("b", "n", Role::Gang), "boot_id", json!("boot-2")),
         (|s| s.rebooted(), "boot_id", json!("boot-1")),
-        (
-            |s| s.node(|n| n.boot_id.clear()).asked_to_reboot().with_pod("b", "n", Role::Gang),
-            "reboot_requested",
-            json!(null),
-        ),
+        (|s| s.without_a_boot_id().asked_to_reboot().with_pod("b", "n", Role::Gang), "reboot_requested", json!(null)),
         (|s| s.cordoned().node(|n| n.cordon_written_by_us = false), "cordoned", json!(false)),
         (|s| s.asked_to_reboot().replaced(), "reboot_requested", json!(null)),
     ];
@@ -85,7 +81,7 @@ fn a_note_learns_only_what_is_known_of_its_own_machine_and_boot() {
         (|s| without_boot(s.with_a_ghost().cordoned()), json!({})),
         (|s| version_1(s.cordoned()), json!({"machine": machine})),
         (|s| version_1(s.rebooted()), json!({})),
-        (|s| version_1(s.node(|n| n.boot_id.clear()).cordoned()), json!({})),
+        (|s| version_1(s.without_a_boot_id().cordoned()), json!({})),
         (|s| s.cordoned().replaced(), json!({})),
         (|s| s.rebooted().vouched(Claim::Rebooted), json!({"reboot_reference": "OP-1"})),
         (|s| s.asked_to_reboot().vouched(Claim::Rebooted).vouched(Claim::Off), json!({})),

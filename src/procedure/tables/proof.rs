@@ -4,10 +4,6 @@ use super::*;
 use crate::diagnosis::cause::Cause;
 use crate::procedure::proof::Clearance;
 
-fn referenced(situation: &mut Situation) -> &mut Situation {
-    situation.note(|note| note.reboot_reference = Some("OP-1".into()))
-}
-
 fn made_at(situation: &mut Situation, second: i64) -> &mut Situation {
     situation
         .pod(|pod| (pod.created, pod.reported) = (Some(at(5)), Some(at(5))))
@@ -28,17 +24,17 @@ fn a_pod_is_cleared_by_one_of_four_proofs_or_by_its_kubelet() {
         (|s| s.held_by_a_finalizer(Route::Doubt), None),
         (|s| s.exited().pod(|p| p.may_be_running = false), None),
         //
-        (|s| referenced(s.rebooted()), REBOOTED),
-        (|s| referenced(made_at(s, 4).rebooted()), REBOOTED),
-        (|s| referenced(made_at(s, 5).rebooted()), REBOOTED),
-        (|s| referenced(s.rebooted()).node(|n| n.created = Some(at(6))), REBOOTED),
-        (|s| referenced(made_at(s, 6).rebooted()), None),
+        (|s| s.rebooted().noted_as_rebooted(), REBOOTED),
+        (|s| made_at(s, 4).rebooted().noted_as_rebooted(), REBOOTED),
+        (|s| made_at(s, 5).rebooted().noted_as_rebooted(), REBOOTED),
+        (|s| s.rebooted().noted_as_rebooted().node(|n| n.created = Some(at(6))), REBOOTED),
+        (|s| made_at(s, 6).rebooted().noted_as_rebooted(), None),
         (|s| s.rebooted(), None),
-        (|s| referenced(s.asked_to_reboot()), None),
-        (|s| referenced(s.rebooted()).node(|n| n.boot_id.clear()), None),
-        (|s| referenced(s.rebooted()).replaced(), None),
-        (|s| referenced(s.rebooted()).reported("p"), None),
-        (|s| referenced(s.rebooted()).with_pod("b", "n", Role::Gang), None),
+        (|s| s.asked_to_reboot().noted_as_rebooted(), None),
+        (|s| s.rebooted().noted_as_rebooted().without_a_boot_id(), None),
+        (|s| s.rebooted().noted_as_rebooted().replaced(), None),
+        (|s| s.rebooted().noted_as_rebooted().reported("p"), None),
+        (|s| s.rebooted().noted_as_rebooted().with_pod("b", "n", Role::Gang), None),
         //
         (|s| s.silent().vouched(Claim::Off), OFF),
         (|s| s.lookup(Lookup::Missing).vouched(Claim::Off), OFF),

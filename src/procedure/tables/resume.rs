@@ -1,6 +1,6 @@
 //! Recoveries too large for one note: how large the notes get, and what a later run makes of them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::*;
 use crate::procedure::action::Stage;
@@ -41,30 +41,24 @@ fn selecting(selectors: &str, pods: &[PodRef]) -> Request {
 /// In a cluster whose stuck pods are `stuck`, and where each job is a gang.
 fn find(request: &Request, notes: &Notes, earlier: &EarlierRuns, stuck: &[PodRef]) -> anyhow::Result<Scope> {
     let mut draft = Draft::new(request, notes, earlier, at(notes.len() as i64))?;
-    let gangs = |is_asked: fn(&Draft, &str) -> bool| {
-        let asked = request.stuck.iter().filter(|pod| is_asked(&draft, &pod.uid));
+    let gangs = |uids: &HashSet<String>| {
+        let asked = request.stuck.iter().filter(|pod| uids.contains(&pod.uid));
         let jobs = BTreeSet::from_iter(asked.map(PodRef::job));
         Vec::from_iter(stuck.iter().filter(|pod| jobs.contains(&pod.job())).cloned())
     };
-    let (members, possible_members) = (gangs(Draft::is_new), gangs(Draft::is_in_doubt));
+    let (members, possible_members) = (gangs(&draft.new), gangs(&draft.in_doubt));
     let new_nodes = BTreeSet::from_iter(members.iter().map(|pod| pod.node.clone()));
-    draft.add_gangs(members, possible_members);
+    members.into_iter().for_each(|pod| draft.scope.add(pod, Role::Gang));
     let nodes = BTreeSet::from_iter(new_nodes.iter().chain(draft.resumed_nodes()).cloned());
     let on_them = stuck.iter().filter(|pod| nodes.contains(&pod.node));
-    Ok(draft.finish(&new_nodes, on_them.map(|pod| (pod.clone(), true)))?.scope)
+    Ok(draft.finish(&new_nodes, on_them.map(|pod| (pod.clone(), true)), &possible_members)?.scope)
 }
 
 fn world(scope: Scope) -> World {
     let wedged = |id: PodRef| LivePod { attempt_uid: id.uid.clone(), id, node_lock: true, ..LivePod::default() };
-    let node = |name: &str| LiveNode {
-        instance: Instance { node: name.into(), ..Instance::default() },
-        ready: Some(Ready::True),
-        boot_id: "boot-1".into(),
-        ..LiveNode::default()
-    };
     World {
         pods: scope.members().into_iter().map(|member| wedged(member.id.clone())).collect(),
-        nodes: scope.nodes().into_iter().map(|name| (name.into(), Lookup::Found(node(name)))).collect(),
+        nodes: scope.nodes().into_iter().map(|name| (name.into(), Lookup::Found(ready_node(name)))).collect(),
         operator: "o".repeat(100_000),
         scope,
         ..World::default()

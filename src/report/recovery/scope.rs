@@ -13,6 +13,7 @@ use crate::diagnosis::facts::{Evidence, Lookup};
 use crate::diagnosis::route::{Route, route};
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
 use crate::procedure::resume::{Draft, EarlierRuns, FoundScope, Request};
+use crate::procedure::scope::Role;
 use crate::report::{Cluster, gang};
 use crate::snapshot::Query;
 
@@ -35,11 +36,11 @@ pub(crate) fn find(
     };
     let mut draft = Draft::new(&request, &notes, earlier, cluster.now)?;
 
-    let new = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.is_new(&pod.metadata.uid)));
-    let in_doubt = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.is_in_doubt(&pod.metadata.uid)));
+    let new = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.new.contains(&pod.metadata.uid)));
+    let in_doubt = Vec::from_iter(selected.stuck.iter().filter(|pod| draft.in_doubt.contains(&pod.metadata.uid)));
     let members = stuck_in_gangs(cluster, &new)?;
-    let possible_members = stuck_in_gangs(cluster, &in_doubt)?;
-    draft.add_gangs(references(&members), references(&possible_members).collect());
+    let possible_members = Vec::from_iter(references(&stuck_in_gangs(cluster, &in_doubt)?));
+    references(&members).for_each(|pod| draft.scope.add(pod, Role::Gang));
 
     if by_node_alone {
         let open = selection.nodes.iter().filter(|&node| !draft.scope.resumed.contains(node));
@@ -50,7 +51,11 @@ pub(crate) fn find(
         drivers.map(|pod| pod.spec.node.clone()).chain(draft.scope.ghosts.keys().cloned()).collect();
     let nodes = BTreeSet::from_iter(new_nodes.iter().chain(draft.resumed_nodes()));
     let stuck = all(nodes.into_iter().map(|node| stuck_pods(cluster, Query::pods_on(node))))?.concat();
-    draft.finish(&new_nodes, stuck.iter().map(|pod| (reference(pod), may_need_its_node(cluster, pod))))
+    draft.finish(
+        &new_nodes,
+        stuck.iter().map(|pod| (reference(pod), may_need_its_node(cluster, pod))),
+        &possible_members,
+    )
 }
 
 /// A stuck pod on the node, in any namespace. A node that does not exist is an error.
