@@ -41,7 +41,7 @@ pub(super) fn for_kubectl(mut root: Command) -> Option<String> {
     let candidates = match flag {
         Some(flag) => typed.values_of(flag),
         None if partial.starts_with('-') => Some(command.get_arguments().flat_map(spellings).collect()),
-        None if ["explain", "recover"].contains(&command.get_name()) => typed.ask(Completable::StuckPods),
+        None if ["explain", "recover"].contains(&command.get_name()) => typed.ask(stuck_pods),
         None => Some(command.get_subcommands().map(|command| command.get_name().into()).collect()),
     };
     // kubectl's directive: 0 lets the shell offer file names, and 4 does not.
@@ -61,25 +61,14 @@ struct CommandLine<'a> {
     words: &'a [String],
 }
 
-#[derive(Clone, Copy)]
-enum Completable {
-    StuckPods,
-    Of(Resource),
+fn stuck_pods(cluster: Cluster, namespace: Option<&str>) -> Option<Vec<String>> {
+    let pods = evidence::terminating(cluster, namespace, &Default::default()).ok()?.items;
+    Some(pods.into_iter().filter(|pod| cluster.is_stuck(pod)).map(|pod| pod.name).collect())
 }
 
-impl Completable {
-    fn among(self, cluster: Cluster, namespace: Option<&str>) -> Option<Vec<String>> {
-        Some(match self {
-            Self::Of(resource) => {
-                let objects = cluster.snapshot.list::<model::Object>(&Query::all(resource, None))?.items;
-                objects.iter().map(|object| object.metadata.name.clone()).collect()
-            }
-            Self::StuckPods => {
-                let pods = evidence::terminating(cluster, namespace, &Default::default()).ok()?.items;
-                pods.into_iter().filter(|pod| cluster.is_stuck(pod)).map(|pod| pod.name).collect()
-            }
-        })
-    }
+fn names_of(cluster: Cluster, resource: Resource) -> Option<Vec<String>> {
+    let objects = cluster.snapshot.list::<model::Object>(&Query::all(resource, None))?.items;
+    Some(objects.iter().map(|object| object.metadata.name.clone()).collect())
 }
 
 impl CommandLine<'_> {
@@ -112,20 +101,20 @@ impl CommandLine<'_> {
             "context" => kubeconfig()?.contexts.into_iter().map(|entry| entry.name).collect(),
             "cluster" => kubeconfig()?.clusters.into_iter().map(|entry| entry.name).collect(),
             "user" => kubeconfig()?.auth_infos.into_iter().map(|entry| entry.name).collect(),
-            "namespace" | "agent-namespace" => self.ask(Completable::Of(Resource::NAMESPACES))?,
-            "node" => self.ask(Completable::Of(Resource::NODES))?,
+            "namespace" | "agent-namespace" => self.ask(|cluster, _| names_of(cluster, Resource::NAMESPACES))?,
+            "node" => self.ask(|cluster, _| names_of(cluster, Resource::NODES))?,
             _ => flag.get_possible_values().iter().map(|value| value.get_name().into()).collect(),
         })
     }
 
     /// `None` on any failure: an error has no place among the candidates.
-    fn ask(&self, names: Completable) -> Option<BTreeSet<String>> {
+    fn ask(&self, names: fn(Cluster, Option<&str>) -> Option<Vec<String>>) -> Option<BTreeSet<String>> {
         let (flags, files) = self.flags().filter(|(_, files)| !files.reads_standard_input())?;
         let everywhere = self.words.iter().any(|word| word == "-A" || word == "--all-namespaces");
         let read = async {
             let mut session = flags.open_one(&files).await.ok()?;
             session.source.use_protobuf_for(&[Resource::PODS, Resource::NODES]);
-            let found = session.read(|cluster| names.among(cluster, session.scope(everywhere))).await?;
+            let found = session.read(|cluster| names(cluster, session.scope(everywhere))).await?;
             Some(found.into_iter().filter(|name| is_object_name(name)).collect())
         };
         daemon::runtime().ok()?.block_on(async { tokio::time::timeout(PATIENCE, read).await.ok()? })

@@ -20,10 +20,8 @@ impl<T: Into<String>> From<T> for Entry {
 #[derive(Debug)]
 struct Section {
     title: String,
-    numbered: bool,
-    entries: Vec<Entry>,
-    /// Of each entry of a tree.
-    depths: Vec<usize>,
+    /// Each after its bullet or number.
+    entries: Vec<(String, Entry)>,
 }
 
 #[derive(Debug)]
@@ -41,32 +39,23 @@ impl Document {
 
     /// A section without entries is left out.
     pub fn section(&mut self, title: &str, entries: impl IntoIterator<Item = impl Into<Entry>>) {
-        self.add(title, false, entries);
+        self.add(title, entries.into_iter().map(|entry| ("-".into(), entry.into())));
     }
 
     pub fn numbered(&mut self, title: &str, entries: impl IntoIterator<Item = impl Into<Entry>>) {
-        self.add(title, true, entries);
+        self.add(title, (1..).zip(entries).map(|(number, entry)| (format!("{number}."), entry.into())));
     }
 
     /// Each line comes with its depth.
     pub fn tree(&mut self, title: &str, lines: impl Iterator<Item = (usize, String)>) {
-        let (depths, entries): (_, Vec<Entry>) = lines.map(|(depth, line)| (depth, line.into())).unzip();
-        self.sections.extend((!entries.is_empty()).then(|| Section {
-            title: title.into(),
-            numbered: false,
-            entries,
-            depths,
-        }));
+        self.add(title, lines.map(|(depth, line)| ("  ".repeat(depth) + "-", line.into())));
     }
 
-    fn add(&mut self, title: &str, numbered: bool, entries: impl IntoIterator<Item = impl Into<Entry>>) {
-        let entries: Vec<Entry> = entries.into_iter().map(Into::into).collect();
-        self.sections.extend((!entries.is_empty()).then(|| Section {
-            title: title.into(),
-            numbered,
-            entries,
-            depths: Vec::new(),
-        }));
+    fn add(&mut self, title: &str, entries: impl Iterator<Item = (String, Entry)>) {
+        let entries = Vec::from_iter(entries);
+        if !entries.is_empty() {
+            self.sections.push(Section { title: title.into(), entries });
+        }
     }
 
     pub fn text(&self) -> String {
@@ -74,7 +63,7 @@ impl Document {
         let mut out = format!("{bold}{}{bold:#}\n", printable(&self.title));
         for section in &self.sections {
             out += &format!("\n{bold}{}{bold:#}\n", printable(&section.title));
-            for (marker, entry) in section.marked() {
+            for (marker, entry) in &section.entries {
                 out += &format!("  {marker} {}\n", printable(&entry.text));
                 out.extend(
                     entry.commands.iter().map(|command| format!("       {code}{}{code:#}\n", printable(command))),
@@ -88,7 +77,7 @@ impl Document {
         let mut out = format!("## {}\n", literal(&self.title));
         for section in &self.sections {
             out += &format!("\n### {}\n\n", literal(&section.title));
-            for (marker, entry) in section.marked() {
+            for (marker, entry) in &section.entries {
                 out += &format!("{marker} {}\n", literal(&entry.text));
                 if !entry.commands.is_empty() {
                     // A command is one line that starts with a program, so it cannot close the fence.
@@ -99,15 +88,6 @@ impl Document {
             }
         }
         out
-    }
-}
-
-impl Section {
-    fn marked(&self) -> impl Iterator<Item = (String, &Entry)> {
-        self.entries.iter().enumerate().map(|(index, entry)| {
-            let indent = "  ".repeat(self.depths.get(index).copied().unwrap_or(0));
-            (if self.numbered { format!("{}.", index + 1) } else { indent + "-" }, entry)
-        })
     }
 }
 

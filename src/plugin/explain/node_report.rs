@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::diagnosis::facts::Pod;
-use crate::diagnosis::node_report::{NoReport, NodeReport, Process};
+use crate::diagnosis::node_report::{NodeReport, Process};
 use crate::report::Cluster;
 use crate::report::agent::Agents;
 
@@ -23,19 +23,14 @@ struct Missing {
     message: String,
 }
 
-impl From<Result<NodeReport, NoReport>> for OnTheNode {
-    fn from(answer: Result<NodeReport, NoReport>) -> Self {
-        let missing = answer.as_ref().err().map(|why| Missing { reason: why.into(), message: why.to_string() });
-        Self { node_report: answer.ok(), node_report_missing: missing }
-    }
-}
-
 impl OnTheNode {
     pub fn of(cluster: Cluster, pod: &Pod) -> Self {
         let Some((node, agents)) = pod.node.as_deref().and_then(|node| Some((node, Agents::find(cluster)?))) else {
             return Self::default();
         };
-        agents.and_then(|agents| agents.report(cluster.snapshot, node, &pod.uid)).map(|(report, _)| report).into()
+        let answer = agents.and_then(|agents| agents.report(cluster.snapshot, node, &pod.uid));
+        let missing = answer.as_ref().err().map(|why| Missing { reason: why.into(), message: why.to_string() });
+        Self { node_report: answer.ok().map(|(report, _)| report), node_report_missing: missing }
     }
 
     pub fn line(&self) -> Option<String> {

@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::RecoverFlags;
-use super::operator::Operator;
-use crate::plugin::outside::Outside;
+use super::{RecoverFlags, operator};
+use crate::plugin::outside::ProviderCommand;
 use crate::plugin::scheduler::JobRequest;
 use crate::plugin::session::Session;
 use crate::procedure::action::{Action, Stage, Step, Topic};
 use crate::procedure::forecast::Planned;
-use crate::procedure::provider::Instance;
 use crate::procedure::world::{LiveNode, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -27,13 +25,13 @@ pub(super) type Argv = Vec<String>;
 pub(super) struct Commands<'a> {
     session: &'a Session,
     flags: &'a RecoverFlags,
-    pub outside: &'a Outside,
     pub policy: Option<RetryPolicy>,
     /// The one whose jobs are in the scheduler's named cluster.
     namespace_of_jobs: Option<String>,
     /// For the child processes, and for commands to paste.
     pub namespace: String,
-    message: String,
+    /// For the provider.
+    pub message: String,
 }
 
 impl<'a> Commands<'a> {
@@ -42,7 +40,6 @@ impl<'a> Commands<'a> {
         Self {
             session,
             flags,
-            outside: &flags.outside,
             policy: flags.retry_policy,
             namespace_of_jobs: session.cluster_file.namespace_of_jobs(world),
             namespace: Some(&*target.namespace)
@@ -63,7 +60,7 @@ impl<'a> Commands<'a> {
     }
 
     fn quiesce(&self, namespace: &str, attempts: &[String], policy: Option<RetryPolicy>) -> Result<Vec<Argv>, String> {
-        let client = self.outside.schedulers.client(attempts)?;
+        let client = self.flags.outside.schedulers.client(attempts)?;
         if self.namespace_of_jobs.as_deref() != Some(namespace) {
             let (attempts, scheduler) = (attempts.join(", "), client.name());
             return Err(format!("{attempts} in namespace {namespace} may belong to another {scheduler} cluster"));
@@ -77,26 +74,20 @@ impl<'a> Commands<'a> {
     }
 
     fn reboot(&self, node: &LiveNode) -> Result<Argv, String> {
-        let command = self.outside.reboot(&node.instance, &self.message).and_then(|command| found(command.words));
+        let command = self.flags.outside.reboot(&node.instance, &self.message).and_then(|command| found(command.words));
         command.map_err(|reason| {
-            [reason].into_iter().chain(self.outside.suggestion(&node.instance)).collect::<Vec<_>>().join(". ")
+            [reason].into_iter().chain(self.flags.outside.suggestion(&node.instance)).collect::<Vec<_>>().join(". ")
         })
     }
 
     /// For pasting, or why there is none.
-    pub fn reboot_line(&self, instance: &Instance) -> String {
-        let command = self.outside.reboot(instance, &self.message);
-        command.map_or_else(|reason| reason, |command| command.line(self.session, &self.namespace))
-    }
-
-    pub fn describe_line(&self, world: &World, node: &str) -> String {
-        let command = self.outside.describe(&world.instance(node));
+    pub fn line(&self, command: Result<ProviderCommand, String>) -> String {
         command.map_or_else(|reason| reason, |command| command.line(self.session, &self.namespace))
     }
 
     /// Why a step of the forecast can only be done by hand. An operator who is present will be asked for the policy.
-    pub fn obstacles(&self, world: &World, forecast: &[Planned], operator: Operator) -> Vec<(Step, String)> {
-        let policy = self.policy.or(operator.is_present().then_some(RetryPolicy::StopJob));
+    pub fn obstacles(&self, world: &World, forecast: &[Planned]) -> Vec<(Step, String)> {
+        let policy = self.policy.or(operator::is_present().then_some(RetryPolicy::StopJob));
         let jobs: HashMap<Topic, _> = world.jobs.iter().map(|job| (job.into(), job)).collect();
         let check = |one: &Planned| match (one.stage, &one.topic) {
             (Stage::Reboot, Topic::Node(name)) => Some((Step::Reboot, self.reboot(world.node(name)?).err()?)),

@@ -18,7 +18,7 @@ use crate::procedure::world::World;
 
 impl Driver<'_> {
     pub(super) fn seek_approval(&mut self, step: Step, actions: &[Action]) -> anyhow::Result<()> {
-        if !self.operator.is_present() {
+        if !self.progress.attended {
             let refusal = self.refusal(step, actions);
             actions.iter().for_each(|action| self.progress.halt(&action.topic(), &refusal));
             return Ok(());
@@ -48,9 +48,9 @@ impl Driver<'_> {
         let topics = Vec::from_iter(actions.iter().map(|action| action.topic()));
         let nodes = topics.iter().filter_map(Topic::node).filter(|name| !name.is_empty()).collect();
         let has_commands = matches!(step, Step::Quiesce | Step::Reboot);
-        let by_hand = match self.operator.decide(question, &nodes) {
+        let by_hand = match operator::decide(question, &nodes) {
             Answer::Yes => !can_run,
-            Answer::ByHand if has_commands && self.operator.agrees("Have you done it?") => true,
+            Answer::ByHand if has_commands && operator::agrees("Have you done it?") => true,
             Answer::LeaveOut(nodes) => return nodes.iter().try_for_each(|node| self.leave_out(node)),
             _ => bail!("step {step} was declined"),
         };
@@ -76,8 +76,7 @@ impl Driver<'_> {
         let jobs = Vec::from_iter(actions.iter().map(|action| action.topic().to_string())).join(", ");
         let question =
             format!("For {jobs}: stop-job (s), or preempt-attempt (p) so that the stuck attempts are retried?");
-        self.commands.policy =
-            self.operator.ask(&question).and_then(|answer| RetryPolicy::from_str(&answer, true).ok());
+        self.commands.policy = operator::ask(&question).and_then(|answer| RetryPolicy::from_str(&answer, true).ok());
         if self.commands.policy.is_none() {
             bail!("step quiesce needs a choice for {jobs}: pass --retry-policy stop-job or preempt-attempt");
         }
@@ -100,14 +99,15 @@ impl Driver<'_> {
         let names = Vec::from_iter(actions.iter().map(|action| action.topic().to_string()));
         let shown = Vec::from_iter(names.iter().map(|name| &**name));
         if claim != Claim::Inspected {
-            shown.iter().for_each(|node| {
-                notice(&format!("To ask the provider about {node}: {}", self.commands.describe_line(world, node)))
-            });
+            for node in &shown {
+                let describe = self.commands.line(self.flags.outside.describe(&world.instance(node)));
+                notice(&format!("To ask the provider about {node}: {describe}"));
+            }
         }
         let (about, some) =
             (claim.about(&shown.join(", ")), if shown.len() > 1 { ", or NODE,NODE=REFERENCE for some" } else { "" });
         let question = format!("If you have {} that {about}, enter its reference{some} (or nothing):", claim.witness());
-        let (typed, all) = (self.operator.ask(&question), BTreeSet::from_iter(shown.iter().copied()));
+        let (typed, all) = (operator::ask(&question), BTreeSet::from_iter(shown.iter().copied()));
         if let Some(Answer::LeaveOut(nodes)) = typed.as_ref().map(|text| operator::read(text, &all)) {
             return nodes.iter().try_for_each(|node| self.leave_out(node));
         }
@@ -122,7 +122,7 @@ impl Driver<'_> {
             reference.contains(|c: char| c.is_ascii_digit())
                 && !reference.contains(' ')
                 && (nodes.len() == 1 || claim == Claim::Rebooted)
-                || self.operator.agrees(&format!(
+                || operator::agrees(&format!(
                     "Record {reference:?} as {} that {}?",
                     claim.witness(),
                     claim.about(&nodes.join(", "))

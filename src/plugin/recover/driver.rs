@@ -10,7 +10,6 @@ use tokio::task::JoinSet;
 use super::changes::Rebooting;
 use super::commands::Commands;
 use super::journal::{EntryKind, Journal, JournalEntry};
-use super::operator::Operator;
 use super::waiting::Waits;
 use super::{RecoverFlags, summary};
 use crate::api::client::Api;
@@ -34,7 +33,6 @@ pub(super) struct Driver<'a> {
     pub progress: Progress,
     pub commands: Commands<'a>,
     pub journal: Journal,
-    pub operator: Operator,
     /// The outside commands that the operator has said, at the terminal, to have run.
     pub by_hand: HashSet<(Step, Topic)>,
     pub left_out: Vec<String>,
@@ -48,35 +46,7 @@ pub(super) fn unread(observer: &Observer, reason: &str) -> anyhow::Error {
     anyhow!("{}", [&[reason.to_owned()], &observer.seen.unseen[..]].concat().join(": "))
 }
 
-impl<'a> Driver<'a> {
-    pub fn new(
-        session: &'a Session,
-        api: &'a Api,
-        flags: &'a RecoverFlags,
-        observer: Observer,
-        progress: Progress,
-        commands: Commands<'a>,
-        journal: Journal,
-    ) -> Self {
-        let (by_hand, left_out, conflicts, reboots, waiting) = Default::default();
-        let operator = Operator::new();
-        Self {
-            session,
-            api,
-            flags,
-            observer,
-            progress,
-            commands,
-            journal,
-            operator,
-            by_hand,
-            left_out,
-            conflicts,
-            reboots,
-            waiting,
-        }
-    }
-
+impl Driver<'_> {
     /// `explanations` are what the operator was shown. The journal keeps them as the state before any change.
     pub async fn run(mut self, first: World, explanations: &[Explanation]) -> anyhow::Result<ExitCode> {
         let pods = Vec::from_iter(first.scope.members().into_iter().map(|member| &member.id));

@@ -148,16 +148,9 @@ impl Journal {
 
     /// Returns once the entry is on disk.
     pub fn write(&mut self, entry: JournalEntry) -> anyhow::Result<()> {
-        let JournalEntry { event, step, text, command, evidence, .. } = entry;
-        let entry = JournalEntry {
-            time: format!("{:.0}", jiff::Timestamp::now()),
-            event,
-            step,
-            text,
-            command,
-            evidence,
-            ..self.common.clone()
-        };
+        let JournalEntry { version, operator, context, target, .. } = self.common.clone();
+        let time = format!("{:.0}", jiff::Timestamp::now());
+        let entry = JournalEntry { version, time, operator, context, target, ..entry };
         let line = escape_json(&serde_json::to_string(&entry)?) + "\n";
         let written = self.file.write_all(line.as_bytes()).and_then(|()| self.file.sync_data());
         self.entries.push(entry);

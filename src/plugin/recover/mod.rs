@@ -37,7 +37,6 @@ use crate::report::recovery::selection::Selection;
 use commands::{Commands, RetryPolicy};
 use driver::Driver;
 use journal::{History, Journal};
-use operator::Operator;
 use outline::Outline;
 
 #[derive(Debug, clap::Args)]
@@ -110,15 +109,15 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     let api = session.source.api().context("recover needs a cluster")?;
     let selection =
         Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
-    let (operator, history) = (Operator::new(), History::read(flags.journal.clone(), session.kubectl.context.clone())?);
+    let history = History::read(flags.journal.clone(), session.kubectl.context.clone())?;
 
-    let Some(FoundScope { mut scope, newcomers }) = find(&session, &selection, &history, flags, operator).await? else {
+    let Some(FoundScope { mut scope, newcomers }) = find(&session, &selection, &history, flags).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     let mut progress = Progress::default();
     progress.references = references::from_flags(flags, &scope, api).await?;
     (progress.attended, progress.parallel, progress.machines) =
-        (operator.is_present(), Some(flags.parallel.get()), history.machines());
+        (operator::is_present(), Some(flags.parallel.get()), history.machines());
     progress.quiesces_by_hand = flags.by_hand.contains(&Step::Quiesce);
     progress.reboots_by_hand = flags.by_hand.contains(&Step::Reboot);
     for node in &flags.leave_out {
@@ -136,7 +135,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     progress.note_machines(&world);
     let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason))?;
     let commands = Commands::new(&session, flags, &world);
-    let obstacles = commands.obstacles(&world, &forecast, operator);
+    let obstacles = commands.obstacles(&world, &forecast);
     let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
     let explanations = outline.show(&newcomers, &observer.seen.unreported, &obstacles).await?;
 
@@ -156,8 +155,21 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         .approved_in_advance
         .extend(shown.filter(|(step, _)| flags.approve.contains(step) || flags.by_hand.contains(step)));
 
-    let journal = Journal::open(history, &flags.operator, world.scope.target.clone())?;
-    Driver::new(&session, api, flags, observer, progress, commands, journal).run(world, &explanations).await
+    let driver = Driver {
+        session: &session,
+        api,
+        flags,
+        observer,
+        progress,
+        commands,
+        journal: Journal::open(history, &flags.operator, world.scope.target.clone())?,
+        by_hand: Default::default(),
+        left_out: Default::default(),
+        conflicts: Default::default(),
+        reboots: Default::default(),
+        waiting: Default::default(),
+    };
+    driver.run(world, &explanations).await
 }
 
 /// `None`, with a word on why, if there is nothing to recover.
@@ -166,14 +178,13 @@ async fn find(
     selection: &Selection,
     history: &History,
     flags: &RecoverFlags,
-    operator: Operator,
 ) -> anyhow::Result<Option<FoundScope>> {
     let selected = session.read(|cluster| selection.read(cluster)).await?;
     let earlier = history.earlier_runs();
     let mut finding = session.read(|cluster| scope::find(cluster, selection, &selected, &earlier)).await?;
     let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
     // Without evidence, a script that is run twice would reboot a node that has taken on new work.
-    let is_asked = operator.is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
+    let is_asked = operator::is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
     let covered = Vec::from_iter(finding.scope.nodes().into_iter().map(String::from));
     for node in selection.nodes.iter().filter(|node| by_node_alone && !covered.contains(node)) {
         if let Some(pod) = session.read(|cluster| scope::stuck_elsewhere(cluster, node)).await? {

@@ -14,36 +14,25 @@ pub(super) enum Answer {
     No,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Operator {
-    present: bool,
+pub(super) fn is_present() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-impl Operator {
-    pub fn new() -> Self {
-        Self { present: std::io::stdin().is_terminal() && std::io::stderr().is_terminal() }
-    }
+/// `None` without a terminal, or for an empty answer.
+pub(super) fn ask(question: &str) -> Option<String> {
+    is_present().then(|| eprint!("{} ", printable(question)))?;
+    let answer = std::io::stdin().lines().next()?.ok()?;
+    Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
+}
 
-    pub fn is_present(self) -> bool {
-        self.present
-    }
+pub(super) fn agrees(question: &str) -> bool {
+    ask(&format!("{question} [y/N]")).is_some_and(|answer| read(&answer, &BTreeSet::new()) == Answer::Yes)
+}
 
-    /// `None` without a terminal, or for an empty answer.
-    pub fn ask(self, question: &str) -> Option<String> {
-        self.present.then(|| eprint!("{} ", printable(question)))?;
-        let answer = std::io::stdin().lines().next()?.ok()?;
-        Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
-    }
-
-    pub fn agrees(self, question: &str) -> bool {
-        self.ask(&format!("{question} [y/N]")).is_some_and(|answer| read(&answer, &BTreeSet::new()) == Answer::Yes)
-    }
-
-    /// The operator may leave out any of `nodes`, if there are several.
-    pub fn decide(self, question: &str, nodes: &BTreeSet<&str>) -> Answer {
-        let hint = if nodes.len() > 1 { " To leave out nodes, enter -NODE for each." } else { "" };
-        self.ask(&format!("{question}{hint}")).map_or(Answer::No, |answer| read(&answer, nodes))
-    }
+/// The operator may leave out any of `nodes`, if there are several.
+pub(super) fn decide(question: &str, nodes: &BTreeSet<&str>) -> Answer {
+    let hint = if nodes.len() > 1 { " To leave out nodes, enter -NODE for each." } else { "" };
+    ask(&format!("{question}{hint}")).map_or(Answer::No, |answer| read(&answer, nodes))
 }
 
 /// Whatever is not understood in full is a no.

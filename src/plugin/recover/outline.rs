@@ -173,7 +173,7 @@ impl Outline<'_> {
         let doubts = forecast::nodes(self.forecast)
             .into_iter()
             .filter_map(|name| self.world.doubt_about(self.world.node(name)?));
-        rebooted.filter_map(|node| self.commands.outside.suggestion(&node.instance)).chain(doubts)
+        rebooted.filter_map(|node| self.flags.outside.suggestion(&node.instance)).chain(doubts)
     }
 }
 

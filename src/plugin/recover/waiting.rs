@@ -93,7 +93,8 @@ impl Driver<'_> {
                 Wait::Boot(node)
                     if !self.progress.did_to_node(Stage::Reboot, node) || self.progress.reboots_by_hand =>
                 {
-                    let reboot = self.commands.reboot_line(&world.instance(node));
+                    let reboot =
+                        self.commands.line(self.flags.outside.reboot(&world.instance(node), &self.commands.message));
                     notice(&format!("If the provider has no such request, reboot by hand: {reboot}"))
                 }
                 _ => {}
