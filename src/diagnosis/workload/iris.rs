@@ -12,22 +12,15 @@ const CONTAINER: Option<&str> = Some("task");
 const TASK_ID: &str = "IRIS_TASK_ID";
 const ATTEMPT_UID: &str = "IRIS_ATTEMPT_UID";
 
-pub(super) struct Iris;
+pub(super) const SCHEDULER: Scheduler =
+    Scheduler { owner, variables: &[TASK_ID, ATTEMPT_UID], tasks: Some(&Iris), ..Scheduler::DEFAULT };
 
-impl Scheduler for Iris {
-    fn variables(&self) -> &'static [&'static str] {
-        &[TASK_ID, ATTEMPT_UID]
-    }
-
-    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
-        let task_id = pod.environment.value(CONTAINER, TASK_ID).filter(|id| task::fits_in_a_label(id))?;
-        Some((KIND, self.job(task_id)?))
-    }
-
-    fn tasks(&self) -> Option<&'static dyn TaskScheduler> {
-        Some(&Self)
-    }
+fn owner<'a>(pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+    let task_id = pod.environment.value(CONTAINER, TASK_ID).filter(|id| task::fits_in_a_label(id))?;
+    Some((KIND, Iris.job(task_id)?))
 }
+
+struct Iris;
 
 impl TaskScheduler for Iris {
     fn name(&self) -> &'static str {

@@ -9,21 +9,15 @@ const KINDS: [&str; 7] = ["PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "Paddle
 /// A TrainJob makes a JobSet of its own name. Its pods show that only if the runtime's template has this label.
 const TRAINER_STEP: &str = "trainer.kubeflow.org/trainjob-ancestor-step";
 
-pub(super) struct Kubeflow;
+pub(super) const SCHEDULER: Scheduler = Scheduler { owner, gang, shared_labels: &[JOB_NAME], ..Scheduler::DEFAULT };
 
-impl Scheduler for Kubeflow {
-    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
-        let train_job = || Some(("TrainJob", pod.label(TRAINER_STEP).and(pod.label(jobset::NAME))?));
-        training_job(pod).or_else(train_job)
-    }
+fn owner<'a>(pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+    let train_job = || Some(("TrainJob", pod.label(TRAINER_STEP).and(pod.label(jobset::NAME))?));
+    training_job(pod).or_else(train_job)
+}
 
-    fn gang(&self, pod: &Marks) -> Option<String> {
-        training_job(pod).map(|(kind, name)| format!("{kind}/{name}"))
-    }
-
-    fn shared_labels(&self) -> &'static [&'static str] {
-        &[JOB_NAME]
-    }
+fn gang(pod: &Marks) -> Option<String> {
+    training_job(pod).map(|(kind, name)| format!("{kind}/{name}"))
 }
 
 fn training_job<'a>(pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {

@@ -29,29 +29,24 @@ const POD_SET: &str = "kueue.x-k8s.io/podset";
 const MAY_DELETE: &str = "kueue.x-k8s.io/safe-to-forcefully-delete";
 const MAY_TERMINATE: &str = "kueue.x-k8s.io/safe-to-forcefully-terminate";
 
-pub(super) struct Kueue;
+pub(super) const SCHEDULER: Scheduler =
+    Scheduler { queue, gang, annotations: &[POD_GROUP, WORKLOAD, MAY_DELETE, MAY_TERMINATE], ..Scheduler::DEFAULT };
 
-impl Scheduler for Kueue {
-    fn annotations(&self) -> &'static [&'static str] {
-        &[POD_GROUP, WORKLOAD, MAY_DELETE, MAY_TERMINATE]
-    }
+fn queue<'a>(pod: &Marks<'a>) -> Option<&'a str> {
+    QUEUES.iter().find_map(|key| pod.label(key))
+}
 
-    fn queue<'a>(&self, pod: &Marks<'a>) -> Option<&'a str> {
-        QUEUES.iter().find_map(|key| pod.label(key))
-    }
-
-    fn gang(&self, pod: &Marks) -> Option<String> {
-        let has_finalizer = pod.finalizers.iter().any(|name| name == FINALIZER);
-        // A pod group's Workload has the group's name.
-        match (pod_group(pod), pod.annotation(WORKLOAD)) {
-            // A plain pod outside any group has a Workload to itself.
-            (None, Some(workload)) if has_finalizer && workload.starts_with("pod-") => None,
-            (Some(workload), _) | (None, Some(workload)) => Some(format!("Workload/{}", bounded(workload))),
-            (None, None) if has_finalizer || self.queue(pod).or(pod.label(POD_SET)).is_some() => {
-                builtin::top_job(pod).map(|job| format!("Job/{}", job.uid))
-            }
-            (None, None) => None,
+fn gang(pod: &Marks) -> Option<String> {
+    let has_finalizer = pod.finalizers.iter().any(|name| name == FINALIZER);
+    // A pod group's Workload has the group's name.
+    match (pod_group(pod), pod.annotation(WORKLOAD)) {
+        // A plain pod outside any group has a Workload to itself.
+        (None, Some(workload)) if has_finalizer && workload.starts_with("pod-") => None,
+        (Some(workload), _) | (None, Some(workload)) => Some(format!("Workload/{}", bounded(workload))),
+        (None, None) if has_finalizer || queue(pod).or(pod.label(POD_SET)).is_some() => {
+            builtin::top_job(pod).map(|job| format!("Job/{}", job.uid))
         }
+        (None, None) => None,
     }
 }
 
@@ -72,7 +67,7 @@ pub(crate) fn queued_as(
     pod: &Marks,
     job_labels: Option<&BTreeMap<String, String>>,
 ) -> Option<(String, Option<String>)> {
-    let queue = Kueue.queue(pod).or(job_labels.and_then(|labels| labels.get(QUEUES[0])).map(String::as_str));
+    let queue = queue(pod).or(job_labels.and_then(|labels| labels.get(QUEUES[0])).map(String::as_str));
     let workload = pod_group(pod).or(pod.annotation(WORKLOAD));
     let admitted =
         queue.or(workload).or(pod.label(POD_SET)).is_some() || pod.finalizers.iter().any(|name| name == FINALIZER);

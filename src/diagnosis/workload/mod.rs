@@ -21,60 +21,53 @@ use crate::text::bounded;
 use task::{Task, TaskScheduler};
 
 /// The first that answers a question decides it, so one that wraps another comes before it.
-const SCHEDULERS: [&dyn Scheduler; 8] = [
-    &iris::Iris,
-    &kueue::Kueue,
-    &kubeflow::Kubeflow,
-    &jobset::JobSet,
-    &ray::Ray,
-    &leader_worker_set::LeaderWorkerSet,
-    &volcano::Volcano,
-    &builtin::Builtin,
+const SCHEDULERS: &[Scheduler] = &[
+    iris::SCHEDULER,
+    kueue::SCHEDULER,
+    kubeflow::SCHEDULER,
+    jobset::SCHEDULER,
+    ray::SCHEDULER,
+    leader_worker_set::SCHEDULER,
+    volcano::SCHEDULER,
+    builtin::SCHEDULER,
 ];
 
 /// What a scheduler can tell from a pod. Each answer is `None` for a pod that is not its own.
-trait Scheduler {
+struct Scheduler {
     /// The kind and name of the top owner, as its user knows it.
-    fn owner<'a>(&self, _pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
-        None
-    }
-
-    fn queue<'a>(&self, _pod: &Marks<'a>) -> Option<&'a str> {
-        None
-    }
-
+    owner: for<'a> fn(&Marks<'a>) -> Option<(&'a str, &'a str)>,
+    queue: for<'a> fn(&Marks<'a>) -> Option<&'a str>,
     /// A name for the pods that start and stop together with this one, unique in the namespace.
-    fn gang(&self, _pod: &Marks) -> Option<String> {
-        None
-    }
-
+    gang: fn(&Marks) -> Option<String>,
     /// The keys of labels that have one value for all pods of an owner or a gang, narrowest first.
-    fn shared_labels(&self) -> &'static [&'static str] {
-        &[]
-    }
-
+    shared_labels: &'static [&'static str],
     /// The keys of the annotations that it reads. A dump leaves out all others.
-    fn annotations(&self) -> &'static [&'static str] {
-        &[]
-    }
-
+    annotations: &'static [&'static str],
     /// Likewise for environment variables.
-    fn variables(&self) -> &'static [&'static str] {
-        &[]
-    }
-
+    variables: &'static [&'static str],
     /// For one that starts new attempts by itself.
-    fn tasks(&self) -> Option<&'static dyn TaskScheduler> {
-        None
-    }
+    tasks: Option<&'static dyn TaskScheduler>,
+}
+
+impl Scheduler {
+    /// Tells nothing.
+    const DEFAULT: Self = Self {
+        owner: |_| None,
+        queue: |_| None,
+        gang: |_| None,
+        shared_labels: &[],
+        annotations: &[],
+        variables: &[],
+        tasks: None,
+    };
 }
 
 pub(crate) fn reads_annotation(key: &str) -> bool {
-    SCHEDULERS.iter().any(|scheduler| scheduler.annotations().contains(&key))
+    SCHEDULERS.iter().any(|scheduler| scheduler.annotations.contains(&key))
 }
 
 pub(crate) fn reads_variable(name: &str) -> bool {
-    SCHEDULERS.iter().any(|scheduler| scheduler.variables().contains(&name))
+    SCHEDULERS.iter().any(|scheduler| scheduler.variables.contains(&name))
 }
 
 /// What schedulers leave on a pod, terminating or not.
@@ -132,13 +125,13 @@ pub(crate) struct Gang(pub Box<str>);
 
 impl Workload {
     pub fn of(pod: &Marks) -> Self {
-        let (kind, name) = SCHEDULERS.iter().find_map(|scheduler| scheduler.owner(pod)).unwrap_or_default();
-        let gang = SCHEDULERS.iter().find_map(|scheduler| scheduler.gang(pod));
-        let attempt_uid = SCHEDULERS.iter().find_map(|scheduler| scheduler.tasks()?.attempt_uid(pod.environment));
+        let (kind, name) = SCHEDULERS.iter().find_map(|scheduler| (scheduler.owner)(pod)).unwrap_or_default();
+        let gang = SCHEDULERS.iter().find_map(|scheduler| (scheduler.gang)(pod));
+        let attempt_uid = SCHEDULERS.iter().find_map(|scheduler| scheduler.tasks?.attempt_uid(pod.environment));
         Self {
             kind: bounded(kind),
             name: name.into(),
-            queue: bounded(SCHEDULERS.iter().find_map(|scheduler| scheduler.queue(pod)).unwrap_or_default()),
+            queue: bounded(SCHEDULERS.iter().find_map(|scheduler| (scheduler.queue)(pod)).unwrap_or_default()),
             gang: gang.map(|gang| Gang(format!("{}/{gang}", pod.namespace).into())),
             attempt_uid: bounded(attempt_uid.unwrap_or_default()),
         }
@@ -151,7 +144,7 @@ impl Workload {
 
 /// A label selector that every pod of this pod's gang matches, among others. Empty if no label narrows them.
 pub(crate) fn gang_selector(pod: &Marks) -> String {
-    let of_owner: Vec<&str> = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels()).copied().collect();
+    let of_owner: Vec<&str> = SCHEDULERS.iter().flat_map(|scheduler| scheduler.shared_labels).copied().collect();
     pod.selector(kueue::gang_labels(pod, &Workload::of(pod).kind).unwrap_or(&of_owner))
 }
 

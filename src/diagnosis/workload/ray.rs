@@ -12,29 +12,20 @@ const USAGE_TAGS: &str = "RAY_USAGE_STATS_EXTRA_TAGS";
 /// The characters of Kubernetes' random suffixes. With no vowel, 0, 1 or 3, a chosen name rarely ends in five of them.
 const RANDOM: &str = "bcdfghjklmnpqrstvwxz2456789";
 
-pub(super) struct Ray;
+pub(super) const SCHEDULER: Scheduler =
+    Scheduler { owner, shared_labels: &[CLUSTER], variables: &[USAGE_TAGS], ..Scheduler::DEFAULT };
 
-impl Scheduler for Ray {
-    fn variables(&self) -> &'static [&'static str] {
-        &[USAGE_TAGS]
+fn owner<'a>(pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
+    if let Some(origin) = pod.label(ORIGIN_KIND).zip(pod.label(ORIGIN_NAME)) {
+        return Some(origin);
     }
-
-    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
-        if let Some(origin) = pod.label(ORIGIN_KIND).zip(pod.label(ORIGIN_NAME)) {
-            return Some(origin);
-        }
-        let cluster = pod.label(CLUSTER).or(pod.owned_by("RayCluster"))?;
-        let tags = pod.environment.value(None, USAGE_TAGS).unwrap_or_default();
-        Some(match parent(cluster).filter(|_| !tags.ends_with("kuberay_crd=RayCluster")) {
-            Some(name) if pod.label(SERVE).is_some() || tags.ends_with("=RayService") => ("RayService", name),
-            Some(name) => ("RayJob", name),
-            None => ("RayCluster", cluster),
-        })
-    }
-
-    fn shared_labels(&self) -> &'static [&'static str] {
-        &[CLUSTER]
-    }
+    let cluster = pod.label(CLUSTER).or(pod.owned_by("RayCluster"))?;
+    let tags = pod.environment.value(None, USAGE_TAGS).unwrap_or_default();
+    Some(match parent(cluster).filter(|_| !tags.ends_with("kuberay_crd=RayCluster")) {
+        Some(name) if pod.label(SERVE).is_some() || tags.ends_with("=RayService") => ("RayService", name),
+        Some(name) => ("RayJob", name),
+        None => ("RayCluster", cluster),
+    })
 }
 
 /// KubeRay names the clusters that it makes `<parent>-<random>`, and earlier `<parent>-raycluster-<random>`.

@@ -51,7 +51,7 @@ pub(crate) struct Task {
 }
 
 fn schedulers() -> impl Iterator<Item = &'static dyn TaskScheduler> {
-    SCHEDULERS.iter().filter_map(|scheduler| scheduler.tasks())
+    SCHEDULERS.iter().filter_map(|scheduler| scheduler.tasks)
 }
 
 /// The one in whose form this ID is.

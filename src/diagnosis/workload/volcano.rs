@@ -9,28 +9,17 @@ const POD_GROUPS: [&str; 2] = ["scheduling.k8s.io/group-name", "scheduling.volca
 /// Volcano wraps any other pod that it schedules in a group of such a name, which needs only one member.
 const IMPLICIT_GROUP: &str = "podgroup-";
 
-pub(super) struct Volcano;
+pub(super) const SCHEDULER: Scheduler = Scheduler {
+    // Its own kind is `Job`, which `kubectl get` takes for Kubernetes' Job.
+    owner: |pod| Some(("VolcanoJob", pod.label(JOB_NAME)?)),
+    queue: |pod| QUEUES.iter().find_map(|key| pod.label(key).or(pod.annotation(key))),
+    gang,
+    shared_labels: &[JOB_NAME],
+    annotations: &[QUEUES[0], QUEUES[1], POD_GROUPS[0], POD_GROUPS[1]],
+    ..Scheduler::DEFAULT
+};
 
-impl Scheduler for Volcano {
-    fn annotations(&self) -> &'static [&'static str] {
-        &[QUEUES[0], QUEUES[1], POD_GROUPS[0], POD_GROUPS[1]]
-    }
-
-    fn owner<'a>(&self, pod: &Marks<'a>) -> Option<(&'a str, &'a str)> {
-        // Its own kind is `Job`, which `kubectl get` takes for Kubernetes' Job.
-        Some(("VolcanoJob", pod.label(JOB_NAME)?))
-    }
-
-    fn queue<'a>(&self, pod: &Marks<'a>) -> Option<&'a str> {
-        QUEUES.iter().find_map(|key| pod.label(key).or(pod.annotation(key)))
-    }
-
-    fn gang(&self, pod: &Marks) -> Option<String> {
-        let group = POD_GROUPS.iter().find_map(|key| pod.annotation(key))?;
-        (!group.starts_with(IMPLICIT_GROUP)).then(|| format!("PodGroup/{}", bounded(group)))
-    }
-
-    fn shared_labels(&self) -> &'static [&'static str] {
-        &[JOB_NAME]
-    }
+fn gang(pod: &Marks) -> Option<String> {
+    let group = POD_GROUPS.iter().find_map(|key| pod.annotation(key))?;
+    (!group.starts_with(IMPLICIT_GROUP)).then(|| format!("PodGroup/{}", bounded(group)))
 }
