@@ -12,8 +12,8 @@ use crate::diagnosis::objects::kind::ObjectKind;
 use crate::text;
 
 pub(crate) const DEFAULT_THRESHOLD: &str = "2m";
-/// Whole names, since the same vendors have resources that measure memory or time, such as `nvidia.com/gpumem`.
 pub(crate) const DEFAULT_OBJECT_THRESHOLD: &str = "10m";
+/// Whole names, since the same vendors have resources that measure memory or time, such as `nvidia.com/gpumem`.
 pub(crate) const DEFAULT_GPU_RESOURCES: &str = "nvidia.com/gpu,nvidia.com/gpu.shared,nvidia.com/pgpu,nvidia.com/mig-*,\
     amd.com/gpu,amd.com/?px_nps*,gpu.intel.com/i915,gpu.intel.com/xe,habana.ai/gaudi,aws.amazon.com/neuron,\
     aws.amazon.com/neuroncore,aws.amazon.com/neurondevice,google.com/tpu,cloud-tpus.google.com/*";

@@ -82,7 +82,7 @@ pub fn run_agent() -> ExitCode {
         let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
         let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(view.clone());
         let (guarded, open) = if open_reports { (metrics, reports) } else { (metrics.merge(reports), Router::new()) };
-        daemon.server.serve_with(guarded, open, &api, move || view.is_ready(), tasks)
+        daemon.server.serve(guarded, open, &api, move || view.is_ready(), tasks)
     })
 }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::cgroups::{PodCgroups, is_static_pod};
-use crate::api::wire::{Time, model};
+use crate::api::extract;
+use crate::api::wire::model;
 use crate::diagnosis::deadline::Deadline;
 
 /// Holds the ID under which the kubelet runs the static pod that a mirror pod stands for.
@@ -27,17 +28,12 @@ pub(super) struct Pod {
 impl Pod {
     pub fn of(pod: &model::Pod) -> Self {
         let metadata = &pod.metadata;
-        let deadline = match &metadata.deleted {
-            Time::Absent => None,
-            Time::At(deletion) => Some(Deadline::new(*deletion, metadata.created.timestamp())),
-            Time::Malformed(_) => Some(Deadline::default()),
-        };
         let static_id = MIRROR_ANNOTATIONS.iter().find_map(|key| metadata.annotations.get(*key));
         Self {
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
             static_id: static_id.filter(|id| super::cgroups::is_pod_id(id)).cloned(),
-            deadline,
+            deadline: extract::deadline(metadata),
             grace: SignedDuration::from_secs(pod.spec.termination_grace_seconds),
             grace_end: metadata.deleted.timestamp().filter(|_| metadata.grace_seconds.is_some_and(|grace| grace > 0)),
         }
@@ -154,12 +150,9 @@ impl PodCache {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnosis::samples::at;
 
     const UID: &str = "0a1b2c3d-0000-4000-8000-000000000001";
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
 
     /// With a threshold of 120 s, and a cgroup for `id` that is first seen at second 0.
     fn cache_with_cgroup(id: &str, pod: Option<(&str, Pod)>) -> PodCache {

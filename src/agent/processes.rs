@@ -20,7 +20,7 @@ const MAX_NAME_BYTES: usize = 64;
 struct Task {
     directory: PathBuf,
     name: String,
-    state: char,
+    state: ProcessState,
     process: Option<u32>,
 }
 
@@ -30,25 +30,22 @@ impl Task {
         let status = String::from_utf8_lossy(&status);
         let field = |name: &str| status.split('\n').find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         let name = field("Name").unwrap_or_default();
+        let state = match field("State").and_then(|state| state.trim().chars().next()).ok_or(ErrorKind::InvalidData)? {
+            'D' => ProcessState::Uninterruptible,
+            'Z' | 'X' => ProcessState::Zombie,
+            _ => ProcessState::Other,
+        };
         Ok(Self {
             directory,
             name: text(name.strip_prefix('\t').unwrap_or(name), MAX_NAME_BYTES),
-            state: field("State").and_then(|state| state.trim().chars().next()).ok_or(ErrorKind::InvalidData)?,
+            state,
             process: field("Tgid").and_then(|id| id.trim().parse().ok()),
         })
     }
 
-    fn state(&self) -> ProcessState {
-        match self.state {
-            'D' => ProcessState::Uninterruptible,
-            'Z' | 'X' => ProcessState::Zombie,
-            _ => ProcessState::Other,
-        }
-    }
-
     /// A process is in the state of its thread of the highest rank.
     fn rank(&self) -> u8 {
-        match self.state() {
+        match self.state {
             ProcessState::Zombie => 0,
             ProcessState::Other => 1,
             ProcessState::Uninterruptible => 2,
@@ -125,7 +122,7 @@ impl Inspection<'_> {
         }
         // A leader that has exited has no open files, so the same thread gives those.
         let devices = self.devices(&witness).ok();
-        Ok(Process { pid, name, state: witness.state(), wait_channel: witness.wait_channel(), devices })
+        Ok(Process { pid, name, state: witness.state, wait_channel: witness.wait_channel(), devices })
     }
 
     /// Reads each link and never follows it, since its target may lie on a wedged mount.

@@ -73,13 +73,7 @@ impl Api {
 
     /// Sends every request to `server`, with no network.
     #[cfg(test)]
-    pub fn in_process<S, B>(server: S) -> Self
-    where
-        S: tower::Service<Request<Body>, Response = Response<B>, Error: Into<tower::BoxError>, Future: Send>
-            + Send
-            + 'static,
-        B: hyper::body::Body<Data = Bytes, Error: Into<tower::BoxError>> + Send + 'static,
-    {
+    pub fn in_process(server: axum::Router) -> Self {
         Self::with(kube::Client::new(server, "default"), None)
     }
 

@@ -40,8 +40,9 @@ pub(crate) async fn list(
     encoding: Encoding,
     mut each: impl FnMut(Raw),
 ) -> Result<String, ApiError> {
-    let first = page(api, collection, freshness, "", encoding, &mut each).await?;
-    pages_after(first, api, collection, freshness, encoding, &mut each).await
+    let pages = Pages { api, collection, freshness, encoding };
+    let first = pages.read("", &mut each).await?;
+    pages.read_after(first, &mut each).await
 }
 
 /// A consistent read, in pages of `size`. Past the first page of pods, the watch cache is used if it is no older than that
@@ -64,7 +65,8 @@ pub(crate) async fn list_current(
         }
     };
     let start = Instant::now();
-    let first = page(api, collection, latest, "", encoding, &mut each_once).await?;
+    let pages = Pages { api, collection, freshness: latest, encoding };
+    let first = pages.read("", &mut each_once).await?;
     if !first.next_page.is_empty() && start.elapsed() < QUICK_PAGE {
         let cached = version(api, collection, Freshness::NotOlderThan(ANY_VERSION)).await;
         if cached.is_ok_and(|cached| has_reached(&cached, &first.resource_version)) {
@@ -75,7 +77,7 @@ pub(crate) async fn list_current(
             }
         }
     }
-    pages_after(first, api, collection, latest, encoding, &mut each_once).await
+    pages.read_after(first, &mut each_once).await
 }
 
 /// The version of the collection's resource, read without listing any of it.
@@ -94,74 +96,67 @@ pub(crate) fn is_older(version: &str, than: &str) -> bool {
     matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
 }
 
-async fn pages_after(
-    mut last: model::ListMeta,
-    api: &Api,
-    collection: &Collection,
-    freshness: Freshness<'_>,
+/// The requests of one list.
+struct Pages<'a> {
+    api: &'a Api,
+    collection: &'a Collection,
+    freshness: Freshness<'a>,
     encoding: Encoding,
-    each: &mut impl FnMut(Raw),
-) -> Result<String, ApiError> {
-    let start = Instant::now();
-    while !last.next_page.is_empty() {
-        if start.elapsed() >= LONGEST_PAGING {
-            let minutes = LONGEST_PAGING.as_secs() / 60;
-            return Err(ApiError::Transport(format!("the list's pages have not ended after {minutes} minutes")));
+}
+
+impl Pages<'_> {
+    async fn read_after(&self, mut last: model::ListMeta, each: &mut impl FnMut(Raw)) -> Result<String, ApiError> {
+        let start = Instant::now();
+        while !last.next_page.is_empty() {
+            if start.elapsed() >= LONGEST_PAGING {
+                let minutes = LONGEST_PAGING.as_secs() / 60;
+                return Err(ApiError::Transport(format!("the list's pages have not ended after {minutes} minutes")));
+            }
+            let next = self.read(&last.next_page, each).await?;
+            // All pages of a list have one version. A first page that comes again has a new one,
+            // or else the same token.
+            if next.next_page == last.next_page || next.resource_version != last.resource_version {
+                return Err(DecodeError::new("the list started over; check that no proxy drops `continue`").into());
+            }
+            last = next;
         }
-        let next = page(api, collection, freshness, &last.next_page, encoding, each).await?;
-        // All pages of a list have one version. A first page that comes again has a new one, or else the same token.
-        if next.next_page == last.next_page || next.resource_version != last.resource_version {
-            return Err(DecodeError::new("the list started over; check that no proxy drops `continue`").into());
-        }
-        last = next;
+        Ok(last.resource_version)
     }
-    Ok(last.resource_version)
-}
 
-/// `token` is empty for the first.
-async fn page(
-    api: &Api,
-    collection: &Collection,
-    freshness: Freshness<'_>,
-    token: &str,
-    encoding: Encoding,
-    each: &mut impl FnMut(Raw),
-) -> Result<model::ListMeta, ApiError> {
-    let url = match freshness {
-        Freshness::NotOlderThan(version) if token.is_empty() => {
-            collection.url(&[("resourceVersion", version), ("resourceVersionMatch", "NotOlderThan")])
-        }
-        Freshness::NotOlderThan(_) => collection.url(&[("continue", token)]),
-        Freshness::Latest(size) => collection.url(&[("limit", &size.to_string()), ("continue", token)]),
-    };
-    api.account(collection.resource, read(api, &url, encoding, each).await).await
-}
+    /// `token` is empty for the first.
+    async fn read(&self, token: &str, each: &mut impl FnMut(Raw)) -> Result<model::ListMeta, ApiError> {
+        let collection = self.collection;
+        let url = match self.freshness {
+            Freshness::NotOlderThan(version) if token.is_empty() => {
+                collection.url(&[("resourceVersion", version), ("resourceVersionMatch", "NotOlderThan")])
+            }
+            Freshness::NotOlderThan(_) => collection.url(&[("continue", token)]),
+            Freshness::Latest(size) => collection.url(&[("limit", &size.to_string()), ("continue", token)]),
+        };
+        self.api.account(collection.resource, self.request(&url, each).await).await
+    }
 
-async fn read(
-    api: &Api,
-    url: &str,
-    encoding: Encoding,
-    each: &mut impl FnMut(Raw),
-) -> Result<model::ListMeta, ApiError> {
-    let mut stream = api.open(url, encoding, Shape::List, LIST_TIMEOUT).await?;
-    let mut meta = model::ListMeta::default();
-    let mut sink = |frame: Frame| {
-        match frame {
-            Frame::ListMeta(raw) => meta = raw.decode()?,
-            Frame::Object(raw) => each(raw),
-            Frame::Deleted(_) | Frame::Bookmark(_) | Frame::Error(_) => {}
+    async fn request(&self, url: &str, each: &mut impl FnMut(Raw)) -> Result<model::ListMeta, ApiError> {
+        let mut stream = self.api.open(url, self.encoding, Shape::List, LIST_TIMEOUT).await?;
+        let mut meta = model::ListMeta::default();
+        let mut sink = |frame: Frame| {
+            match frame {
+                Frame::ListMeta(raw) => meta = raw.decode()?,
+                Frame::Object(raw) => each(raw),
+                Frame::Deleted(_) | Frame::Bookmark(_) | Frame::Error(_) => {}
+            }
+            Ok(())
+        };
+        let whole = async {
+            while stream.next(&mut sink).await? {}
+            Ok(())
+        };
+        self.api.within(LONGEST_LIST, whole).await?;
+        if meta.resource_version.is_empty() {
+            Err(DecodeError::new("the list has no resource version").into())
+        } else {
+            Ok(meta)
         }
-        Ok(())
-    };
-    let whole = async {
-        while stream.next(&mut sink).await? {}
-        Ok(())
-    };
-    api.within(LONGEST_LIST, whole).await?;
-    if meta.resource_version.is_empty() {
-        Err(DecodeError::new("the list has no resource version").into())
-    } else {
-        Ok(meta)
     }
 }
 

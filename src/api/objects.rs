@@ -1,15 +1,13 @@
 //! Where the other kinds of stuck objects are in the API, and the facts that are kept of them.
 
-use super::claims;
 use super::resource::{Collection, Resource};
 use super::wire::objects::{Namespace, Tenant, VolumeAttachment};
 use super::wire::{DecodeError, Raw, Time, model};
-use crate::diagnosis::deadline::Deadline;
+use super::{claims, extract};
 use crate::diagnosis::facts::{Finalizers, Phase};
 use crate::diagnosis::objects::facts::{ObjectFacts, PodTies, PodsOf, Reports};
 use crate::diagnosis::objects::finalizers::CLAIM_PROTECTION;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::text::bounded;
 
 pub(crate) const VOLUME_CLAIMS: Resource =
     Resource::namespaced("/api/v1", "persistentvolumeclaims", "PersistentVolumeClaim");
@@ -37,8 +35,9 @@ pub(crate) fn pods(place: &PodsOf) -> Collection {
 }
 
 pub(crate) fn facts(kind: ObjectKind, object: Raw) -> Result<ObjectFacts, DecodeError> {
-    let model::Metadata { namespace, name, uid, created, deleted, mut finalizers, .. } =
-        object.decode::<model::Object>()?.metadata;
+    let model::Object { metadata } = object.decode()?;
+    let deadline = extract::deadline(&metadata);
+    let model::Metadata { namespace, name, uid, mut finalizers, .. } = metadata;
     let (mut reports, mut reserved_for) = (Reports::default(), Vec::new());
     match kind {
         ObjectKind::Namespace => {
@@ -57,21 +56,8 @@ pub(crate) fn facts(kind: ObjectKind, object: Raw) -> Result<ObjectFacts, Decode
         }
         ObjectKind::Node | ObjectKind::PersistentVolume => {}
     }
-    let deadline = match deleted {
-        Time::Absent => None,
-        Time::At(deletion) => Some(Deadline::new(deletion, created.timestamp())),
-        Time::Malformed(text) => Some(Deadline::Invalid(bounded(&text))),
-    };
-    Ok(ObjectFacts {
-        kind,
-        namespace,
-        name,
-        uid,
-        deadline,
-        finalizers: Finalizers::new(finalizers),
-        reports,
-        reserved_for,
-    })
+    let finalizers = Finalizers::new(finalizers);
+    Ok(ObjectFacts { kind, namespace, name, uid, deadline, finalizers, reports, reserved_for })
 }
 
 fn namespace_reports(namespace: &Namespace) -> Reports {
@@ -109,9 +95,6 @@ pub(crate) fn ties(pod: Raw) -> Result<PodTies, DecodeError> {
 pub(crate) fn volume_claims(pod: &model::Metadata, volumes: &[model::Volume]) -> Vec<String> {
     // Kubernetes lets an ephemeral claim go at this point, or its finalizer and the pod's would wait for each other.
     let shut_down = pod.deleted != Time::Absent && pod.grace_seconds == Some(0);
-    let claim = |model::Volume { name, source }: &model::Volume| {
-        let ephemeral = source.ephemeral.filter(|()| !shut_down).map(|()| format!("{}-{name}", pod.name));
-        source.claim.as_ref().map(|claim| claim.name.clone()).or(ephemeral)
-    };
-    volumes.iter().filter_map(claim).collect()
+    let is_in_use = |volume: &&model::Volume| volume.source.claim.is_some() || !shut_down;
+    volumes.iter().filter(is_in_use).filter_map(|volume| volume.claim_name(&pod.name)).collect()
 }

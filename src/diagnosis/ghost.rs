@@ -121,16 +121,13 @@ mod tests {
     use super::Status::*;
     use super::*;
     use crate::diagnosis::node_report::Process;
+    use crate::diagnosis::samples::at;
 
     const MINUTE: i64 = 60;
 
     /// A pod that has left the API, and whose kill failed once, at time 0.
     fn gone(node: &Node) -> Facts<'_> {
         Facts { in_api: Lookup::Missing, node: Lookup::Found(node), ..Facts::default() }
-    }
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
     }
 
     #[test]

@@ -101,13 +101,10 @@ impl Item {
     }
 
     pub fn most_overdue_first(&self, other: &Self) -> Ordering {
-        let (a, b) = (&self.pod, &other.pod);
-        (a.deadline.sort_key(), &a.namespace, &a.name, &a.uid).cmp(&(
-            b.deadline.sort_key(),
-            &b.namespace,
-            &b.name,
-            &b.uid,
-        ))
+        fn key(pod: &Pod) -> impl Ord {
+            (pod.deadline.sort_key(), &pod.namespace, &pod.name, &pod.uid)
+        }
+        key(&self.pod).cmp(&key(&other.pod))
     }
 
     pub fn fields(&self) -> Fields<'_> {

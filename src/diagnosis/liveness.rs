@@ -1,7 +1,7 @@
 //! Whether a pod's process could still be alive.
 
 use super::deadline::Deadline;
-use super::facts::{Ending, Evidence, NodeState, Phase, Pod};
+use super::facts::{Evidence, NodeState, Phase, Pod};
 
 /// The rule that decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +54,7 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
     } else if containers.any_maybe_shimless {
         // If the shim dies first, the pod has failed by the time of its deletion, and so never gets the node lock.
         Liveness::ShimMayHaveDied
-    } else if containers.regular == Ending::AllTerminated && cannot_have_restarted_unseen {
+    } else if containers.all_terminated && cannot_have_restarted_unseen {
         Liveness::ContainersTerminated
     } else if pod.phase.is_terminal() && kubelet_wrote_phase {
         Liveness::KubeletReportedEnd

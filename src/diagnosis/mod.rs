@@ -47,7 +47,7 @@ pub(crate) fn diagnose(pod: &Pod, evidence: &Evidence) -> Verdict {
 mod tests {
     use proptest::prelude::*;
 
-    use super::facts::{Ending, Lookup};
+    use super::facts::Lookup;
     use super::samples::{any_evidence, any_pod, seeded};
     use super::*;
 
@@ -87,7 +87,7 @@ mod tests {
         fn a_phase_written_by_a_controller_is_no_evidence(mut pod in any_pod(), evidence in any_evidence()) {
             pod.node = Some("n".into());
             pod.phase_set_by_controller = true;
-            pod.containers.regular = Ending::NotAllTerminated;
+            pod.containers.all_terminated = false;
             prop_assert!(diagnose(&pod, &evidence).may_be_running);
         }
 

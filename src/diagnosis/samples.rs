@@ -1,13 +1,24 @@
-//! Generators for property tests.
+//! Sample values for tests, and generators for property tests.
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
 use super::deadline::Deadline;
 use super::facts::*;
+use super::item::Item;
+
+pub fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// With nothing known of its surroundings.
+pub fn item(pod: Pod) -> Item {
+    Item::new(pod.into(), &Evidence::default(), at(0))
+}
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -28,7 +39,7 @@ prop_compose! {
     ) -> Pod {
         Pod {
             node: flags[0].then(|| "n".into()),
-            deadline: if flags[1] { Deadline::At(jiff::Timestamp::UNIX_EPOCH) } else { Deadline::default() },
+            deadline: if flags[1] { Deadline::At(Timestamp::UNIX_EPOCH) } else { Deadline::default() },
             grace_seconds,
             finalizers: Finalizers::new(finalizers.into_iter().map(Into::into).collect()),
             phase,
@@ -40,7 +51,7 @@ prop_compose! {
                 any_maybe_lost: flags[5] && flags[10],
                 any_maybe_shimless: flags[5] && flags[10] && flags[11],
                 any_nonzero_exit: flags[5],
-                regular: if flags[6] { Ending::AllTerminated } else { Ending::NotAllTerminated },
+                all_terminated: flags[6],
                 never_restart: flags[7],
             },
             owning_job: flags[8].then(Owner::default),

@@ -35,7 +35,7 @@ pub(super) fn state(words: &str) -> (Pod, Evidence) {
             "bad-deadline" => pod.deadline = Deadline::default(),
             "running" => (containers.any_running, containers.work_running) = (true, true),
             "sidecar-running" => containers.any_running = true,
-            "ended" => containers.regular = Ending::AllTerminated,
+            "ended" => containers.all_terminated = true,
             "exit-1" => containers.any_nonzero_exit = true,
             "exit-137" => (containers.any_nonzero_exit, containers.any_maybe_lost) = (true, true),
             "exit-255" => (containers.any_maybe_lost, containers.any_maybe_shimless) = (true, true),

@@ -68,17 +68,16 @@ impl<'a> Listing<'a> {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
-    use crate::diagnosis::facts::{Evidence, Pod};
+    use crate::diagnosis::facts::Pod;
+    use crate::diagnosis::samples;
 
     #[test]
     fn the_pages_hold_each_pod_once_and_the_first_holds_every_gpu_holder() {
         let item = |n: u32| {
             let node = Some(format!("node-{}", n % 3));
             let pod = Pod { name: n.to_string(), node, gpus: u32::from(n.is_multiple_of(50)), ..Pod::default() };
-            Item::new(pod.into(), &Evidence::default(), Timestamp::UNIX_EPOCH)
+            samples::item(pod)
         };
         let items: Vec<Item> = (0..601).map(item).collect();
         let page = |n: usize| -> Vec<&Item> {

@@ -19,11 +19,12 @@ use crate::daemon::server;
 use crate::daemon::server::rendering;
 use crate::daemon::{CommaSeparated, DaemonFlags};
 use crate::diagnosis::item::Item;
+use crate::diagnosis::objects::kind::ObjectKind;
 use crate::flags;
 use crate::index::ghosts::Ghost;
+use crate::index::objects::Objects;
 use crate::index::removals::Removal;
 use crate::index::snapshot::Snapshot;
-use crate::index::sources::Coverage;
 use crate::index::view::{SharedView, View};
 use metrics::PodLabel;
 
@@ -40,8 +41,13 @@ struct ExporterFlags {
     /// Most pods to serve one by one; the totals count all
     #[arg(long, env = "STUCK_POD_MAX_PODS", value_name = "COUNT", default_value_t = 10_000)]
     max_pods: usize,
-    #[command(flatten)]
-    objects: objects::ObjectFlags,
+    /// Other kinds to report: namespaces, nodes, persistentvolumeclaims, persistentvolumes, volumeattachments,
+    /// resourceclaims; or all, or none
+    #[arg(long, env = "STUCK_POD_KINDS", value_name = "KINDS", value_parser = flags::object_kinds, default_value = "namespaces,nodes")]
+    kinds: CommaSeparated<ObjectKind>,
+    /// How long after its deletion such an object counts as stuck
+    #[arg(long, env = "STUCK_POD_OBJECT_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_OBJECT_THRESHOLD)]
+    object_threshold: Duration,
     #[command(flatten)]
     daemon: DaemonFlags,
 }
@@ -50,12 +56,12 @@ struct ExporterFlags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_exporter() -> ExitCode {
-    let ExporterFlags { threshold, pod_labels, max_pods, objects, daemon } = flags::parse();
+    let ExporterFlags { threshold, pod_labels, max_pods, kinds, object_threshold, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let labels = pod_labels.unwrap_or_default();
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
         let (api, view) = (daemon.connect().await?, View::shared(threshold, max_pods));
-        view.lock().objects = objects.into();
+        view.lock().objects = Objects::new(kinds, object_threshold);
 
         let routes = Router::new()
             .route("/metrics", metrics::route(api.clone(), view.clone(), daemon.cluster_name(), labels))
@@ -65,7 +71,8 @@ pub fn run_exporter() -> ExitCode {
         scope.watch_pods_and_nodes(&api, &view, tasks);
         scope.watch_evidence(&api, &view, tasks);
         scope.watch_objects(&api, &view, tasks);
-        daemon.server.serve(routes, Router::new().route("/runbook", runbook::route()), &api, &view, tasks)
+        let open = Router::new().route("/runbook", runbook::route());
+        daemon.server.serve(routes, open, &api, move || view.lock().sources.is_ready(), tasks)
     })
 }
 
@@ -80,7 +87,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
     }
     rendering::route("application/json", move |out| {
         let Snapshot { sources, items, omitted, removals, ghosts, .. } = &Snapshot::take(&view);
-        if sources.coverage() == Coverage::None {
+        if !sources.is_ready() {
             // No `items`, so that a script that ignores the status cannot read this as "nothing is stuck".
             let (status, reason) = server::NO_VIEW_YET;
             serde_json::to_writer(out, &serde_json::json!({"synced": false, "error": reason.trim()}))?;

@@ -1,38 +1,17 @@
-//! The flags, series and JSON of the other stuck objects.
+//! The series and JSON of the other stuck objects.
 
 use std::fmt;
-use std::time::Duration;
 
 use axum::routing::MethodRouter;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::daemon::CommaSeparated;
 use crate::daemon::server::metrics::Families;
 use crate::daemon::server::rendering;
 use crate::diagnosis::objects::item::ObjectItem;
-use crate::diagnosis::objects::kind::ObjectKind;
-use crate::flags;
-use crate::index::objects::{ObjectSnapshot, Objects};
+use crate::index::objects::ObjectSnapshot;
 use crate::index::view::SharedView;
-
-#[derive(Debug, clap::Args)]
-pub(super) struct ObjectFlags {
-    /// Other kinds to report: namespaces, nodes, persistentvolumeclaims, persistentvolumes, volumeattachments,
-    /// resourceclaims; or all, or none
-    #[arg(long, env = "STUCK_POD_KINDS", value_name = "KINDS", value_parser = flags::object_kinds, default_value = "namespaces,nodes")]
-    kinds: CommaSeparated<ObjectKind>,
-    /// How long after its deletion such an object counts as stuck
-    #[arg(long, env = "STUCK_POD_OBJECT_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_OBJECT_THRESHOLD)]
-    object_threshold: Duration,
-}
-
-impl From<ObjectFlags> for Objects {
-    fn from(flags: ObjectFlags) -> Self {
-        Self::new(flags.kinds, flags.object_threshold)
-    }
-}
 
 fn identity(item: &ObjectItem) -> [(&'static str, &str); 5] {
     let object = &item.object;

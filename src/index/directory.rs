@@ -21,6 +21,11 @@ impl<T: Clone> Directory<T> {
         Self { resource, entries: HashMap::new(), complete: false, known_missing: HashSet::new() }
     }
 
+    pub fn replace(&mut self, entries: HashMap<String, Lookup<T>>, complete: bool) {
+        self.entries = entries;
+        self.complete = complete;
+    }
+
     /// A brief failure keeps the last facts, so that verdicts and their labels do not flap.
     pub fn get(&self, name: &str, sources: &Sources) -> Lookup<T> {
         match self.entries.get(name) {
@@ -65,7 +70,7 @@ mod tests {
             let (mut sources, mut nodes) = (Sources::default(), Directory::new(Resource::NODES));
             let ids = [Resource::NODES, Resource::PODS].map(|resource| sources.add(resource.within(None)));
             ids.into_iter().for_each(|id| sources.answered(id));
-            (nodes.entries, nodes.complete) = ([("there".into(), Lookup::Found(()))].into(), true);
+            nodes.replace([("there".into(), Lookup::Found(()))].into(), true);
             nodes.note_missing(["there".into(), "gone".into()].iter(), &sources);
 
             let error = ApiError::from(Status { code, ..Status::default() });

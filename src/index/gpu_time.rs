@@ -49,19 +49,15 @@ impl GpuTime {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
-    use crate::diagnosis::facts::{Evidence, Pod};
+    use crate::diagnosis::facts::Pod;
+    use crate::diagnosis::samples;
 
     #[tokio::test(start_paused = true)]
     async fn time_counts_from_when_a_pod_is_stuck_and_stays_for_a_day_after_it_goes() {
         let item = |namespace: &str, gpus, overdue| {
             let pod = Pod { namespace: namespace.into(), node: Some("n".into()), gpus, ..Pod::default() };
-            Item {
-                overdue_seconds: Some(overdue),
-                ..Item::new(pod.into(), &Evidence::default(), Timestamp::UNIX_EPOCH)
-            }
+            Item { overdue_seconds: Some(overdue), ..samples::item(pod) }
         };
         let mut time = GpuTime::new(Duration::from_mins(2));
         tokio::time::advance(Duration::from_secs(10)).await;

@@ -14,7 +14,7 @@ use crate::api::extract::by_uid;
 use crate::api::list::PROBE_NAME;
 use crate::api::resource::{Resource, is_object_name};
 use crate::diagnosis::cause::depends_on_job;
-use crate::diagnosis::facts::{Lookup, Owner, Pod};
+use crate::diagnosis::facts::{Evidence, Lookup, Owner, Pod};
 
 const REFRESH: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(8);
@@ -53,7 +53,7 @@ fn due(view: &mut View, namespace: Option<&str>) -> Vec<JobKey> {
     let in_scope = |name: &str| namespace.is_none_or(|namespace| namespace == name);
     let tracked =
         view.pods.stuck(Timestamp::now()).filter(|pod| pod.finalizers.job_tracking && in_scope(&pod.namespace));
-    let needed = tracked.filter(|pod| depends_on_job(pod, &view.evidence(pod))).filter_map(|pod| key(pod));
+    let needed = tracked.filter(|pod| depends_on_job(pod, &Evidence::about(pod, view))).filter_map(|pod| key(pod));
     let needed: HashMap<JobKey, _> = needed.map(|key| (key.clone(), view.jobs.0.get(&key).copied())).collect();
     view.jobs.0.retain(|key, _| !in_scope(&key.0) || needed.contains_key(key));
 

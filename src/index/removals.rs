@@ -89,7 +89,8 @@ impl Removals {
 impl Removal {
     fn is_over(&self, node: &Lookup<Arc<Node>>, now: Timestamp) -> bool {
         let machine_is_lost = node.is_missing() && self.boot_id.is_none();
-        machine_is_lost || has_rebooted(node, self.boot_id.as_deref()) || now.duration_since(self.at) >= LIFETIME
+        let same_boot = node.found().and_then(|node| node.is_in_boot(self.boot_id.as_ref()?));
+        machine_is_lost || same_boot == Some(false) || now.duration_since(self.at) >= LIFETIME
     }
 }
 
@@ -97,25 +98,17 @@ pub(super) fn boot_id(node: &Lookup<Arc<Node>>) -> Option<String> {
     node.found().map(|node| node.boot_id.clone()).filter(|id| !id.is_empty())
 }
 
-fn has_rebooted(node: &Lookup<Arc<Node>>, since: Option<&str>) -> bool {
-    node.found().and_then(|node| node.is_in_boot(since?)) == Some(false)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::api::error::ApiError;
     use crate::api::resource::Resource;
-    use crate::diagnosis::facts::Evidence;
+    use crate::diagnosis::samples::{at, item};
     use crate::index::view::View;
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
 
     fn remove(removals: &mut Removals, uid: &str, gpus: u32) {
         let pod = Pod { uid: uid.into(), gpus, node: Some("n".into()), ..Pod::default() };
-        removals.record(Item::new(pod.into(), &Evidence::default(), at(100)), Some("boot".into()), at(100));
+        removals.record(item(pod), Some("boot".into()), at(100));
     }
 
     fn shown(removals: &Removals, node: Lookup<Node>, second: i64) -> Vec<String> {

@@ -10,6 +10,7 @@ use super::removals::Removal;
 use super::sources::{Coverage, Sources};
 use super::view::{SharedView, View};
 use crate::diagnosis::classification::Classification;
+use crate::diagnosis::facts::Surroundings;
 use crate::diagnosis::item::Item;
 
 /// Label text that any pod may put in a scrape. An ordinary pod needs about half.
@@ -62,7 +63,8 @@ impl Snapshot {
         let mut items = if coverage == Coverage::None { Vec::new() } else { view.stuck(taken) };
         view.count_gpu_time(&items);
         let (gpu_seconds, lateness) = (view.gpu_time.seconds(), view.lateness.clone());
-        let (removals, ghosts, recoveries) = (view.removals(taken), view.ghosts(taken), open_recoveries(&view));
+        let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
+        let ghosts = view.ghosts.list(|name| view.node(name), |node, uid| view.removals.had_proof(node, uid), taken);
         let objects = ObjectSnapshot::take(&view, taken);
         drop(view);
 
@@ -123,12 +125,12 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnosis::facts::{Evidence, Pod};
+    use crate::diagnosis::facts::Pod;
+    use crate::diagnosis::samples::item;
     use crate::diagnosis::workload::task::{self, Task};
 
     #[test]
     fn oversized_pods_share_a_budget_and_displace_no_ordinary_pod() {
-        let item = |pod: Pod| Item::new(pod.into(), &Evidence::default(), Timestamp::UNIX_EPOCH);
         let task = Some(Task { scheduler: task::scheduler_of("/u/j/0").unwrap(), id: "x".repeat(1024).into() });
         let oversized = item(Pod { task, gpus: 8, node: Some("n".into()), ..Pod::default() });
         let mut items = [vec![oversized; 20_000], vec![item(Pod::default()); 5000]].concat();

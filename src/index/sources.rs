@@ -76,11 +76,11 @@ impl Source {
         self.health == Health::Up && self.lag() < MAX_LAG
     }
 
-    fn lag(&self) -> Duration {
+    pub(super) fn lag(&self) -> Duration {
         self.complete_as_of.map_or(Duration::MAX, |time| time.elapsed())
     }
 
-    fn awaits_evidence(&self) -> bool {
+    pub(super) fn awaits_evidence(&self) -> bool {
         self.complete_as_of <= self.failed_at || self.lag() >= MAX_LAG
     }
 
@@ -135,7 +135,7 @@ impl Sources {
     pub(super) fn add(&mut self, collection: Collection) -> SourceId {
         let (problem, logged) = Default::default();
         self.started.get_or_insert_with(Instant::now);
-        let early = self.coverage() == Coverage::None;
+        let early = !self.is_ready();
         self.sources.push(Source {
             collection,
             health: Health::Starting,
@@ -201,16 +201,8 @@ impl Sources {
         MAX_LAG.saturating_sub(source.lag()).max(Duration::from_secs(1))
     }
 
-    pub(super) fn lag(&self, id: SourceId) -> Duration {
-        self.sources[id.0].lag()
-    }
-
-    pub(super) fn awaits_evidence(&self, id: SourceId) -> bool {
-        self.sources[id.0].awaits_evidence()
-    }
-
-    pub(super) fn is_starting(&self, id: SourceId) -> bool {
-        self.sources[id.0].health == Health::Starting
+    pub(super) fn get(&self, id: SourceId) -> &Source {
+        &self.sources[id.0]
     }
 
     pub(super) fn watch_lost_changes(&mut self, id: SourceId, noticed: Instant) {
@@ -289,6 +281,11 @@ impl Sources {
         } else {
             Coverage::Partial
         }
+    }
+
+    /// Whether there is a view of the pods to serve, current or not.
+    pub fn is_ready(&self) -> bool {
+        self.coverage() != Coverage::None
     }
 
     /// Whether the pod view is complete and current.

@@ -8,7 +8,7 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::directory::Directory;
-use super::objects::WithObjects;
+use super::objects::ObjectStore;
 use super::view::{SharedView, View};
 use super::watch::{Store, Watcher};
 use super::{claims, ghosts, jobs};
@@ -39,16 +39,12 @@ impl Scope {
 
     pub fn watch_pods_and_nodes(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
         for namespace in self.parts() {
-            let store = PodStore {
-                view: view.clone(),
-                scope: self.clone(),
-                namespace: namespace.map(Into::into),
-                listed: Default::default(),
-            };
+            let store = PodStore { view: view.clone(), scope: self.clone(), namespace: namespace.map(Into::into) };
             tasks.spawn(Watcher::new(api, view, Resource::PODS.within(namespace), store).run());
         }
-        let nodes = DirectoryStore::new(view, |view| &mut view.nodes, read_node);
-        let nodes = WithObjects::new(nodes, self, view, ObjectKind::Node);
+        let objects = ObjectStore::new(self, view, ObjectKind::Node, None);
+        let nodes =
+            DirectoryStore { view: view.clone(), directory: |view| &mut view.nodes, decode: read_node, objects };
         tasks.spawn(Watcher::new(api, view, Resource::NODES.within(None), nodes).run());
 
         let view = view.clone();
@@ -64,8 +60,13 @@ impl Scope {
 
     /// Starts the sources that only refine a cause.
     pub fn watch_evidence(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
-        let namespaces = DirectoryStore::new(view, |view| &mut view.namespaces, |_, _| Ok(()));
-        let namespaces = WithObjects::new(namespaces, self, view, ObjectKind::Namespace);
+        let objects = ObjectStore::new(self, view, ObjectKind::Namespace, None);
+        let namespaces = DirectoryStore {
+            view: view.clone(),
+            directory: |view| &mut view.namespaces,
+            decode: |_, _| Ok(()),
+            objects,
+        };
         tasks.spawn(Watcher::new(api, view, Resource::NAMESPACES.within(None), namespaces).run());
         for namespace in self.parts() {
             let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);
@@ -83,8 +84,6 @@ struct PodStore {
     view: SharedView,
     scope: Scope,
     namespace: Option<String>,
-    /// The terminating pods of the list under way, and their UIDs with those of the ones that did not decode.
-    listed: (Vec<Pod>, HashSet<String>),
 }
 
 impl PodStore {
@@ -97,21 +96,19 @@ impl PodStore {
 }
 
 impl Store for PodStore {
-    fn discard_list(&mut self) {
-        self.listed = Default::default();
+    /// The terminating pods, and their UIDs with those of the ones that did not decode.
+    type List = (Vec<Pod>, HashSet<String>);
+
+    fn listed(&self, (pods, present): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        present.extend(header.terminating.then(|| header.uid.to_string()));
+        self.decode(header, object).map(|pod| pods.extend(pod))
     }
 
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.listed.1.extend(header.terminating.then(|| header.uid.to_string()));
-        self.decode(header, object).map(|pod| self.listed.0.extend(pod))
-    }
-
-    fn commit_list(&mut self, _all_named: bool) {
-        let (pods, present) = std::mem::take(&mut self.listed);
+    fn commit_list(&self, (pods, present): Self::List, _all_named: bool) {
         self.view.lock().replace_pods(self.namespace.as_deref(), pods, &present, Timestamp::now());
     }
 
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         match self.decode(header, object)? {
             Some(pod) => self.view.lock().pods.update(pod, Timestamp::now()),
             // A repair in etcd can take the timestamp away.
@@ -120,7 +117,7 @@ impl Store for PodStore {
         Ok(())
     }
 
-    fn deleted(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         let last = self.decode(header, object);
         let outcome = last.as_ref().map(|_| ()).map_err(Clone::clone);
         self.view.lock().pod_deleted(&header.uid, last.unwrap_or(None), Timestamp::now());
@@ -142,17 +139,8 @@ struct DirectoryStore<T> {
     view: SharedView,
     directory: fn(&mut View) -> &mut Directory<T>,
     decode: fn(&SharedView, Raw) -> Result<T, DecodeError>,
-    listed: HashMap<String, Lookup<T>>,
-}
-
-impl<T> DirectoryStore<T> {
-    fn new(
-        view: &SharedView,
-        directory: fn(&mut View) -> &mut Directory<T>,
-        decode: fn(&SharedView, Raw) -> Result<T, DecodeError>,
-    ) -> Self {
-        Self { view: view.clone(), directory, decode, listed: HashMap::new() }
-    }
+    /// The same watch feeds the stuck objects of its kind.
+    objects: Option<ObjectStore>,
 }
 
 /// An object that does not decode exists, and nothing else is known about it.
@@ -166,32 +154,33 @@ fn insert<T>(
 }
 
 impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
-    fn discard_list(&mut self) {
-        self.listed.clear();
-    }
+    type List = (HashMap<String, Lookup<T>>, <ObjectStore as Store>::List);
 
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn listed(&self, (entries, objects): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
         // A relist shares the entries that have not changed, and so does not hold each of them twice.
         let known = (self.directory)(&mut self.view.lock()).entries.get(&*header.name).and_then(Lookup::found).cloned();
         let decoded =
             (self.decode)(&self.view, object).map(|fresh| known.filter(|known| *known == fresh).unwrap_or(fresh));
-        insert(&mut self.listed, header, decoded)
+        let stored = insert(entries, header, decoded);
+        stored.and(self.objects.iter().try_for_each(|store| store.listed(objects, header, object)))
     }
 
-    fn commit_list(&mut self, all_named: bool) {
-        let mut view = self.view.lock();
-        let directory = (self.directory)(&mut view);
-        (directory.entries, directory.complete) = (std::mem::take(&mut self.listed), all_named);
+    fn commit_list(&self, (entries, objects): Self::List, all_named: bool) {
+        (self.directory)(&mut self.view.lock()).replace(entries, all_named);
+        if let Some(store) = &self.objects {
+            store.commit_list(objects, all_named);
+        }
     }
 
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         let decoded = (self.decode)(&self.view, object);
-        insert(&mut (self.directory)(&mut self.view.lock()).entries, header, decoded)
+        let stored = insert(&mut (self.directory)(&mut self.view.lock()).entries, header, decoded);
+        stored.and(self.objects.iter().try_for_each(|store| store.changed(header, object)))
     }
 
-    fn deleted(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         (self.directory)(&mut self.view.lock()).entries.remove(&*header.name);
-        Ok(())
+        self.objects.iter().try_for_each(|store| store.deleted(header, object))
     }
 }
 
@@ -202,11 +191,13 @@ struct EventStore {
 }
 
 impl Store for EventStore {
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    type List = ();
+
+    fn listed(&self, (): &mut (), header: &Header, object: Raw) -> Result<(), DecodeError> {
         self.changed(header, object)
     }
 
-    fn changed(&mut self, _: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn changed(&self, _: &Header, object: Raw) -> Result<(), DecodeError> {
         let event: model::Event = object.decode()?;
         if let Some(failure) = extract::kill_failure(&event) {
             let subject = extract::event_subject(&event).filter(|pod| !self.denylist.is_match(&pod.namespace));
@@ -215,7 +206,7 @@ impl Store for EventStore {
         Ok(())
     }
 
-    fn deleted(&mut self, _: &Header, _: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, _: &Header, _: Raw) -> Result<(), DecodeError> {
         Ok(())
     }
 }

@@ -36,7 +36,7 @@ impl TerminatingPods {
     pub fn follow(api: &Api, collection: Collection, extractor: Extractor) -> Self {
         let (view, pods, mut watch) =
             (View::shared(Duration::ZERO, 0), Arc::<Mutex<PodsByUid>>::default(), Tasks::new());
-        let store = TerminatingStore { extractor, listed: PodsByUid::new(), current: pods.clone() };
+        let store = TerminatingStore { extractor, current: pods.clone() };
         watch.spawn(Watcher::new(&api.once(), &view, collection, store).run());
         Self { view, pods, _watch: watch }
     }
@@ -52,37 +52,30 @@ impl TerminatingPods {
 
 struct TerminatingStore {
     extractor: Extractor,
-    listed: PodsByUid,
     current: Arc<Mutex<PodsByUid>>,
 }
 
-impl TerminatingStore {
-    fn entry(&self, header: &Header, object: Raw) -> Option<(String, Result<Pod, String>)> {
-        let pod = header.terminating.then(|| object.decode())?.map(|pod| self.extractor.pod(&pod)).transpose()?;
-        Some((header.uid.to_string(), pod.map_err(|error| format!("Pod {}: {error}", header.name))))
-    }
-}
-
 impl Store for TerminatingStore {
-    fn discard_list(&mut self) {
-        self.listed.clear();
-    }
+    type List = PodsByUid;
 
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.listed.extend(self.entry(header, object));
+    fn listed(&self, list: &mut PodsByUid, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        if header.terminating
+            && let Some(pod) = object.decode().map(|pod| self.extractor.pod(&pod)).transpose()
+        {
+            list.insert(header.uid.to_string(), pod.map_err(|error| format!("Pod {}: {error}", header.name)));
+        }
         Ok(())
     }
 
-    fn commit_list(&mut self, _all_named: bool) {
-        *self.current.lock() = std::mem::take(&mut self.listed);
+    fn commit_list(&self, list: PodsByUid, _all_named: bool) {
+        *self.current.lock() = list;
     }
 
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.current.lock().extend(self.entry(header, object));
-        Ok(())
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        self.listed(&mut self.current.lock(), header, object)
     }
 
-    fn deleted(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, header: &Header, _: Raw) -> Result<(), DecodeError> {
         self.current.lock().remove(&*header.uid);
         Ok(())
     }

@@ -10,14 +10,14 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
-use super::ghosts::{Ghost, Ghosts};
+use super::ghosts::Ghosts;
 use super::gpu_time::GpuTime;
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
 use super::objects::Objects;
 use super::pods::{Pods, Tracked};
 use super::removals::{Removal, Removals, boot_id};
-use super::sources::{Coverage, Sources};
+use super::sources::Sources;
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::ghost::EventSubject;
@@ -69,12 +69,8 @@ impl View {
         (known.filter(|node| node.state() == NodeState::Unreachable).count(), self.nodes.entries.len())
     }
 
-    pub(super) fn evidence(&self, pod: &Pod) -> Evidence {
-        Evidence::about(pod, self)
-    }
-
     fn item(&self, pod: &Arc<Pod>, now: Timestamp) -> Item {
-        Item::new(pod.clone(), &self.evidence(pod), now)
+        Item::new(pod.clone(), &Evidence::about(pod, self), now)
     }
 
     /// In no order.
@@ -89,10 +85,6 @@ impl View {
 
     pub(super) fn removals(&self, now: Timestamp) -> Vec<Removal> {
         self.removals.unconfirmed(|name| self.node(name), now)
-    }
-
-    pub(super) fn ghosts(&self, now: Timestamp) -> Vec<Ghost> {
-        self.ghosts.list(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
     }
 
     /// `stuck` has every stuck pod with GPUs. Those that cannot be seen now may be gone, and do not count.
@@ -165,7 +157,7 @@ impl View {
         if self.sources.is_up(Resource::NAMESPACES) && self.namespaces.complete {
             self.sources.note_missing_namespaces(|name| !self.namespaces.entries.contains_key(name));
         }
-        if self.sources.coverage() != Coverage::None {
+        if self.sources.is_ready() {
             for pod in self.pods.newly_stuck(now) {
                 log("pod is stuck", &self.item(&pod, now));
             }

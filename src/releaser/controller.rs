@@ -39,9 +39,8 @@ pub(super) struct Controller {
     report: Arc<Mutex<Report>>,
     /// When each release of the last minute began.
     recent: VecDeque<Instant>,
-    /// Both by UID.
+    /// By UID.
     attempts: HashMap<String, Attempt>,
-    declined: HashMap<String, Decline>,
 }
 
 impl Controller {
@@ -52,20 +51,12 @@ impl Controller {
         leadership: Option<Leadership>,
         report: Arc<Mutex<Report>>,
     ) -> Self {
-        Self {
-            api,
-            view,
-            limits,
-            leadership,
-            report,
-            recent: VecDeque::new(),
-            attempts: HashMap::new(),
-            declined: HashMap::new(),
-        }
+        Self { api, view, limits, leadership, report, recent: VecDeque::new(), attempts: HashMap::new() }
     }
 
     /// Never returns.
     pub async fn run(mut self) {
+        let mut declined_before = HashMap::new();
         loop {
             tokio::time::sleep(INTERVAL).await;
             let mut candidates = self.view.lock().stuck(Timestamp::now());
@@ -84,13 +75,13 @@ impl Controller {
                     conditions = self.conditions();
                 }
                 let Err(reason) = outcome else { continue };
-                if self.declined.get(&pod.uid) != Some(&reason) {
+                if declined_before.get(&pod.uid) != Some(&reason) {
                     tracing::info!(namespace = pod.namespace, pod = pod.name, uid = pod.uid, %reason, "not releasing pod");
                 }
                 declined.insert(pod.uid.clone(), reason);
             }
             self.report.lock().declined = declined.values().copied().collect();
-            self.declined = declined;
+            declined_before = declined;
         }
     }
 

@@ -7,9 +7,10 @@ use prometheus_client::encoding::DescriptorEncoder;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::guards::Decline;
+use super::lease::Leadership;
 use crate::api::client::ClientStats;
 use crate::daemon::server::metrics::Families;
-use crate::index::sources::{Coverage, Sources};
+use crate::index::sources::Sources;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -30,10 +31,8 @@ pub(super) struct Report {
 #[derive(Debug)]
 pub(super) struct Scrape {
     pub report: Report,
-    pub apply: bool,
-    pub leader: bool,
     /// `None` without `--apply`.
-    pub lease_up: Option<bool>,
+    pub leadership: Option<Leadership>,
     pub sources: Sources,
     pub stats: ClientStats,
 }
@@ -48,7 +47,7 @@ impl Collector for Scrape {
         });
         out.counters("stuck_pod_releaser_actions", "Writes to release a pod.", actions)?;
 
-        let reasons = Decline::VARIANTS.iter().filter(|_| self.sources.coverage() != Coverage::None);
+        let reasons = Decline::VARIANTS.iter().filter(|_| self.sources.is_ready());
         let counts = reasons
             .map(|reason| ([("reason", <&str>::from(reason))], declined.iter().filter(|one| *one == reason).count()));
         out.gauges(
@@ -56,10 +55,12 @@ impl Collector for Scrape {
             "Opted-in pods past the delay that are being left alone.",
             counts,
         )?;
-        out.gauge("stuck_pod_releaser_apply", "1 if it was started with --apply.", Some(u32::from(self.apply)))?;
-        out.gauge("stuck_pod_releaser_leader", "1 while this replica holds the Lease.", Some(u32::from(self.leader)))?;
+        let lease = self.leadership.as_ref();
+        let is_leader = lease.is_some_and(Leadership::is_held);
+        out.gauge("stuck_pod_releaser_apply", "1 if it was started with --apply.", Some(u32::from(lease.is_some())))?;
+        out.gauge("stuck_pod_releaser_leader", "1 while this replica holds the Lease.", Some(u32::from(is_leader)))?;
         let help = "1 while the API server answers fast enough for the Lease to be held.";
-        out.gauge("stuck_pod_releaser_lease_up", help, self.lease_up.map(u32::from))?;
+        out.gauge("stuck_pod_releaser_lease_up", help, lease.map(Leadership::is_usable).map(u32::from))?;
         out.health("stuck_pod_releaser", &self.sources, &self.stats)
     }
 }

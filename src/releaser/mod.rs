@@ -53,30 +53,21 @@ pub fn run_releaser() -> ExitCode {
     daemon.run(async |tasks| {
         let (scope, api, view) = (daemon.scope(Vec::new())?, daemon.connect().await?, View::shared(delay, 0));
         scope.watch_pods_and_nodes(&api, &view, tasks);
-        let (leadership, report) = (Leadership::default(), Arc::new(Mutex::new(Report::default())));
-        if apply {
+        let (leadership, report) = (apply.then(Leadership::default), Arc::new(Mutex::new(Report::default())));
+        if let Some(leadership) = leadership.clone() {
             let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace());
-            tasks.spawn(leadership.clone().run(api.clone(), namespace, lease_name));
+            tasks.spawn(leadership.run(api.clone(), namespace, lease_name));
         }
-        tasks.spawn(
-            Controller::new(api.clone(), view.clone(), limits, apply.then(|| leadership.clone()), report.clone()).run(),
-        );
+        tasks.spawn(Controller::new(api.clone(), view.clone(), limits, leadership.clone(), report.clone()).run());
 
         let scrape = {
             let (api, view) = (api.clone(), view.clone());
             move || {
                 let sources = view.lock().sources.clone();
-                Scrape {
-                    report: report.lock().clone(),
-                    apply,
-                    leader: leadership.is_held(),
-                    lease_up: apply.then(|| leadership.is_usable()),
-                    sources,
-                    stats: api.stats(),
-                }
+                Scrape { report: report.lock().clone(), leadership: leadership.clone(), sources, stats: api.stats() }
             }
         };
         let routes = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
-        daemon.server.serve(routes, Router::new(), &api, &view, tasks)
+        daemon.server.serve(routes, Router::new(), &api, move || view.lock().sources.is_ready(), tasks)
     })
 }

@@ -3,7 +3,7 @@
 
 use anyhow::ensure;
 use tokio_rustls::rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use tokio_rustls::rustls::crypto::CryptoProvider;
+use tokio_rustls::rustls::crypto::WebPkiSupportedAlgorithms;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{CertificateError, Error, RootCertStore};
@@ -44,10 +44,9 @@ impl Roots {
         intermediates: &[CertificateDer],
         name: &ServerName,
         now: UnixTime,
-        provider: &CryptoProvider,
+        algorithms: &WebPkiSupportedAlgorithms,
     ) -> Result<(), Error> {
-        let (server, algorithms) =
-            (ParsedCertificate::try_from(certificate)?, provider.signature_verification_algorithms.all);
+        let server = ParsedCertificate::try_from(certificate)?;
         // Go trusts a server whose certificate is itself among the roots.
         if let Some(root) = self.0.iter().find(|root| root.der == *certificate) {
             return verify_server_name(&server, name).and_then(|()| root.check(now));
@@ -56,7 +55,7 @@ impl Roots {
         let mut failure = unknown.clone();
         for (root, most) in self.0.iter().filter_map(|root| Some((root, root.most_intermediates()?))) {
             let allowed = &intermediates[..most.min(intermediates.len())];
-            let chain = verify_server_cert_signed_by_trust_anchor(&server, &root.anchor, allowed, now, algorithms);
+            let chain = verify_server_cert_signed_by_trust_anchor(&server, &root.anchor, allowed, now, algorithms.all);
             match chain.and_then(|()| root.check(now)) {
                 Ok(()) => return verify_server_name(&server, name),
                 Err(error) if error != unknown => failure = error,
@@ -123,13 +122,8 @@ mod tests {
         let (roots, chain): (_, Vec<_>) =
             (Roots::new(roots.iter().map(load).collect()).unwrap(), chain.iter().map(load).collect());
         let in_2033 = UnixTime::since_unix_epoch(Duration::from_secs(2_000_000_000));
-        roots.verify(
-            &chain[0],
-            &chain[1..],
-            &ServerName::try_from(host).unwrap(),
-            in_2033,
-            &crate::api::connect::provider(),
-        )
+        let algorithms = crate::api::connect::provider().signature_verification_algorithms;
+        roots.verify(&chain[0], &chain[1..], &ServerName::try_from(host).unwrap(), in_2033, &algorithms)
     }
 
     #[test]

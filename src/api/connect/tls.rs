@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use tokio_rustls::rustls::client::ResolvesClientCert;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
+use tokio_rustls::rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
+};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::sign::CertifiedKey;
@@ -45,11 +47,6 @@ fn pem(what: &str, data: Option<&str>, file: Option<&str>) -> anyhow::Result<Opt
     };
     let read = |file: &str| std::fs::read(file).with_context(|| format!("cannot read the {what} {file}"));
     data.map(decode).or_else(|| file.map(read)).transpose()
-}
-
-pub(super) fn authority(cluster: &Cluster) -> anyhow::Result<Option<Vec<u8>>> {
-    let Cluster { certificate_authority_data: data, certificate_authority: file, .. } = cluster;
-    pem("certificate-authority", data.as_deref(), file.as_deref())
 }
 
 /// The parser's errors can quote the text, so they are not passed on.
@@ -109,15 +106,18 @@ pub(super) fn config(
     identity: Arc<ClientCertificate>,
     encrypted: bool,
 ) -> anyhow::Result<ClientConfig> {
-    let (provider, authority) = (provider(), authority(cluster)?);
+    let Cluster { certificate_authority_data: data, certificate_authority: file, .. } = cluster;
+    let authority = pem("certificate-authority", data.as_deref(), file.as_deref())?;
+    let provider = provider();
+    let algorithms = provider.signature_verification_algorithms;
     let verifier: Arc<dyn ServerCertVerifier> = match (authority, cluster.insecure_skip_tls_verify == Some(true)) {
         (Some(_), true) => anyhow::bail!("certificate-authority and insecure-skip-tls-verify exclude each other"),
-        (None, true) => Arc::new(Verifier { trust: Trust::Anyone, provider: provider.clone() }),
+        (None, true) => Arc::new(Verifier { trust: Trust::Anyone, algorithms }),
         (None, false) if encrypted => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
-        (None, false) => Arc::new(Verifier { trust: Trust::Nobody, provider: provider.clone() }),
+        (None, false) => Arc::new(Verifier { trust: Trust::Nobody, algorithms }),
         (Some(pem), false) => {
             let roots = Roots::new(certificates("certificate-authority", &pem)?)?;
-            Arc::new(Verifier { trust: Trust::Authority(roots), provider: provider.clone() })
+            Arc::new(Verifier { trust: Trust::Authority(roots), algorithms })
         }
     };
     let config = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -134,7 +134,7 @@ enum Trust {
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,
-    provider: Arc<CryptoProvider>,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
@@ -160,7 +160,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         match &self.trust {
             Trust::Authority(roots) => roots
-                .verify(certificate, intermediates, name, now, &self.provider)
+                .verify(certificate, intermediates, name, now, &self.algorithms)
                 .map(|()| ServerCertVerified::assertion()),
             Trust::Anyone => Ok(ServerCertVerified::assertion()),
             Trust::Nobody => Err(CertificateError::UnknownIssuer.into()),
@@ -173,12 +173,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.signed(verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        ))
+        self.signed(verify_tls12_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn verify_tls13_signature(
@@ -187,15 +182,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.signed(verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        ))
+        self.signed(verify_tls13_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        self.algorithms.supported_schemes()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Containers, Ending};
+use crate::diagnosis::facts::Containers;
 
 pub(super) fn summary(pod: &model::Pod) -> Containers {
     let model::Pod { spec, status, .. } = pod;
@@ -25,7 +25,7 @@ pub(super) fn summary(pod: &model::Pod) -> Containers {
         any_nonzero_exit: statuses()
             .filter_map(|status| status.state.terminated.as_ref())
             .any(|end| end.exit_code != 0),
-        regular: if all_terminated { Ending::AllTerminated } else { Ending::NotAllTerminated },
+        all_terminated,
         // From Kubernetes 1.34 a container can override the pod's policy.
         never_restart: spec.containers.iter().all(|container| {
             container.restart_policy.as_ref().unwrap_or(&spec.restart_policy) == "Never"

@@ -30,11 +30,7 @@ impl Extractor {
     /// `None` unless the pod is terminating.
     pub fn pod(&self, pod: &model::Pod) -> Option<Pod> {
         let model::Pod { metadata, spec, status } = pod;
-        let deadline = match &metadata.deleted {
-            Time::Absent => return None,
-            Time::At(deletion) => Deadline::new(*deletion, metadata.created.timestamp()),
-            Time::Malformed(text) => Deadline::Invalid(bounded(text)),
-        };
+        let deadline = deadline(metadata)?;
         let has_condition = |kind: &str| status.conditions.iter().any(|condition| condition.kind == kind);
         let collected = status.conditions.iter().any(|c| c.kind == "DisruptionTarget" && c.reason == "DeletionByPodGC");
         let is_job = |owner: &&model::OwnerReference| owner.kind == "Job" && owner.api_version.starts_with("batch/");
@@ -67,6 +63,15 @@ impl Extractor {
             opt_in: with_marks(pod, kueue::opt_in),
             released: has_condition(RELEASED_CONDITION),
         })
+    }
+}
+
+/// `None` unless the object is being deleted.
+pub(crate) fn deadline(metadata: &model::Metadata) -> Option<Deadline> {
+    match &metadata.deleted {
+        Time::Absent => None,
+        Time::At(deletion) => Some(Deadline::new(*deletion, metadata.created.timestamp())),
+        Time::Malformed(text) => Some(Deadline::Invalid(bounded(text))),
     }
 }
 
@@ -111,7 +116,6 @@ mod tests {
 
     use super::*;
     use crate::api::wire::Raw;
-    use crate::diagnosis::facts::Ending;
 
     fn facts(spec: Value, status: Value) -> Pod {
         let pod = json!({"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "spec": spec, "status": status});
@@ -160,7 +164,7 @@ mod tests {
     fn a_container_without_a_status_has_not_terminated() {
         let status = json!({"containerStatuses": [{"name": "a", "state": {"terminated": {}}}]});
         for spec in [json!({"containers": [{"name": "a"}, {"name": "b"}]}), json!({})] {
-            assert_eq!(facts(spec, status.clone()).containers.regular, Ending::NotAllTerminated);
+            assert!(!facts(spec, status.clone()).containers.all_terminated);
         }
     }
 }

@@ -160,8 +160,6 @@ messages! {
         3 "status" status: NodeStatus,
     }
     NodeSpec {
-        3 "providerID" provider_id: String,
-        4 "unschedulable" cordoned: bool,
         5 "taints" taints: Vec<Taint>,
     }
     Taint {
@@ -169,7 +167,6 @@ messages! {
         2 "value" value: String,
     }
     NodeStatus {
-        2 "allocatable" allocatable: Resources,
         4 "conditions" conditions: Vec<NodeCondition>,
         7 "nodeInfo" info: NodeInfo,
     }

@@ -15,7 +15,7 @@ use super::{process, rendering};
 use crate::api::client::ClientStats;
 use crate::api::resource::Resource;
 use crate::daemon::log;
-use crate::index::sources::{Coverage, Sources};
+use crate::index::sources::Sources;
 
 /// The text format, which Prometheus 2 and 3 both accept.
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -91,7 +91,7 @@ impl Families<'_> {
         let synced = Some(u32::from(sources.is_synced()));
         self.gauge(&name("synced"), "1 while the pod view is complete and current.", synced)?;
 
-        let served = sources.coverage() != Coverage::None;
+        let served = sources.is_ready();
         let namespaces = sources.of(Resource::PODS).filter_map(|source| {
             Some(([("namespace", source.collection.namespace.as_ref()?)], u32::from(served && source.is_up())))
         });

@@ -18,8 +18,6 @@ use http::StatusCode;
 use crate::api::client::Api;
 use crate::daemon;
 use crate::index::Tasks;
-use crate::index::sources::Coverage;
-use crate::index::view::SharedView;
 
 pub(crate) const NO_VIEW_YET: (StatusCode, &str) =
     (StatusCode::SERVICE_UNAVAILABLE, "no complete view of the pods yet\n");
@@ -51,21 +49,8 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 impl ServerFlags {
-    /// As [`Self::serve_with`], ready once `view` has pods.
-    pub fn serve(
-        &self,
-        routes: Router,
-        open: Router,
-        api: &Api,
-        view: &SharedView,
-        tasks: &mut Tasks,
-    ) -> anyhow::Result<()> {
-        let view = view.clone();
-        self.serve_with(routes, open, api, move || view.lock().sources.coverage() != Coverage::None, tasks)
-    }
-
     /// Serves `routes`, behind the auth filter if that is on, and `open` and the probes to anyone.
-    pub fn serve_with(
+    pub fn serve(
         &self,
         mut routes: Router,
         open: Router,

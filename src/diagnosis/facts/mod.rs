@@ -6,4 +6,4 @@ mod pod;
 
 pub(crate) use evidence::{Evidence, KillFailure, Lookup, Surroundings};
 pub(crate) use node::{Fault, Node, NodeState, Ready, Removal};
-pub(crate) use pod::{Containers, DeviceClaim, Ending, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};
+pub(crate) use pod::{Containers, DeviceClaim, Finalizers, JOB_TRACKING, OptIn, Owner, Phase, Pod, PodWrite};

@@ -125,17 +125,9 @@ pub(crate) struct Containers {
     /// Of those, one ended as neither a SIGKILL nor a reboot ends it, but as the death of its shim does.
     pub any_maybe_shimless: bool,
     pub any_nonzero_exit: bool,
-    pub regular: Ending,
+    /// Each of `spec.containers` has `state.terminated`, and none because the runtime lost track of it.
+    pub all_terminated: bool,
     pub never_restart: bool,
-}
-
-/// The state of `spec.containers`, taken together.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Ending {
-    /// Each has `state.terminated`, and none because the runtime lost track of it.
-    AllTerminated,
-    #[default]
-    NotAllTerminated,
 }
 
 /// A pod's finalizers, sorted. The rules see all of them; only the names are cut to a bounded size.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::cause::{ObjectCause, cause};
@@ -20,20 +21,6 @@ pub(crate) struct ObjectItem {
     pub overdue_seconds: Option<i64>,
     /// How many pods hold it, if they could be read.
     pub pods: Option<usize>,
-}
-
-/// The public JSON shape. Fields may be added, and never renamed or removed.
-#[derive(Debug, Serialize)]
-struct ObjectFields<'a> {
-    kind: &'static str,
-    namespace: &'a str,
-    name: &'a str,
-    uid: &'a str,
-    cause: Option<ObjectCause>,
-    overdue_seconds: Option<i64>,
-    deletion_timestamp: Option<String>,
-    finalizers: &'a [String],
-    pods: Option<usize>,
 }
 
 impl ObjectFacts {
@@ -69,21 +56,21 @@ impl ObjectItem {
     }
 }
 
+/// The public JSON shape. Fields may be added, and never renamed or removed.
 impl Serialize for ObjectItem {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let ObjectFacts { kind, namespace, name, uid, deadline, finalizers, .. } = &*self.object;
-        let fields = ObjectFields {
-            kind: kind.into(),
-            namespace,
-            name,
-            uid,
-            cause: deadline.as_ref().map(|_| self.cause),
-            overdue_seconds: self.overdue_seconds,
-            deletion_timestamp: deadline.as_ref().map(ToString::to_string),
-            finalizers: finalizers.names(),
-            pods: self.pods,
-        };
-        fields.serialize(serializer)
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("kind", <&str>::from(kind))?;
+        fields.serialize_entry("namespace", namespace)?;
+        fields.serialize_entry("name", name)?;
+        fields.serialize_entry("uid", uid)?;
+        fields.serialize_entry("cause", &deadline.as_ref().map(|_| self.cause))?;
+        fields.serialize_entry("overdue_seconds", &self.overdue_seconds)?;
+        fields.serialize_entry("deletion_timestamp", &deadline.as_ref().map(ToString::to_string))?;
+        fields.serialize_entry("finalizers", finalizers.names())?;
+        fields.serialize_entry("pods", &self.pods)?;
+        fields.end()
     }
 }
 

@@ -14,7 +14,7 @@ use serde::Serialize;
 use strum::Display;
 
 use super::cause::{Cause, node_cause};
-use super::facts::{Ending, Evidence, Pod};
+use super::facts::{Evidence, Pod};
 use super::liveness::{Liveness, liveness};
 use clues::{Clues, PodEvent};
 pub(crate) use teardown::kill_error_words;
@@ -91,7 +91,7 @@ impl Case<'_> {
     /// The containers have ended, and the kubelet says that something is left.
     fn is_cleaning_up(&self) -> bool {
         let containers = self.pod.containers;
-        let ended = containers.regular == Ending::AllTerminated || self.pod.phase.is_terminal();
+        let ended = containers.all_terminated || self.pod.phase.is_terminal();
         ended && !containers.any_running && self.pod.node_lock_holds()
     }
 

@@ -83,11 +83,10 @@ pub(super) fn volume(case: &Case) -> Option<Suspect> {
     let strength = if absent.is_some() { strength.max(Strength::State) } else { strength };
     let suspect =
         Suspect::new(Component::Volume, strength, evidence.join(" "), advice + " The kubelet retries by itself.");
-    let on_node = format!("spec.nodeName={}", case.node_name());
     Some(match failure {
         Some(_) => with_events(case, suspect),
         None if volumes.iter().all(|one| one.nfs_server.is_some()) => suspect,
-        None => suspect.look(&["get", "pods", "-A", "--field-selector", &on_node]),
+        None => with_pods_on_node(case, suspect),
     })
 }
 
@@ -115,7 +114,7 @@ pub(super) fn device_claim(case: &Case) -> Option<Suspect> {
         format!("The pod has device claims ({claims}; driver {drivers}). {sign}"),
         format!("Check the driver's kubelet plugin on {}. The kubelet retries by itself.", case.node_name()),
     );
-    Some(suspect.look(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={}", case.node_name())]))
+    Some(with_pods_on_node(case, suspect))
 }
 
 /// The latest such failure, unless the start has got past it since.
@@ -130,6 +129,10 @@ fn open_failure<'a>(case: &'a Case, reasons: &[&str]) -> Option<&'a PodEvent> {
 fn sign(case: &Case, failure: Option<&PodEvent>, has_one: bool) -> Option<(Strength, String)> {
     let guess = || (has_one && case.is_cleaning_up()).then(|| (Strength::Spec, LEFT_AFTER_THE_END.into()));
     failure.map(|event| (Strength::Event(event.second), event.quoted())).or_else(guess)
+}
+
+pub(super) fn with_pods_on_node(case: &Case, suspect: Suspect) -> Suspect {
+    suspect.look(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={}", case.node_name())])
 }
 
 pub(super) fn with_events(case: &Case, suspect: Suspect) -> Suspect {

@@ -1,7 +1,7 @@
 //! Suspects in stopping the pod's containers and its sandbox.
 
 use super::clues::PodEvent;
-use super::resources::with_events;
+use super::resources::{with_events, with_pods_on_node};
 use super::{Case, Component, Strength, Suspect};
 use crate::diagnosis::cause::{Cause, node_cause};
 use crate::diagnosis::facts::KillFailure;
@@ -122,9 +122,7 @@ pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
     );
     Some(match daemon {
         Some((namespace, name)) => suspect.look(&["describe", "pod", name, "--namespace", namespace]),
-        None => {
-            suspect.look(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={}", case.node_name())])
-        }
+        None => with_pods_on_node(case, suspect),
     })
 }
 

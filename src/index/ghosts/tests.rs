@@ -1,9 +1,6 @@
 use super::*;
-use crate::diagnosis::facts::{Evidence, Pod};
-
-fn at(second: i64) -> Timestamp {
-    Timestamp::from_second(second).unwrap()
-}
+use crate::diagnosis::facts::Pod;
+use crate::diagnosis::samples::{at, item};
 
 fn failure(second: i64) -> KillFailure {
     KillFailure { second, ..KillFailure::default() }
@@ -24,7 +21,7 @@ fn fail(ghosts: &mut Ghosts, second: i64) {
 /// A pod with 8 GPUs leaves at 100, after a failed kill at 90.
 fn left(may_be_running: bool) -> Ghosts {
     let pod = Pod { namespace: "ml".into(), uid: "u".into(), node: Some("n".into()), gpus: 8, ..Pod::default() };
-    let mut item = Item::new(pod.into(), &Evidence::default(), at(100));
+    let mut item = item(pod);
     item.verdict.may_be_running = may_be_running;
     let mut ghosts = Ghosts::default();
     ghosts.pod_left(&item, Some(failure(90)), Some("first".into()), at(100));

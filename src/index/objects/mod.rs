@@ -17,7 +17,7 @@ use crate::api::objects;
 use crate::diagnosis::objects::facts::ObjectFacts;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
-pub(super) use store::WithObjects;
+pub(super) use store::ObjectStore;
 
 /// A new object waits this long for the first look at its pods, so that its first cause is usually exact.
 const FIRST_LOOK: Duration = Duration::from_secs(2);
@@ -77,23 +77,16 @@ impl ObjectSnapshot {
     /// With at most `--max-pods` items.
     pub fn take(view: &View, now: Timestamp) -> Self {
         let Objects { kinds, threshold, by_uid, .. } = &view.objects;
-        let is_served = |tracked: &&TrackedObject| {
-            tracked.object.is_stuck(now, *threshold)
-                && (tracked.pods.is_some() || tracked.added.elapsed() >= FIRST_LOOK)
-        };
+        let stuck = || by_uid.values().filter(|tracked| tracked.object.is_stuck(now, *threshold));
+        let is_served = |tracked: &&TrackedObject| tracked.pods.is_some() || tracked.added.elapsed() >= FIRST_LOOK;
         let item = |tracked: &TrackedObject| {
             let pods = tracked.pods.unwrap_or_default();
             (ObjectItem::new(tracked.object.clone(), pods.holding, now), pods.stuck)
         };
-        let mut items: Vec<(ObjectItem, usize)> = by_uid.values().filter(is_served).map(item).collect();
+        let mut items: Vec<(ObjectItem, usize)> = stuck().filter(is_served).map(item).collect();
 
         let unread: Vec<ObjectKind> = kinds.iter().copied().filter(|&kind| !is_current(&view.sources, kind)).collect();
-        let count = |&kind| {
-            (
-                kind,
-                by_uid.values().filter(|one| one.object.kind == kind && one.object.is_stuck(now, *threshold)).count(),
-            )
-        };
+        let count = |&kind| (kind, stuck().filter(|tracked| tracked.object.kind == kind).count());
         let totals = kinds.iter().map(count).filter(|(kind, count)| *count > 0 || !unread.contains(kind)).collect();
         let omitted = items.len().saturating_sub(view.max_pods);
         // Thousands of claims must not displace the namespace that they hold.

@@ -32,10 +32,10 @@ impl Scope {
     async fn watch_kind(self, api: Api, view: SharedView, kind: ObjectKind) {
         let resource = version(&api, kind).await;
         let watch = |namespace: Option<&str>| {
-            let store = ObjectStore::new(&self, &view, kind, namespace);
-            Watcher::new(&api, &view, resource.within(namespace), store).run()
+            let store = ObjectStore::new(&self, &view, kind, namespace)?;
+            Some(Watcher::new(&api, &view, resource.within(namespace), store).run())
         };
-        join_all(if resource.namespaced { self.parts() } else { vec![None] }.into_iter().map(watch)).await;
+        join_all(if resource.namespaced { self.parts() } else { vec![None] }.into_iter().filter_map(watch)).await;
     }
 
     fn covers(&self, object: &ObjectFacts) -> bool {
@@ -56,24 +56,18 @@ async fn version(api: &Api, kind: ObjectKind) -> Resource {
     }
 }
 
-struct ObjectStore {
+pub(in crate::index) struct ObjectStore {
     view: SharedView,
     scope: Scope,
     kind: ObjectKind,
     namespace: Option<String>,
-    /// The terminating objects of the list under way, and their UIDs with those of the ones that did not decode.
-    listed: (Vec<ObjectFacts>, HashSet<String>),
 }
 
 impl ObjectStore {
-    fn new(scope: &Scope, view: &SharedView, kind: ObjectKind, namespace: Option<&str>) -> Self {
-        Self {
-            view: view.clone(),
-            scope: scope.clone(),
-            kind,
-            namespace: namespace.map(Into::into),
-            listed: Default::default(),
-        }
+    /// `None` unless the kind is among `--kinds`.
+    pub fn new(scope: &Scope, view: &SharedView, kind: ObjectKind, namespace: Option<&str>) -> Option<Self> {
+        let is_wanted = view.lock().objects.kinds.contains(&kind);
+        is_wanted.then(|| Self { view: view.clone(), scope: scope.clone(), kind, namespace: namespace.map(Into::into) })
     }
 
     fn decode(&self, header: &Header, object: Raw) -> Result<Option<ObjectFacts>, DecodeError> {
@@ -83,17 +77,16 @@ impl ObjectStore {
 }
 
 impl Store for ObjectStore {
-    fn discard_list(&mut self) {
-        self.listed = Default::default();
+    /// The terminating objects, and their UIDs with those of the ones that did not decode.
+    type List = (Vec<ObjectFacts>, HashSet<String>);
+
+    fn listed(&self, (listed, present): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        present.extend(header.terminating.then(|| header.uid.to_string()));
+        self.decode(header, object).map(|facts| listed.extend(facts))
     }
 
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.listed.1.extend(header.terminating.then(|| header.uid.to_string()));
-        self.decode(header, object).map(|facts| self.listed.0.extend(facts))
-    }
-
-    fn commit_list(&mut self, _all_named: bool) {
-        let ((listed, present), objects) = (std::mem::take(&mut self.listed), &mut self.view.lock().objects);
+    fn commit_list(&self, (listed, present): Self::List, _all_named: bool) {
+        let objects = &mut self.view.lock().objects;
         let is_mine = |object: &ObjectFacts| {
             object.kind == self.kind && self.namespace.as_ref().is_none_or(|name| *name == object.namespace)
         };
@@ -101,7 +94,7 @@ impl Store for ObjectStore {
         listed.into_iter().for_each(|object| objects.update(object));
     }
 
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         match self.decode(header, object)? {
             Some(facts) => self.view.lock().objects.update(facts),
             None => self.deleted(header, object)?,
@@ -109,48 +102,8 @@ impl Store for ObjectStore {
         Ok(())
     }
 
-    fn deleted(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, header: &Header, _: Raw) -> Result<(), DecodeError> {
         self.view.lock().objects.by_uid.remove(&*header.uid);
         Ok(())
-    }
-}
-
-/// A store whose watch also feeds the objects of its kind, if that is among `--kinds`.
-pub(in crate::index) struct WithObjects<S>(S, Option<ObjectStore>);
-
-impl<S> WithObjects<S> {
-    pub fn new(store: S, scope: &Scope, view: &SharedView, kind: ObjectKind) -> Self {
-        let is_wanted = view.lock().objects.kinds.contains(&kind);
-        Self(store, is_wanted.then(|| ObjectStore::new(scope, view, kind, None)))
-    }
-}
-
-impl<S: Store> WithObjects<S> {
-    fn both(&mut self, tell: impl Fn(&mut dyn Store) -> Result<(), DecodeError>) -> Result<(), DecodeError> {
-        tell(&mut self.0).and(self.1.as_mut().map_or(Ok(()), |objects| tell(objects)))
-    }
-}
-
-impl<S: Store> Store for WithObjects<S> {
-    fn discard_list(&mut self) {
-        self.0.discard_list();
-        self.1.iter_mut().for_each(Store::discard_list);
-    }
-
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.both(|store| store.listed(header, object))
-    }
-
-    fn commit_list(&mut self, all_named: bool) {
-        self.0.commit_list(all_named);
-        self.1.iter_mut().for_each(|objects| objects.commit_list(all_named));
-    }
-
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.both(|store| store.changed(header, object))
-    }
-
-    fn deleted(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        self.both(|store| store.deleted(header, object))
     }
 }

@@ -9,6 +9,7 @@ use super::{Failure, State, Store, Watcher};
 use crate::api::client::{Stream, within};
 use crate::api::error::ApiError;
 use crate::api::wire::{DecodeError, Encoding, Frame, Shape, model};
+use crate::index::sources::Health;
 
 /// The server is asked to end each watch this soon. It sends its version in a bookmark 2 s before the end.
 const WATCH_SECONDS: RangeInclusive<u64> = 20..=25;
@@ -28,7 +29,7 @@ const BATCH: u32 = 25;
 
 impl<S: Store> Watcher<S> {
     pub(super) async fn watch(&mut self) -> Result<State, Failure> {
-        let urgent = self.progress.misses > 0 || self.view.lock().sources.awaits_evidence(self.source);
+        let urgent = self.progress.misses > 0 || self.view.lock().sources.get(self.source).awaits_evidence();
         let seconds = if urgent { SHORT_WATCH_SECONDS } else { fastrand::u64(WATCH_SECONDS) };
         let outcome = self.follow(seconds).await;
         self.api.account(self.collection.resource, outcome).await.map(|()| State::Probe).map_err(|error| {
@@ -86,7 +87,7 @@ impl<S: Store> Watcher<S> {
     async fn read_and_settle(&mut self, stream: Stream) -> Result<(), ApiError> {
         let (view, source) = (self.view.clone(), self.source);
         let settle = async move {
-            if !view.lock().sources.is_starting(source) {
+            if view.lock().sources.get(source).health != Health::Starting {
                 sleep(SETTLE).await;
             }
             view.lock().sources.following(source);

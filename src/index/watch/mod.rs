@@ -25,14 +25,15 @@ use progress::Progress;
 const PAGE_SIZE: u32 = 500;
 
 /// Where one watch puts what it reads.
-pub(super) trait Store: Send + 'static {
-    /// Forgets the objects of a list that did not finish.
-    fn discard_list(&mut self) {}
-    fn listed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+pub(super) trait Store: Send + Sync + 'static {
+    /// What a list has brought so far. It is dropped if the list does not finish.
+    type List: Default + Send;
+
+    fn listed(&self, list: &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError>;
     /// Replaces the view with the listed objects in one step. `all_named` is false if one could not be identified.
-    fn commit_list(&mut self, _all_named: bool) {}
-    fn changed(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
-    fn deleted(&mut self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+    fn commit_list(&self, _list: Self::List, _all_named: bool) {}
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError>;
+    fn deleted(&self, header: &Header, object: Raw) -> Result<(), DecodeError>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,12 +132,12 @@ impl<S: Store> Watcher<S> {
         };
         let (asked, suspect) = (Instant::now(), self.progress.misses > 0);
         let (mut all_named, mut lost_changes) = (true, false);
-        self.store.discard_list();
+        let mut objects = S::List::default();
         let version = list(&self.api, &self.collection, freshness, Encoding::Protobuf, |object| {
             let stored = object.header().inspect_err(|_| all_named = false).and_then(|header| {
                 lost_changes |= suspect && is_older(self.progress.version(), &header.resource_version);
                 self.cache_lag.saw_change(&header.resource_version);
-                self.store.listed(&header, object)
+                self.store.listed(&mut objects, &header, object)
             });
             if let Err(error) = stored {
                 self.view.lock().sources.undecodable(self.source, &error);
@@ -146,7 +147,7 @@ impl<S: Store> Watcher<S> {
         self.backoff.count_list();
         self.progress = Progress::listed(version.map_err(|error| self.after_list_failure(state, error))?);
         self.listed_at = asked;
-        self.store.commit_list(all_named);
+        self.store.commit_list(objects, all_named);
         let sources = &mut self.view.lock().sources;
         sources.listed(self.source, asked);
         if lost_changes {
@@ -199,7 +200,8 @@ impl<S: Store> Watcher<S> {
     fn watches_fall_short(&self) -> bool {
         let sources = &self.view.lock().sources;
         // One miss can be a lost bookmark.
-        let own_watches_miss = self.progress.misses >= 2 && sources.lag(self.source) >= self.backoff.catch_up_timeout();
+        let own_watches_miss =
+            self.progress.misses >= 2 && sources.get(self.source).lag() >= self.backoff.catch_up_timeout();
         // A watch without a cache cannot show that it is whole, so it shares the fate of those that can.
         own_watches_miss || (!self.is_cached() && sources.changes_were_lost_since(self.listed_at))
     }

@@ -21,31 +21,23 @@ const LISTS: [Verb; 2] = [Verb::List, Verb::PagedList];
 /// The revision of each object.
 type Versions = BTreeMap<String, u64>;
 
-struct Mirror {
-    served: Arc<Mutex<Versions>>,
-    listed: Versions,
-}
+impl Store for Arc<Mutex<Versions>> {
+    type List = Versions;
 
-impl Store for Mirror {
-    fn discard_list(&mut self) {
-        self.listed.clear();
-    }
-
-    fn listed(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
-        self.listed.insert(header.name.to_string(), header.resource_version.parse().unwrap());
+    fn listed(&self, list: &mut Versions, header: &Header, _: Raw) -> Result<(), DecodeError> {
+        list.insert(header.name.to_string(), header.resource_version.parse().unwrap());
         Ok(())
     }
 
-    fn commit_list(&mut self, _: bool) {
-        *self.served.lock() = std::mem::take(&mut self.listed);
+    fn commit_list(&self, list: Versions, _: bool) {
+        *self.lock() = list;
     }
 
-    fn changed(&mut self, header: &Header, _: Raw) -> Result<(), DecodeError> {
-        self.served.lock().insert(header.name.to_string(), header.resource_version.parse().unwrap());
-        Ok(())
+    fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        self.listed(&mut self.lock(), header, object)
     }
 
-    fn deleted(&mut self, _: &Header, _: Raw) -> Result<(), DecodeError> {
+    fn deleted(&self, _: &Header, _: Raw) -> Result<(), DecodeError> {
         unreachable!("the fake deletes nothing")
     }
 }
@@ -76,8 +68,7 @@ impl Rig {
 
     fn watch(&mut self, resource: Resource) -> Arc<Mutex<Versions>> {
         let served = Arc::<Mutex<Versions>>::default();
-        let store = Mirror { served: served.clone(), listed: Versions::new() };
-        self.tasks.spawn(Watcher::new(&self.api, &self.view, resource.within(None), store).run());
+        self.tasks.spawn(Watcher::new(&self.api, &self.view, resource.within(None), served.clone()).run());
         served
     }
 
