@@ -47,6 +47,13 @@ pub(crate) struct FoundScope {
     pub scope: Scope,
     /// Stuck pods on the nodes of a resumed recovery that it does not cover.
     pub newcomers: Vec<PodRef>,
+    /// By selected node, a ghost whose evidence does not call for a reboot.
+    pub possible_ghosts: BTreeMap<String, String>,
+}
+
+/// What to tell of one of [`FoundScope::possible_ghosts`].
+pub(crate) fn about_possible_ghost(node: &str, ghost: &str) -> String {
+    format!("On {node}: {ghost}. That alone does not call for a reboot. If a process of it is left, pass --escalate.")
 }
 
 /// A scope that still lacks its gangs and neighbours.
@@ -134,7 +141,7 @@ impl Draft {
         if let Some(node) = scope.ghosts.keys().next().filter(|_| scope.target == PodRef::default()) {
             scope.target = PodRef::of_node(node);
         }
-        Ok(FoundScope { scope, newcomers })
+        Ok(FoundScope { scope, newcomers, ..FoundScope::default() })
     }
 }
 

@@ -56,7 +56,7 @@ impl Gangs {
     /// Those of the pod's gang and job, with the pod itself.
     pub fn members(&self, cluster: Cluster, pod: &model::Pod) -> Rc<Members> {
         let job = Task::of(pod).and_then(|task| task.job().map(String::from));
-        let queries = gang_of(pod).into_iter().chain(job.as_ref().and_then(|_| tasks_near(pod))).collect();
+        let queries = gang_of(pod).into_iter().chain(job.as_ref().map(|job| tasks_near(pod, job))).collect();
         let group = Group { queries, gang: extract::workload(pod).gang, job };
         let judge = |group: &Group| {
             let (members, unseen) = cluster.snapshot.with_unseen(|| group.members(cluster));
@@ -75,15 +75,9 @@ pub(super) fn gang_of(pod: &model::Pod) -> Option<Query> {
     Some(pods.narrowed_by_labels(extract::with_marks(pod, workload::gang_selector)))
 }
 
-/// The tasks of the pod's scheduler in its namespace.
-pub(super) fn tasks_beside(pod: &model::Pod) -> Option<Query> {
-    let scheduler = Task::of(pod)?.scheduler;
-    Some(Query::all(Resource::PODS, Some(&pod.metadata.namespace)).by(Key::Scheduler, scheduler.name()))
-}
-
-/// At least those of them that are of the pod's own job, though not of its child jobs.
-pub(super) fn tasks_near(pod: &model::Pod) -> Option<Query> {
-    Some(tasks_beside(pod)?.narrowed_by_labels(extract::with_marks(pod, workload::job_selector)))
+/// At least the tasks of the pod's own job. A label narrows the search, which can then miss child jobs.
+pub(super) fn tasks_near(pod: &model::Pod, job: &str) -> Query {
+    Query::tasks_of(&pod.metadata.namespace, job).narrowed_by_labels(extract::with_marks(pod, workload::job_selector))
 }
 
 impl Group {

@@ -38,6 +38,8 @@ pub(crate) struct Snapshot {
     reads: Reads,
     /// By path.
     documents: BTreeMap<String, Answer>,
+    /// When the first request was sent. `None` for what was saved.
+    pub begun: Option<Timestamp>,
     /// The local clock minus the API server's.
     pub clock_skew: SignedDuration,
     discovery: OnceCell<discovery::Discovery>,

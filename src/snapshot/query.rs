@@ -7,7 +7,7 @@ use crate::api::resource::{Collection, Resource};
 use crate::api::wire::{DecodeError, model};
 use crate::api::{extract, objects};
 use crate::diagnosis::workload::kueue;
-use crate::diagnosis::workload::task::Task;
+use crate::diagnosis::workload::task::{self, Task};
 
 /// The kind of a resource of which only the metadata is read.
 pub(super) const METADATA: &str = "PartialObjectMetadata";
@@ -58,8 +58,8 @@ pub(crate) enum Key {
     Node,
     /// A pod's gang.
     Gang,
-    /// The name of the scheduler whose task a pod is.
-    Scheduler,
+    /// Any of the scheduler's jobs that a pod is within, as [`Task::job_keys`] has them.
+    Job,
     /// Any of the claims that a pod keeps in use.
     VolumeClaim,
     /// The UID of the pod that an event is about.
@@ -87,7 +87,7 @@ impl Key {
             }
             Self::Node => vec![pod()?.spec.node.clone()],
             Self::Gang => Vec::from_iter(extract::workload(&*pod()?).gang.map(|gang| gang.0.into())),
-            Self::Scheduler => Vec::from_iter(Task::of(&*pod()?).map(|task| task.scheduler.name().into())),
+            Self::Job => Task::of(&*pod()?).iter().flat_map(Task::job_keys).map(Into::into).collect(),
             Self::VolumeClaim => objects::ties(object.raw())?.volume_claims,
             Self::Subject => vec![object.decode::<model::Event>()?.pod_uid().into()],
             Self::Service => Vec::from_iter(label(SERVICE_LABEL)?),
@@ -104,6 +104,11 @@ impl Query {
 
     pub fn pods_on(node: &str) -> Self {
         Self::all(Resource::PODS, None).by(Key::Node, node)
+    }
+
+    /// The pods of a scheduler's job and of its child jobs.
+    pub fn tasks_of(namespace: &str, job: &str) -> Self {
+        Self::all(Resource::PODS, Some(namespace)).by(Key::Job, task::key(job))
     }
 
     pub fn within(mut self, namespace: &str) -> Self {

@@ -53,6 +53,7 @@ impl Source {
             match &self.loader {
                 Some(loader) if wanted.count() > 0 => {
                     drop(answer);
+                    self.snapshot.borrow_mut().begun.get_or_insert_with(Timestamp::now);
                     loader.load(wanted, &self.snapshot).await;
                 }
                 _ => return answer,

@@ -89,6 +89,13 @@ impl Task {
         self.scheduler.job(&self.id)
     }
 
+    /// At least the [`key`] of each job that it is within.
+    pub fn job_keys(&self) -> impl Iterator<Item = &str> {
+        let longest = key(&self.id);
+        let starts = longest.char_indices().map(|(end, _)| &longest[..end]);
+        starts.filter(|job| self.scheduler.is_within(&self.id, job)).chain([longest])
+    }
+
     pub fn shares_job_with(&self, other: Option<&Self>) -> bool {
         self.job().is_some() && self.job() == other.and_then(Self::job)
     }
@@ -102,6 +109,11 @@ impl Task {
     pub fn for_pasting(&self) -> String {
         self.attempt().unwrap_or_else(|| self.id.to_string())
     }
+}
+
+/// What a job's tasks are looked up by. It is cut, so that no ID can have very many.
+pub(crate) fn key(job: &str) -> &str {
+    &job[..job.floor_char_boundary(MAX_LABEL_BYTES)]
 }
 
 pub(super) fn fits_in_a_label(task_id: &str) -> bool {

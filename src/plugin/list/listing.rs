@@ -30,6 +30,11 @@ impl<T> Listing<T> {
         Self { items, errors, stuck_pods: None, warnings: Vec::new(), notes: Vec::new() }
     }
 
+    /// Warns of what could not be seen.
+    pub fn without(self, unseen: &[String]) -> Self {
+        Self { warnings: unseen.iter().map(|what| format!("could not see {what}")).collect(), ..self }
+    }
+
     /// Searches every context at once, and tells of the problems. Also returns where the first search looked.
     ///
     /// Among several, a cluster that cannot be read hides no other.

@@ -94,13 +94,14 @@ pub(super) async fn run(
         if let Some(name) = session.scope(flags.all_namespaces).filter(|_| !lists_namespaces) {
             kinds::hint_if_stuck(&session, name).await;
         }
-        let search = |cluster: Cluster| match of_orphans {
-            true => orphans::search(common, cluster, flags),
-            false => kinds::search(common, &session, cluster, flags),
+        let of_kinds = |cluster: Cluster| {
+            let (found, unseen) = cluster.snapshot.with_unseen(|| kinds::search(common, &session, cluster, flags));
+            found.map(|found| found.without(&unseen))
         };
-        let (found, unseen) = session.read(|cluster| cluster.snapshot.with_unseen(|| search(cluster))).await;
-        let mut found = found?;
-        found.warnings = unseen.iter().map(|what| format!("could not see {what}")).collect();
+        let mut found = match of_orphans {
+            true => orphans::search(common, &session, flags).await?,
+            false => session.read(of_kinds).await?,
+        };
         found.items.iter_mut().for_each(|row| row.context = context.filter(|_| several).map(Into::into));
         Ok((found, ()))
     };

@@ -30,7 +30,7 @@ use crate::procedure::action::Step;
 use crate::procedure::forecast;
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
-use crate::procedure::resume::FoundScope;
+use crate::procedure::resume::{self, FoundScope};
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
 use crate::report::recovery::selection::Selection;
@@ -111,7 +111,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
     let history = History::read(flags.journal.clone(), session.kubectl.context.clone())?;
 
-    let Some(FoundScope { mut scope, newcomers }) = find(&session, &selection, &history, flags).await? else {
+    let Some(FoundScope { mut scope, newcomers, .. }) = find(&session, &selection, &history, flags).await? else {
         return Ok(ExitCode::SUCCESS);
     };
     let mut progress = Progress::default();
@@ -190,11 +190,13 @@ async fn find(
         if let Some(pod) = session.read(|cluster| scope::stuck_elsewhere(cluster, node)).await? {
             notice(&format!("{pod} is stuck on {node}, in another namespace. To select it, pass -A or -n."));
         } else if flags.escalate || is_asked {
-            let ghost = "a pod that has left the API, of which only the operator knows";
-            finding.scope.ghosts.insert(node.clone(), ghost.into());
+            let unknown = || "a pod that has left the API, of which only the operator knows".into();
+            finding.scope.ghosts.insert(node.clone(), finding.possible_ghosts.remove(node).unwrap_or_else(unknown));
             if finding.scope.target == PodRef::default() {
                 finding.scope.target = PodRef::of_node(node);
             }
+        } else if let Some(ghost) = finding.possible_ghosts.get(node) {
+            notice(&resume::about_possible_ghost(node, ghost));
         } else {
             notice(&format!(
                 "{node} has no stuck pod, no unfinished recovery, and no recent failure to kill a deleted pod. If a \

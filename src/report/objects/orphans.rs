@@ -23,17 +23,25 @@ pub(crate) struct Orphans {
     pub gaps: Vec<String>,
 }
 
+/// The objects of namespaces that were missing before the objects were listed.
+#[derive(Default)]
+pub(crate) struct Candidates {
+    /// Each with the number that were left out.
+    by_namespace: BTreeMap<String, (Vec<Remnant>, usize)>,
+    gaps: Vec<String>,
+}
+
 /// In `namespace`, or in all.
 pub(crate) fn find(
     snapshot: &Snapshot,
     namespace: Option<&str>,
     wanted: impl Fn(&ResourceType, &model::Metadata) -> bool,
-) -> anyhow::Result<Orphans> {
+) -> anyhow::Result<Candidates> {
     let mut existing = HashSet::new();
     if let Some(name) = namespace {
         let lookup = snapshot.once_read(|| snapshot.get::<()>(Resource::NAMESPACES, "", name));
         if lookup.is_none_or(|lookup| lookup.found().is_some()) {
-            return Ok(Orphans::default());
+            return Ok(Candidates::default());
         }
     } else {
         let all = Query::all(Resource::NAMESPACES, None);
@@ -54,17 +62,23 @@ pub(crate) fn find(
             }
         }
     }
-    let mut orphans = Orphans { gaps: content.gaps, ..Orphans::default() };
-    // A namespace can have been made since they were listed.
-    for (name, (items, omitted)) in by_namespace {
-        match snapshot.get::<()>(Resource::NAMESPACES, "", &name) {
-            Lookup::Found(_) => {}
-            Lookup::Missing => {
-                orphans.items.extend(items);
-                orphans.omitted += omitted;
+    Ok(Candidates { by_namespace, gaps: content.gaps })
+}
+
+impl Candidates {
+    /// Takes a later snapshot, since a namespace can have been made while the objects were listed.
+    pub fn confirm(&self, later: &Snapshot) -> Orphans {
+        let mut orphans = Orphans { gaps: self.gaps.clone(), ..Orphans::default() };
+        for (name, (items, omitted)) in &self.by_namespace {
+            match later.get::<()>(Resource::NAMESPACES, "", name) {
+                Lookup::Found(_) => {}
+                Lookup::Missing => {
+                    orphans.items.extend_from_slice(items);
+                    orphans.omitted += omitted;
+                }
+                Lookup::Unknown => orphans.gaps.push(format!("whether the namespace {name} exists")),
             }
-            Lookup::Unknown => orphans.gaps.push(format!("whether the namespace {name} exists")),
         }
+        orphans
     }
-    Ok(orphans)
 }

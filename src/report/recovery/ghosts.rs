@@ -13,26 +13,30 @@ use crate::diagnosis::facts::{KillFailure, Lookup, Node};
 use crate::diagnosis::ghost::{self, EventSubject, Status};
 use crate::report::{Cluster, evidence};
 
-/// For each of `nodes` that has a ghost which needs a reboot, the evidence in words.
+/// By node, the evidence for one of its ghosts in words.
+#[derive(Default)]
+pub(super) struct Ghosts {
+    pub need_reboot: BTreeMap<String, String>,
+    pub others: BTreeMap<String, String>,
+}
+
 pub(super) fn on(
     cluster: Cluster,
     nodes: BTreeSet<&String>,
     settled: &BTreeMap<String, Timestamp>,
-) -> anyhow::Result<BTreeMap<String, String>> {
-    let mut ghosts = BTreeMap::new();
+) -> anyhow::Result<Ghosts> {
+    let mut ghosts = Ghosts::default();
     if nodes.is_empty() {
         return Ok(ghosts);
     }
     let failures = latest_failures(cluster, &nodes)?;
     let statuses = all(failures.iter().map(|(pod, &failure)| status(cluster, pod, failure, settled.get(&pod.node))))?;
-    for ((pod, failure), status) in failures.into_iter().zip(statuses) {
-        if status.is_some_and(Status::needs_reboot) {
-            let EventSubject { namespace, name, uid, node } = pod;
-            let time = Timestamp::from_second(failure.second)?;
-            let words =
-                format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}");
-            ghosts.entry(node).or_insert(words);
-        }
+    for ((EventSubject { namespace, name, uid, node }, failure), status) in failures.into_iter().zip(statuses) {
+        let Some(status) = status else { continue };
+        let time = Timestamp::from_second(failure.second)?;
+        let words = format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}");
+        let by_node = if status.needs_reboot() { &mut ghosts.need_reboot } else { &mut ghosts.others };
+        by_node.entry(node).or_insert(words);
     }
     Ok(ghosts)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::{list, nodes, reference};
 use crate::api::extract::{self, OUT_OF_SERVICE_TAINT};
-use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::diagnose;
 use crate::diagnosis::facts::{self, Evidence, Lookup, NodeState};
@@ -15,7 +14,7 @@ use crate::procedure::scope::Scope;
 use crate::procedure::world::{LiveNode, World};
 use crate::report::agent::Agents;
 use crate::report::{Cluster, has_finished};
-use crate::snapshot::{Key, Query, Snapshot};
+use crate::snapshot::{Query, Snapshot};
 
 /// The costly checks are made only for a node that passes the cheap ones, since it can take minutes to come back.
 pub(super) fn check(cluster: Cluster, agents: Option<&Agents>, world: &mut World) {
@@ -96,10 +95,9 @@ fn of_twins(snapshot: &Snapshot, note: &Note, known: &mut BTreeMap<Query, Tasks>
         let repeats = |old: &PodRef| (&old.namespace, &old.attempt) == (&pod.namespace, &pod.attempt);
         pod.attempt.is_some() && !note.covers(pod) && !is_other && note.pods.iter().any(repeats)
     };
-    let beside =
-        |pod: &PodRef| Query::all(Resource::PODS, Some(&pod.namespace)).by(Key::Scheduler, pod.scheduler_name());
+    let of_job = |pod: &PodRef| Some(Query::tasks_of(&pod.namespace, pod.job()?));
     let mut problems = Vec::new();
-    for query in BTreeSet::from_iter(note.pods.iter().filter(|pod| pod.attempt.is_some()).map(beside)) {
+    for query in BTreeSet::from_iter(note.pods.iter().filter_map(of_job)) {
         match known.entry(query).or_insert_with_key(|query| tasks(snapshot, query)) {
             Ok(tasks) => {
                 let twins = tasks.iter().filter(is_twin);

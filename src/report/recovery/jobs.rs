@@ -10,6 +10,7 @@ use crate::diagnosis::workload::task::{Launch, Task, TaskScheduler};
 use crate::procedure::note::PodRef;
 use crate::procedure::world::{Job, LiveTask, World};
 use crate::report::{Cluster, gang, has_finished};
+use crate::snapshot::Query;
 
 fn job_of(pod: &PodRef) -> Option<(&str, &str)> {
     Some((&pod.namespace, pod.job()?))
@@ -33,20 +34,13 @@ pub(super) fn of(cluster: Cluster, world: &World, objects: &[Rc<model::Pod>], ex
     for (pod, object) in world.pods.iter().zip(objects) {
         job_of(&pod.id).and_then(|job| stuck.get_mut(&job)).into_iter().for_each(|pods| pods.push((pod, object)));
     }
-    let (mut jobs, mut lists) = (Vec::new(), BTreeMap::new());
+    let mut jobs = Vec::new();
     for ((namespace, id), stuck) in stuck {
         let Some((_, first)) = stuck.iter().find(|(pod, _)| world.open_attempt(pod).is_some()) else { continue };
         let Some(Task { scheduler, .. }) = Task::of(&***first) else { continue };
-        let Some(query) = (if exhaustive { gang::tasks_beside(first) } else { gang::tasks_near(first) }) else {
-            continue;
-        };
-        let live = lists.entry(query).or_insert_with_key(|query| {
-            let mut pods = list::<model::Pod>(cluster.snapshot, query).ok()?;
-            pods.retain(|pod| !has_finished(pod) && pod.metadata.deleted == Time::Absent);
-            Some(pods)
-        });
+        let query = if exhaustive { Query::tasks_of(namespace, id) } else { gang::tasks_near(first, id) };
         let launches = Vec::from_iter(stuck.iter().map(|(_, object)| launch(object)));
-        let live = live.as_ref().map(|pods| tasks(scheduler, id, pods, &launches));
+        let live = list(cluster.snapshot, &query).ok().map(|pods| live_tasks(scheduler, id, pods, &launches));
         let stuck = stuck.iter().map(|(pod, _)| pod.id.uid.clone()).collect();
         jobs.push(Job {
             namespace: namespace.into(),
@@ -59,9 +53,14 @@ pub(super) fn of(cluster: Cluster, world: &World, objects: &[Rc<model::Pod>], ex
     jobs
 }
 
-fn tasks(scheduler: &dyn TaskScheduler, job: &str, pods: &[Rc<model::Pod>], stuck: &[Launch]) -> Vec<LiveTask> {
-    let is_within = |pod: &&Rc<model::Pod>| Task::of(&***pod).is_some_and(|task| scheduler.is_within(&task.id, job));
-    let pods = Vec::from_iter(pods.iter().filter(is_within));
+fn live_tasks(
+    scheduler: &dyn TaskScheduler,
+    job: &str,
+    mut pods: Vec<Rc<model::Pod>>,
+    stuck: &[Launch],
+) -> Vec<LiveTask> {
+    pods.retain(|pod| !has_finished(pod) && pod.metadata.deleted == Time::Absent);
+    pods.retain(|pod| Task::of(&**pod).is_some_and(|task| scheduler.is_within(&task.id, job)));
     let later = scheduler.later_submissions(&Vec::from_iter(pods.iter().map(|pod| launch(pod))), stuck);
     pods.iter()
         .zip(later)

@@ -86,7 +86,8 @@ fn lease_is_fresh(cluster: Cluster, node: &str) -> Option<bool> {
     let lease = get::<Typed<Lease>>(cluster.snapshot, LEASES, "kube-node-lease", node).ok()?;
     let Some(spec) = lease.found().and_then(|lease| lease.spec.as_ref()) else { return Some(false) };
     let duration = SignedDuration::from_secs(spec.lease_duration_seconds.unwrap_or(USUAL_DURATION).into());
-    let server_time = cluster.now - cluster.snapshot.clock_skew;
+    // It may have been renewed since it was read, so the time that the other reads took must not age it.
+    let server_time = cluster.snapshot.begun.unwrap_or(cluster.now) - cluster.snapshot.clock_skew;
     Some(spec.renew_time.as_ref().is_some_and(|renewed| server_time.duration_since(renewed.0) <= duration))
 }
 

@@ -42,20 +42,16 @@ pub(crate) fn find(
     let possible_members = Vec::from_iter(references(&stuck_in_gangs(cluster, &in_doubt)?));
     references(&members).for_each(|pod| draft.scope.add(pod, Role::Gang));
 
-    if by_node_alone {
-        let open = selection.nodes.iter().filter(|&node| !draft.scope.resumed.contains(node));
-        draft.scope.ghosts = ghosts::on(cluster, open.collect(), &earlier.settled)?;
-    }
+    let open = selection.nodes.iter().filter(|&node| by_node_alone && !draft.scope.resumed.contains(node));
+    let ghosts = ghosts::on(cluster, open.collect(), &earlier.settled)?;
+    draft.scope.ghosts = ghosts.need_reboot;
     let drivers = new.into_iter().chain(&members).filter(|pod| may_need_its_node(cluster, pod));
     let new_nodes: BTreeSet<String> =
         drivers.map(|pod| pod.spec.node.clone()).chain(draft.scope.ghosts.keys().cloned()).collect();
     let nodes = BTreeSet::from_iter(new_nodes.iter().chain(draft.resumed_nodes()));
     let stuck = all(nodes.into_iter().map(|node| stuck_pods(cluster, Query::pods_on(node))))?.concat();
-    draft.finish(
-        &new_nodes,
-        stuck.iter().map(|pod| (reference(pod), may_need_its_node(cluster, pod))),
-        &possible_members,
-    )
+    let stuck = stuck.iter().map(|pod| (reference(pod), may_need_its_node(cluster, pod)));
+    Ok(FoundScope { possible_ghosts: ghosts.others, ..draft.finish(&new_nodes, stuck, &possible_members)? })
 }
 
 /// A stuck pod on the node, in any namespace. A node that does not exist is an error.

@@ -92,6 +92,11 @@ fn the_exporter_and_the_plugin_agree_on_ghosts() {
         let node = node["metadata"]["name"].as_str().unwrap();
         let needs_reboot = is_confirmed.get(node) == Some(&true) && node != "only-sandbox-left";
         assert_eq!(would_reboot(node), needs_reboot, "{node}");
+        for command in ["recover --dry-run", "explain"].iter().filter(|_| !needs_reboot) {
+            let Output { stdout, stderr, .. } = stuck(&plane, &format!("{command} --node {node}"));
+            let is_named = (stdout + &stderr).contains(&format!("(UID uid-{node}), which has left the API"));
+            assert_eq!(is_named, is_confirmed.contains_key(node), "{command} {node}");
+        }
     }
 
     plane.set_boot_id("slow-retries", "boot-2");

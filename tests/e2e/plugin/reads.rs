@@ -98,3 +98,16 @@ fn many_pods_take_few_requests_and_get_the_answers_that_each_gets_alone() {
         .map(String::from);
     assert!(!assert_same_answers(&plane, &plane.kubeconfig, "-A", &questions).contains("unrelated"));
 }
+
+#[test]
+fn a_dump_of_many_jobs_holds_no_task_of_another() {
+    let plane = cluster();
+    let task = |job: &str| Pod::new(job).iris(&format!("/user/{job}/0:0")).label("iris.job_id", job);
+    for index in 0..MANY {
+        plane.plant(task(&format!("job-{index}")), 600);
+    }
+    plane.create(task("unrelated"));
+    plane.create(Pod::new("retry").iris("/user/job-7/0:1").label("iris.job_id", "job-7"));
+    let dump = assert_same_answers(&plane, &plane.kubeconfig, "-A", &["explain default/job-7".into()]);
+    assert!(dump.contains("retry") && !dump.contains("unrelated"));
+}

@@ -31,6 +31,28 @@ fn a_machine_is_not_off_while_its_kubelet_reports_or_renews_its_lease() {
 }
 
 #[test]
+fn slow_reads_do_not_make_a_lease_look_stale() {
+    let (plane, pod) = wedged();
+    plane.make_unreachable("node-1");
+    let renewed = || json!({"renewTime": ago(0).replace('Z', ".000000Z"), "leaseDurationSeconds": 4});
+    plane.post(LEASE, json!({"metadata": {"name": "node-1"}, "spec": renewed()}));
+    let proxy = Proxy::start(&plane);
+    proxy.set(|request| if request.url.contains("FailedKillPod") { Fault::Delay(7000) } else { Fault::None });
+
+    let arguments = format!("recover wedged {EVERYTHING} --machine-off T-1");
+    let output = std::thread::scope(|scope| {
+        let recovery = scope.spawn(|| run(&mut plugin_as(&plane, &proxy.kubeconfig, &arguments)));
+        while !recovery.is_finished() {
+            plane.patch(&format!("{LEASE}/node-1"), json!({"spec": renewed()}));
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        recovery.join().unwrap()
+    });
+    assert_has(&output.failed(), &["has just renewed its Lease"]);
+    assert!(plane.exists(&pod.path()));
+}
+
+#[test]
 fn a_pod_whose_kubelet_still_cleans_up_needs_proof_and_an_inspection_spares_the_reboot() {
     let (plane, running) = wedged();
     assert_has(&recover(&plane, "--inspected T-1").failed(), &["default/wedged still reads running"]);

@@ -14,7 +14,7 @@ use crate::plugin::session::Session;
 use crate::procedure::action::Topic;
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::progress::Progress;
-use crate::procedure::resume::EarlierRuns;
+use crate::procedure::resume::{EarlierRuns, FoundScope};
 use crate::procedure::world::{Job, World};
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
@@ -79,8 +79,9 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
         steps.add("wait", "The pod has no UID here. Run explain on the cluster for the other steps.", []);
     } else {
         match play_ahead(question).await {
-            Ok((world, forecast)) => {
+            Ok((found, world, forecast)) => {
                 steps.procedure(&world, &forecast);
+                steps.possible_ghosts(&found);
                 scope = Some(reach(&world, &forecast));
             }
             Err(error) => {
@@ -91,7 +92,7 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
     Advice { scope, next_steps: steps.steps }
 }
 
-async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Planned>)> {
+async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(FoundScope, World, Vec<Planned>)> {
     let Question { session, selection, selected, .. } = question;
     let found = session.read(|cluster| scope::find(cluster, selection, selected, &EarlierRuns::default())).await?;
     let mut observer = session.read(|cluster| Observer::new(cluster, &found.scope, None)).await?;
@@ -99,7 +100,7 @@ async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(World, Vec<Plann
     let mut progress = Progress::default();
     progress.quiesces_by_hand = true;
     let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;
-    Ok((world, forecast))
+    Ok((found, world, forecast))
 }
 
 fn reach(world: &World, forecast: &[Planned]) -> Reach {

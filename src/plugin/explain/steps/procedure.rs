@@ -10,6 +10,7 @@ use crate::procedure::action::{Stage, Topic};
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
 use crate::procedure::proof::{Basis, Claim};
+use crate::procedure::resume::{self, FoundScope};
 use crate::procedure::scope::Role;
 use crate::procedure::world::{Job, LiveNode, World};
 use crate::report::recovery::observer::UNKNOWN_BOOT;
@@ -48,6 +49,14 @@ impl Steps<'_> {
             }
         }
         self.closing(world, &forecast);
+    }
+
+    pub(super) fn possible_ghosts(&mut self, found: &FoundScope) {
+        let covered = found.scope.nodes();
+        for (node, ghost) in found.possible_ghosts.iter().filter(|(node, _)| !covered.contains(node.as_str())) {
+            let recover = self.plugin(self.question.namespace, ["recover", "--node", node, "--escalate"]);
+            self.add("escalate", resume::about_possible_ghost(node, ghost), [recover]);
+        }
     }
 
     fn recover(&self, flags: &[&str]) -> String {

@@ -1,10 +1,13 @@
 //! `list --kind`, `list --orphans` and the exporter, which must agree.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use harness::daemon::Daemon;
 use harness::objects::{Pod, SECRET, node_path, read_only};
 use harness::plane::Plane;
 use harness::process::run;
-use harness::proxy::Proxy;
+use harness::proxy::{Fault, Proxy};
 use harness::wait;
 use serde_json::{Value, json};
 
@@ -187,4 +190,29 @@ fn orphans_of_any_kind_are_found_from_their_metadata_alone() {
     );
     assert_eq!(stuck(&plane, "list --orphans --kind pods -o name").ok(), "pod/p\n");
     assert_has(&stuck(&plane, "explain ns/gone").failed(), &["--orphans"]);
+}
+
+#[test]
+fn a_namespace_that_is_made_during_the_search_has_no_orphans() {
+    let plane = cluster();
+    for (namespace, flags) in [("new-1", "-A"), ("new-2", "-n new-2")] {
+        let (proxy, is_made) = (Proxy::start(&plane), Arc::new(AtomicBool::new(false)));
+        let is_released = is_made.clone();
+        proxy.set(move |request| {
+            if request.url.contains("/configmaps") {
+                wait::eventually(|| is_released.load(Ordering::SeqCst));
+            }
+            Fault::None
+        });
+        let output = std::thread::scope(|scope| {
+            let search = || run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("list --orphans {flags}")));
+            let search = scope.spawn(search);
+            wait::eventually(|| !proxy.requests(|request| request.url.contains("/configmaps")).is_empty());
+            plane.namespace(namespace);
+            plane.post(&format!("/api/v1/namespaces/{namespace}/configmaps"), json!({"metadata": {"name": "live"}}));
+            is_made.store(true, Ordering::SeqCst);
+            search.join().unwrap()
+        });
+        assert_has(&output.stderr, &["No orphans found."]);
+    }
 }
