@@ -133,6 +133,20 @@ fn notes(jobs: usize) {
     println!("| Cordon for {jobs} one-pod jobs, {nodes} nodes | largest note {largest:.1} KiB, {peak_mib:.0} MiB |");
 }
 
+fn namespace(objects: usize) {
+    let mut plane = Plane::start();
+    plane.namespace("full");
+    let map = Template::config_map(&plane, "full");
+    plane.delete("/api/v1/namespaces/full");
+    plane.api_server.kill();
+    map.write_in_batches(&plane, 0..objects, 1);
+    plane.restart_api_server();
+
+    let Cost { seconds, peak_mib, output, .. } = measure(&plane, "explain namespace/full");
+    assert!(output.contains(&objects.to_string()), "{output:.4000}");
+    println!("| `explain` of a namespace with {objects} ConfigMaps | {seconds:.1} s, {peak_mib:.0} MiB |");
+}
+
 fn main() {
     let pods: usize = std::env::var("PODS").map_or(100, |text| text.parse().expect("PODS is a number"));
     let nodes = (10 * pods).div_ceil(PODS_ON_A_NODE);
@@ -140,6 +154,7 @@ fn main() {
     one_explain();
     explain_all(pods, nodes);
     explain_all(10 * pods, nodes);
+    namespace(500 * pods);
     notes(15 * pods);
     growth([pods, 10 * pods, 100 * pods]);
 }

@@ -126,6 +126,17 @@ mod tests {
     }
 
     #[test]
+    fn a_task_is_found_by_each_job_that_holds_it_however_long_its_id() {
+        for length in [1, 1020, 1021, 1022, 5000] {
+            let job = format!("/u/{}é", "j".repeat(length));
+            let child = format!("{job}/child");
+            let task = Task { scheduler: &Iris, id: format!("{child}/0:1").into() };
+            let finds = |job: &str| task.job_keys().any(|key| key == task::key(job));
+            assert_eq!([&*job, &child, "/u/other"].map(finds), [true, true, false], "{length}");
+        }
+    }
+
+    #[test]
     fn the_job_is_the_id_without_its_last_component() {
         for (id, expected) in [
             ("/u/job/0:3", "/u/job"),

@@ -71,6 +71,13 @@ impl Template {
         Self::take(plane, format!("/registry/events/default/{name}"), event["metadata"]["uid"].as_str().unwrap())
     }
 
+    pub fn config_map(plane: &Plane, namespace: &str) -> Self {
+        let name = format!("map-{SERIAL}");
+        let map =
+            plane.post(&format!("/api/v1/namespaces/{namespace}/configmaps"), json!({"metadata": {"name": name}}));
+        Self::take(plane, format!("/registry/configmaps/{namespace}/{name}"), map["metadata"]["uid"].as_str().unwrap())
+    }
+
     /// Writes one copy for each number, spread over `nodes` nodes. Writing a copy again is an update.
     pub fn write(&self, plane: &Plane, numbers: Range<usize>, nodes: usize) {
         numbers.for_each(|number| plane.etcd_put(&[self.copy(number, nodes)]));
