@@ -53,7 +53,8 @@ pub(crate) struct FoundScope {
 
 /// What to tell of one of [`FoundScope::possible_ghosts`].
 pub(crate) fn about_possible_ghost(node: &str, ghost: &str) -> String {
-    format!("On {node}: {ghost}. That alone does not call for a reboot. If a process of it is left, pass --escalate.")
+    let way_on = "If a process outlived its pod there, pass --escalate.";
+    format!("On {node}: {ghost}. That alone does not call for a reboot. {way_on}")
 }
 
 /// A scope that still lacks its gangs and neighbours.

@@ -106,8 +106,8 @@ fn a_dump_of_many_jobs_holds_no_task_of_another() {
     for index in 0..MANY {
         plane.plant(task(&format!("job-{index}")), 600);
     }
-    plane.create(task("unrelated"));
-    plane.create(Pod::new("retry").iris("/user/job-7/0:1").label("iris.job_id", "job-7"));
+    plane.create(task("unrelated").node("elsewhere"));
+    plane.create(Pod::new("retry").node("elsewhere").iris("/user/job-7/0:1").label("iris.job_id", "job-7"));
     let dump = assert_same_answers(&plane, &plane.kubeconfig, "-A", &["explain default/job-7".into()]);
     assert!(dump.contains("retry") && !dump.contains("unrelated"));
 }
