@@ -114,7 +114,8 @@ impl Guest {
                 .current_dir(plane.path(""))
                 .args(["-accel", accelerator(), "-m", "2048", "-nodefaults", "-display", "none", "-serial", "stdio"])
                 .args(["-monitor", "pipe:monitor", "-kernel", "guest/kernel", "-append"])
-                .arg("root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off systemd.unit=guest.target")
+                // After a reset the emulated disk can fail its first requests, so a guest that panics boots again.
+                .arg("root=/dev/nvme0n1 rw console=ttyS0 quiet panic=1 mitigations=off systemd.unit=guest.target")
                 .args(["-device", "nvme,serial=guest"])
                 .args([
                     "-drive",
