@@ -13,6 +13,7 @@ use crate::api::error::ApiError;
 use crate::api::extract::by_uid;
 use crate::api::list::PROBE_NAME;
 use crate::api::resource::{Resource, is_object_name};
+use crate::api::wire::model;
 use crate::diagnosis::cause::depends_on_job;
 use crate::diagnosis::facts::{Evidence, Lookup, Owner, Pod};
 
@@ -45,7 +46,7 @@ async fn look_up(api: &Api, namespace: &str, job: &Owner) -> Result<Lookup<()>, 
     if !is_object_name(&job.name) {
         return Ok(Lookup::Missing);
     }
-    Ok(by_uid(api.get(Resource::JOBS, namespace, &job.name).await?, job))
+    Ok(by_uid(api.get::<model::Object>(Resource::JOBS, namespace, &job.name).await?, job))
 }
 
 /// Forgets the Jobs that no pod needs, and returns those to ask about now: new ones first.

@@ -11,6 +11,7 @@ use super::{explain, output};
 use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::objects::kind::ObjectKind;
+use crate::procedure::arguments::Arguments;
 use crate::report::gang::Gangs;
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
@@ -70,7 +71,8 @@ fn around_pods(session: &Session, cluster: Cluster, namespace: Option<&str>, pod
         explain::diagnose(session, cluster, &gangs, pod.clone());
     }
     let nodes = pods.iter().map(|pod| pod.spec.node.clone()).filter(|node| !node.is_empty()).collect();
-    let by_node = Selection { namespace: namespace.map(Into::into), nodes, ..Selection::default() };
+    let arguments = Arguments { namespace: namespace.map(Into::into), ..Arguments::default() };
+    let by_node = Selection { arguments, nodes, ..Selection::default() };
     // What stops the plan for all, such as one unreadable node, need not stop that for each.
     if cluster.snapshot.once_read(|| plan(cluster, &by_node, pods)).is_some_and(|plan| plan.is_err()) {
         for pod in pods {

@@ -9,6 +9,7 @@ use crate::api::resource::is_object_name;
 use crate::api::selector;
 use crate::diagnosis::cause::Cause;
 use crate::flags;
+use crate::procedure::arguments::{Arguments, PodName};
 use crate::report::recovery::selection::Selection;
 
 #[derive(Debug, Default, clap::Args)]
@@ -50,9 +51,9 @@ impl SelectionFlags {
     }
 
     /// The arguments with which another command selects the same.
-    pub fn spelled(&self, selection: &Selection) -> Vec<String> {
-        let name = |(namespace, name): &(Option<String>, String)| {
-            let namespace = namespace.as_ref().or(selection.namespace.as_ref()).filter(|_| selection.is_qualified());
+    pub fn spelled(&self, Selection { arguments, .. }: &Selection) -> Vec<String> {
+        let name = |named @ (_, name): &PodName| {
+            let namespace = arguments.namespace_of(named).filter(|_| arguments.are_qualified());
             namespace.map_or(name.clone(), |namespace| format!("pod/{namespace}/{name}"))
         };
         let text = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();
@@ -62,12 +63,12 @@ impl SelectionFlags {
             ("selector", &text(&self.selector), ""),
             ("cause", &Vec::from_iter(self.cause.iter().map(ToString::to_string)).join(","), ""),
         ]);
-        selection
+        arguments
             .names
             .iter()
             .map(name)
             .chain(given)
-            .chain(selection.namespace.is_none().then(|| "-A".into()))
+            .chain(arguments.namespace.is_none().then(|| "-A".into()))
             .collect()
     }
 
@@ -76,9 +77,11 @@ impl SelectionFlags {
             ensure!(named == flag, "the argument names the {named} namespace, but -n is {flag}");
         }
         Ok(Selection {
-            namespace: session.scope(self.all_namespaces).map(Into::into),
-            names: pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())).collect(),
-            uids: Vec::new(),
+            arguments: Arguments {
+                namespace: session.scope(self.all_namespaces).map(Into::into),
+                names: pods.iter().map(|pod| (pod.namespace.clone(), pod.name.clone())).collect(),
+                uids: Vec::new(),
+            },
             nodes: self.node.iter().cloned().collect(),
             node_selector: self.node_selector.clone(),
             selector: self.selector.clone(),

@@ -5,6 +5,7 @@
 
 pub(crate) mod action;
 pub(crate) mod agenda;
+pub(crate) mod arguments;
 pub(crate) mod forecast;
 pub(crate) mod health;
 pub(crate) mod note;

@@ -83,10 +83,7 @@ impl Observation {
 mod tests {
     use super::*;
     use crate::diagnosis::node_report::{Mount, Process};
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
+    use crate::diagnosis::samples::at;
 
     /// Each is our time, the node's time, and a letter: clean, other boot, process, mount, incomplete or silent.
     fn after(reports: &[(i64, i64, char)]) -> Observation {

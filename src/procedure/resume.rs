@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 
+use super::arguments::Arguments;
 use super::note::{self, Note, PodRef};
 use super::scope::{Role, Scope};
 
@@ -16,12 +17,7 @@ pub(crate) type Notes = BTreeMap<String, Note>;
 /// What the operator's arguments selected.
 #[derive(Debug, Default)]
 pub(crate) struct Request {
-    /// `None` stands for all.
-    pub namespace: Option<String>,
-    /// Each with its namespace, if the argument held one.
-    pub names: Vec<(Option<String>, String)>,
-    /// If there are any, a named pod must have one of them.
-    pub uids: Vec<String>,
+    pub arguments: Arguments,
     /// The same text for the same selectors. `None` if pods were named.
     pub selectors: Option<String>,
     /// The nodes that were selected, if no pod was named and nothing was asked of the pods' labels or causes.
@@ -197,6 +193,7 @@ impl Request {
 
     /// The selected pods that have left the API.
     fn gone(&self, notes: &Notes, earlier: &EarlierRuns) -> anyhow::Result<Vec<PodRef>> {
+        let arguments = &self.arguments;
         let stuck = by_name(&self.stuck);
         let noted = by_name(notes.values().flat_map(|note| &note.pods));
         // A recovery can have finished with a pod's node, and not with all.
@@ -204,14 +201,14 @@ impl Request {
         let finished = by_name(selected.chain(earlier.pods.iter().rev()));
         let not_stuck = by_name(&self.not_stuck);
         // Beside other names, a pod whose recovery has finished is no mistake.
-        let is_meant = |pod: &PodRef| self.names.len() > 1 || earlier.is_unfinished(pod, notes);
+        let is_meant = |pod: &PodRef| arguments.names.len() > 1 || earlier.is_unfinished(pod, notes);
 
         let mut gone = Vec::new();
-        for (namespace, name) in &self.names {
-            let namespace = namespace.as_ref().or(self.namespace.as_ref());
+        for named @ (_, name) in &arguments.names {
+            let namespace = arguments.namespace_of(named);
             let [stuck, noted, finished, not_stuck] = [&stuck, &noted, &finished, &not_stuck].map(|index| {
                 let with_name = index.get(&**name).into_iter().flatten().copied();
-                Vec::from_iter(with_name.filter(|pod| self.matches(namespace, pod)))
+                Vec::from_iter(with_name.filter(|pod| arguments.means(named, pod)))
             });
             if let Some(live) = stuck.first() {
                 if let Some(old) = noted.first().filter(|_| noted.iter().all(|pod| pod.uid != live.uid)) {
@@ -230,7 +227,7 @@ impl Request {
                     not_stuck.is_empty(),
                     "{shown} is not stuck: it is not being deleted, or is not past --threshold yet"
                 );
-                let pinned = match &self.uids[..] {
+                let pinned = match &arguments.uids[..] {
                     [] => String::new(),
                     uids => format!(" with UID {}", uids.join(" or ")),
                 };
@@ -240,12 +237,8 @@ impl Request {
                 );
             }
         }
-        let in_namespace = |pod: &&PodRef| self.namespace.as_ref().is_none_or(|own| *own == pod.namespace);
+        let in_namespace = |pod: &&PodRef| arguments.namespace.as_ref().is_none_or(|own| *own == pod.namespace);
         gone.extend(self.on_whole_nodes(notes).filter(in_namespace));
         Ok(gone.into_iter().cloned().collect())
-    }
-
-    fn matches(&self, namespace: Option<&String>, pod: &PodRef) -> bool {
-        namespace.is_none_or(|own| *own == pod.namespace) && (self.uids.is_empty() || self.uids.contains(&pod.uid))
     }
 }

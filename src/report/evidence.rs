@@ -85,5 +85,5 @@ pub(super) fn for_route(cluster: Cluster, pod: &Pod, node: Lookup<Arc<Node>>) ->
 pub(crate) fn owning_job(snapshot: &Snapshot, pod: &Pod) -> Lookup<()> {
     let Some(job) = pod.owning_job.as_ref().filter(|job| is_object_name(&job.name)) else { return Lookup::Missing };
     let found = snapshot.get::<model::Object>(Resource::JOBS, &pod.namespace, &job.name);
-    extract::by_uid(found.map(|found| model::Object::clone(found)), job)
+    extract::by_uid(found, job)
 }

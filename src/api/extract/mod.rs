@@ -5,6 +5,8 @@ mod devices;
 mod kill_failure;
 mod node;
 
+use std::borrow::Borrow;
+
 use globset::GlobSet;
 
 use super::wire::{Time, model};
@@ -103,9 +105,9 @@ pub(crate) fn main_owner<'a>(owners: impl Iterator<Item = &'a model::OwnerRefere
 }
 
 /// What a read by name says about `owner`. A namesake with another UID shows that it is gone.
-pub(crate) fn by_uid(answer: Lookup<model::Object>, owner: &Owner) -> Lookup<()> {
+pub(crate) fn by_uid(answer: Lookup<impl Borrow<model::Object>>, owner: &Owner) -> Lookup<()> {
     match answer {
-        Lookup::Found(found) if found.metadata.uid != owner.uid => Lookup::Missing,
+        Lookup::Found(found) if found.borrow().metadata.uid != owner.uid => Lookup::Missing,
         answer => answer.map(|_| ()),
     }
 }

@@ -32,10 +32,10 @@ impl Several {
         probe: bool,
     ) -> anyhow::Result<Self> {
         let selected = session.read(|cluster| selection.read(cluster)).await?;
-        for named in &selection.names {
+        for named in &selection.arguments.names {
             let mut found = selected.stuck.iter().chain(&selected.not_stuck);
             ensure!(
-                found.any(|pod| selection.means(named, &reference(pod))),
+                found.any(|pod| selection.arguments.means(named, &reference(pod))),
                 "there is no pod {} that matches",
                 named.1
             );
@@ -51,10 +51,10 @@ impl Several {
             explanation.probe(session).await;
         }
         // An argument that holds its namespace must not meet another in -n.
-        let namespace = if selection.is_qualified() { "" } else { session.namespace_for_commands() };
+        let namespace = if selection.arguments.are_qualified() { "" } else { session.namespace_for_commands() };
         let question =
             Question { session, outside, selection, selected: &selected, explained: &explained, arguments, namespace };
-        let advice = match selected.stuck.is_empty() && !selection.names.is_empty() {
+        let advice = match selected.stuck.is_empty() && !selection.arguments.names.is_empty() {
             true => Advice::default(),
             false => steps::advise(&question).await,
         };

@@ -107,8 +107,8 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     session_flags.require_a_named_cluster()?;
     let session = session_flags.open_one(&FileFlags::default()).await?;
     let api = session.source.api().context("recover needs a cluster")?;
-    let selection =
-        Selection { uids: flags.uid.clone(), ..flags.selection.selection(session_flags, &session, &flags.pods)? };
+    let mut selection = flags.selection.selection(session_flags, &session, &flags.pods)?;
+    selection.arguments.uids.clone_from(&flags.uid);
     let history = History::read(flags.journal.clone(), session.kubectl.context.clone())?;
 
     let Some(FoundScope { mut scope, newcomers, .. }) = find(&session, &selection, &history, flags).await? else {
@@ -182,11 +182,10 @@ async fn find(
     let selected = session.read(|cluster| selection.read(cluster)).await?;
     let earlier = history.earlier_runs();
     let mut finding = session.read(|cluster| scope::find(cluster, selection, &selected, &earlier)).await?;
-    let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
     // Without evidence, a script that is run twice would reboot a node that has taken on new work.
     let is_asked = operator::is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
     let covered = Vec::from_iter(finding.scope.nodes().into_iter().map(String::from));
-    for node in selection.nodes.iter().filter(|node| by_node_alone && !covered.contains(node)) {
+    for node in selection.nodes.iter().filter(|node| selection.is_by_node_alone() && !covered.contains(node)) {
         if let Some(pod) = session.read(|cluster| scope::stuck_elsewhere(cluster, node)).await? {
             notice(&format!("{pod} is stuck on {node}, in another namespace. To select it, pass -A or -n."));
         } else if flags.escalate || is_asked {

@@ -7,8 +7,6 @@ mod resume;
 mod scope;
 mod words;
 
-use jiff::Timestamp;
-
 use super::action::Action;
 use super::agenda::{self, Move};
 use super::note::{Identity, Note, PodRef};
@@ -22,16 +20,13 @@ use super::world::{Job, LiveNode, LivePod, World};
 use crate::diagnosis::facts::{Lookup, Ready};
 use crate::diagnosis::node_report::{Mount, NodeReport, Process};
 use crate::diagnosis::route::Route;
+use crate::diagnosis::samples::at;
 
 type Setup = fn(&mut Situation) -> &mut Situation;
 
 struct Situation {
     world: World,
     progress: Progress,
-}
-
-fn at(second: i64) -> Timestamp {
-    Timestamp::from_second(second).unwrap()
 }
 
 fn id(name: &str, node: &str) -> PodRef {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::*;
 use crate::procedure::action::Stage;
+use crate::procedure::arguments::Arguments;
 use crate::procedure::forecast;
 use crate::procedure::resume::{Draft, EarlierRuns, Notes, Request};
 use crate::procedure::scope::Scope;
@@ -31,7 +32,11 @@ fn one_pod_jobs(size: usize) -> Vec<PodRef> {
 
 fn naming(pods: &[&PodRef]) -> Request {
     let names = pods.iter().map(|pod| (None, pod.name.clone())).collect();
-    Request { names, stuck: pods.iter().copied().cloned().collect(), ..Request::default() }
+    Request {
+        arguments: Arguments { names, ..Arguments::default() },
+        stuck: pods.iter().copied().cloned().collect(),
+        ..Request::default()
+    }
 }
 
 fn selecting(selectors: &str, pods: &[PodRef]) -> Request {

@@ -83,7 +83,7 @@ fn remains(snapshot: &Snapshot, agents: &Agents, node: &str, uid: &str) -> Optio
     report.sees_a_process().then(|| format!("the agent still sees the pod with UID {uid}: {}", report.summary()))
 }
 
-/// The unfinished tasks of a namespace with their attempt UIDs, or why they cannot be read.
+/// The unfinished tasks of a job with their attempt UIDs, or why they cannot be read.
 type Tasks = Result<Vec<(PodRef, String)>, String>;
 
 /// The pods that run an attempt which the note lists. `known` spares the next node the same work.

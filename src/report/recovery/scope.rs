@@ -24,11 +24,9 @@ pub(crate) fn find(
     earlier: &EarlierRuns,
 ) -> anyhow::Result<FoundScope> {
     let notes = read_notes(cluster, selection, selected)?;
-    let by_node_alone = selection.names.is_empty() && !selection.filters_pods();
+    let by_node_alone = selection.is_by_node_alone();
     let request = Request {
-        namespace: selection.namespace.clone(),
-        names: selection.names.clone(),
-        uids: selection.uids.clone(),
+        arguments: selection.arguments.clone(),
         selectors: selection.key(),
         whole_nodes: selected.nodes.clone().filter(|_| by_node_alone).unwrap_or_default(),
         stuck: references(&selected.stuck).collect(),
@@ -71,7 +69,8 @@ fn may_need_its_node(cluster: Cluster, pod: &model::Pod) -> bool {
 
 /// A list of all nodes is spared where the named pods' own nodes show that no recovery is open.
 fn read_notes(cluster: Cluster, selection: &Selection, selected: &Selected) -> anyhow::Result<BTreeMap<String, Note>> {
-    let mut may_be_open = selection.names.len() != selected.stuck.len() || !(1..=4).contains(&selection.names.len());
+    let named = selection.arguments.names.len();
+    let mut may_be_open = named != selected.stuck.len() || !(1..=4).contains(&named);
     for pod in selected.stuck.iter().filter(|pod| !may_be_open && !pod.spec.node.is_empty()).collect::<Vec<_>>() {
         match get::<model::Object>(cluster.snapshot, Resource::NODES, "", &pod.spec.node) {
             Ok(Lookup::Found(node)) => may_be_open |= node.metadata.annotations.contains_key(ANNOTATION),

@@ -10,18 +10,14 @@ use super::{all, get, list, reference, stuck_pods};
 use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::cause::{Cause, cause};
-use crate::procedure::note::PodRef;
+use crate::procedure::arguments::{Arguments, PodName};
 use crate::report::{Cluster, evidence};
 use crate::snapshot::{Key, Query, Snapshot};
 
 /// Every part that is given must match.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Selection {
-    /// `None` stands for all.
-    pub namespace: Option<String>,
-    /// Each with its namespace, if the argument held one.
-    pub names: Vec<(Option<String>, String)>,
-    pub uids: Vec<String>,
+    pub arguments: Arguments,
     pub nodes: BTreeSet<String>,
     pub node_selector: Option<Selector>,
     pub selector: Option<Selector>,
@@ -41,50 +37,38 @@ impl Selection {
     /// Of this UID and no namesake.
     pub fn of_pod(pod: &model::Pod) -> Self {
         let model::Metadata { namespace, name, uid, .. } = pod.metadata.clone();
-        Self { namespace: Some(namespace), names: vec![(None, name)], uids: vec![uid], ..Self::default() }
+        let arguments = Arguments { namespace: Some(namespace), names: vec![(None, name)], uids: vec![uid] };
+        Self { arguments, ..Self::default() }
     }
 
-    /// Whether a name carries its own namespace.
-    pub fn is_qualified(&self) -> bool {
-        self.names.iter().any(|(namespace, _)| namespace.is_some())
-    }
-
-    /// Whether it asks for something about the pods themselves, which a pod that is gone no longer shows.
-    pub fn filters_pods(&self) -> bool {
-        self.selector.is_some() || !self.causes.is_empty()
-    }
-
-    pub fn covers_namespace(&self, namespace: &str) -> bool {
-        self.namespace.as_ref().is_none_or(|own| own == namespace)
-    }
-
-    /// Whether `pod` is the one that `name` means.
-    pub fn means(&self, (namespace, name): &(Option<String>, String), pod: &PodRef) -> bool {
-        namespace.as_ref().map_or_else(|| self.covers_namespace(&pod.namespace), |named| *named == pod.namespace)
-            && *name == pod.name
-            && (self.uids.is_empty() || self.uids.contains(&pod.uid))
+    /// Whether it asks nothing about the pods themselves, which a pod that is gone no longer shows.
+    pub fn is_by_node_alone(&self) -> bool {
+        self.arguments.names.is_empty() && self.selector.is_none() && self.causes.is_empty()
     }
 
     /// The same for the same selectors, so that they find their recovery again when its pods are gone.
     pub fn key(&self) -> Option<String> {
         let text = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();
         let parts = [
-            ("namespace", self.namespace.clone().unwrap_or("*".into())),
+            ("namespace", self.arguments.namespace.clone().unwrap_or("*".into())),
             ("node", Vec::from_iter(self.nodes.iter().cloned()).join(",")),
             ("node-selector", text(&self.node_selector)),
             ("selector", text(&self.selector)),
             ("cause", Vec::from_iter(self.causes.iter().map(ToString::to_string)).join(",")),
         ];
         let given = parts.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}: {value}"));
-        self.names.is_empty().then(|| Vec::from_iter(given).join("; "))
+        self.arguments.names.is_empty().then(|| Vec::from_iter(given).join("; "))
     }
 
     pub fn read(&self, cluster: Cluster) -> anyhow::Result<Selected> {
         let nodes = self.read_nodes(cluster.snapshot)?;
-        let mut pods = if self.names.is_empty() {
+        let mut pods = if self.arguments.names.is_empty() {
             stuck_pods(cluster, self.query(nodes.as_ref()))?
         } else {
-            all(self.names.iter().map(|name| self.read_named(cluster.snapshot, name)))?.into_iter().flatten().collect()
+            all(self.arguments.names.iter().map(|name| self.read_named(cluster.snapshot, name)))?
+                .into_iter()
+                .flatten()
+                .collect()
         };
         let mut seen = BTreeSet::new();
         pods.retain(|pod| {
@@ -97,7 +81,7 @@ impl Selection {
     }
 
     fn query(&self, nodes: Option<&BTreeSet<String>>) -> Query {
-        let pods = Query::all(Resource::PODS, self.namespace.as_deref());
+        let pods = Query::all(Resource::PODS, self.arguments.namespace.as_deref());
         match nodes.filter(|nodes| nodes.len() == 1).and_then(BTreeSet::first) {
             Some(only) => pods.by(Key::Node, only),
             None => pods.narrowed_by_labels(self.selector.clone().unwrap_or_default()),
@@ -116,16 +100,12 @@ impl Selection {
         Ok(Some(names))
     }
 
-    fn read_named(
-        &self,
-        snapshot: &Snapshot,
-        named @ (namespace, name): &(Option<String>, String),
-    ) -> anyhow::Result<Option<Rc<model::Pod>>> {
-        let mut found: Vec<Rc<model::Pod>> = match namespace.as_deref().or(self.namespace.as_deref()) {
+    fn read_named(&self, snapshot: &Snapshot, named @ (_, name): &PodName) -> anyhow::Result<Option<Rc<model::Pod>>> {
+        let mut found: Vec<Rc<model::Pod>> = match self.arguments.namespace_of(named) {
             Some(namespace) => get(snapshot, Resource::PODS, namespace, name)?.found().into_iter().cloned().collect(),
             None => list(snapshot, &Query::all(Resource::PODS, None).by(Key::Name, name))?,
         };
-        found.retain(|pod| self.means(named, &reference(pod)));
+        found.retain(|pod| self.arguments.means(named, &reference(pod)));
         if found.len() > 1 {
             let namespaces = Vec::from_iter(found.iter().map(|pod| &pod.metadata.namespace));
             bail!("there is a pod {name} in each of {namespaces:?}; choose with -n");
