@@ -14,5 +14,6 @@ COPY --from=build /out/bin/ /
 # For an API server with a publicly signed certificate.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 USER 65532:65532
+ENV STUCK_POD_LISTEN_ADDRESS=0.0.0.0:8080
 EXPOSE 8080
 ENTRYPOINT ["/stuck-pod-exporter"]

@@ -127,6 +127,9 @@ spec:
             - --threshold=2m
             - --object-threshold=10m
             - --max-pods=10000
+          env:
+            - name: STUCK_POD_LISTEN_ADDRESS
+              value: 0.0.0.0:8080
           ports:
             - name: http
               containerPort: 8080

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the disks of the QEMU guest of `make test-node`.
-# Usage: build-guest.sh system          the kernel and the root disk, cached by their recipe, linked as target/guest
+# Usage: build-guest.sh system          two kernels and the root disk, cached by their recipe, linked as target/guest
 #        build-guest.sh host DIR AGENT  DIR/host.tar: the files in DIR/host, and the container images
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -15,15 +15,19 @@ digest() { sha256sum | cut -d' ' -f1; }
 
 # Runs under fakeroot.
 root_disk() {
-  local debian=$1 out=$2 root=$3
+  local debian=$1 linux=$2 out=$3 root=$4 release
   mkdir -p "$root" "$out"
   tar -xf "$debian" -C "$root"
+  release=$(tar -tf "$linux" | sed -n 's|^./usr/lib/modules/\(.*\)/vmlinuz$|\1|p')
+  tar -xf "$linux" -C "$root" "./usr/lib/modules/$release"
+  (exec -a depmod "$root/bin/kmod" --basedir "$root" "$release")
   cp -r tests/node/root/. "$root"
   cp -L target/tools/bin/kubelet "$root/usr/local/bin"
   echo guest >"$root/etc/hostname"
   # With no file here the kubelet would zero the node's patched GPU capacity at each start.
   install -D /dev/null "$root/var/lib/kubelet/device-plugins/keep"
-  cp "$root"/boot/vmlinuz-* "$out/kernel"
+  cp "$root"/boot/vmlinuz-* "$out/old"
+  cp "$root/usr/lib/modules/$release/vmlinuz" "$out/new"
   cp "$root/bin/busybox" "$out"
   rm -r "$root/var/log/journal"
   # Replaying a journal of the usual size after a reset takes minutes under emulation.
@@ -31,17 +35,25 @@ root_disk() {
 }
 
 system() {
-  local debian guest
+  local debian linux=$cache/guest-backported-linux.tar guest
   debian=$cache/guest-debian-$(echo $packages | digest | cut -c -16).tar
   if [ ! -e "$debian" ]; then
     echo "Building the guest's Debian; this takes a minute or two, once"
     mmdebstrap --quiet --variant=essential --include=$packages bookworm "$work/debian.tar"
     mv "$work/debian.tar" "$debian"
   fi
+  # From Linux 6.19 on, a thread that wedges in exit is in no cgroup's list.
+  if [ ! -e "$linux" ]; then
+    # shellcheck disable=SC2016 # mmdebstrap gives the hook its argument.
+    mmdebstrap --quiet --variant=extract --aptopt='APT::Default-Release "trixie-backports"' \
+      --setup-hook='sed -i "1{p;s/ trixie / trixie-backports /}" "$1/etc/apt/sources.list"' \
+      --include=linux-image-cloud-amd64 trixie "$work/linux.tar"
+    mv "$work/linux.tar" "$linux"
+  fi
   guest=$cache/guest-$(find -L scripts/build-guest.sh tests/node/{root,last_thread.rs} target/tools/bin/kubelet -type f -print0 |
     sort -z | xargs -0 cksum | digest | cut -c -16)
   if [ ! -e "$guest" ]; then
-    fakeroot bash -euc "$(declare -f root_disk); root_disk \"\$@\"" - "$debian" "$work/guest" "$work/root"
+    fakeroot bash -euc "$(declare -f root_disk); root_disk \"\$@\"" - "$debian" "$linux" "$work/guest" "$work/root"
     rustc --edition 2024 -D warnings -C target-feature=+crt-static -C strip=symbols -o "$work/guest/last-thread" \
       tests/node/last_thread.rs
     rm -rf "$cache"/guest-????????????????

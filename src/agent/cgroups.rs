@@ -16,7 +16,7 @@ const MAX_CGROUPS: usize = 2_000;
 pub(super) const MAX_THREADS: usize = 10_000;
 
 /// `cgroup.procs` leaves out a process whose leader has exited once its last thread begins to exit, which is where a
-/// driver's `close` wedges. The other two, of v2 and v1, list that thread.
+/// driver's `close` wedges. The other two, of v2 and v1, list that thread before Linux 6.19.
 const TASK_FILES: [&str; 3] = ["cgroup.procs", "cgroup.threads", "tasks"];
 
 /// By the pod's ID. Cgroup v1 has a directory for each controller.
@@ -26,15 +26,23 @@ pub(super) fn is_pod_id(text: &str) -> bool {
     (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-/// The kubelet names a static pod by a hash of its manifest, and the API server any other by a UUID.
-pub(super) fn is_static_pod(id: &str) -> bool {
-    id.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 fn pod_id(name: &str) -> Option<String> {
     let stem = name.split(".slice").next()?;
     let id = stem.strip_prefix("pod").or(stem.rsplit_once("-pod").map(|(_, id)| id))?;
     Some(id.replace('_', "-")).filter(|id| is_pod_id(id))
+}
+
+/// The pod of a path in `/proc/PID/cgroup`.
+///
+/// From a cgroup namespace the path is relative, and can lack `kubepods`. Once the cgroup is removed, it is marked.
+pub(super) fn pod_of_path(path: &str) -> Option<String> {
+    let names = path.trim_end_matches(" (deleted)").split('/').take_while(|name| !is_a_container(name));
+    names.filter_map(pod_id).find(|id| id.len() >= 32 || path.contains("kubepods"))
+}
+
+/// Pods in here belong to another cluster, such as one of kind's.
+fn is_a_container(name: &str) -> bool {
+    name.ends_with(".scope") || name == "docker"
 }
 
 fn has_vanished(error: &io::Error) -> bool {
@@ -60,8 +68,7 @@ pub(super) fn find(root: &Path) -> anyhow::Result<PodCgroups> {
         if let Some(id) = pod_id(&name).filter(|_| in_kubepods) {
             pods.entry(id).or_default().push(entry.path().into());
             walk.skip_current_dir();
-        } else if !in_kubepods && (name.ends_with(".scope") || name == "docker") {
-            // Pods in here belong to another cluster, such as one of kind's.
+        } else if !in_kubepods && is_a_container(&name) {
             walk.skip_current_dir();
         }
     }
@@ -138,6 +145,8 @@ mod tests {
             let (root, mut gaps) = (tree(&[cgroup, "system.slice/podman.service", "podcast"]), Gaps::default());
             let pods = find(root.path()).unwrap();
             assert_eq!(Vec::from_iter(pods.keys()), [UID], "{cgroup}");
+            let path = cgroup.replace("U_ID", &UID.replace('-', "_")).replace("UID", UID);
+            assert_eq!(pod_of_path(&format!("/{path} (deleted)")).as_deref(), Some(UID), "{cgroup}");
             assert_eq!((tasks(pods[UID].iter(), &mut gaps), gaps), ([7].into(), Gaps::default()), "{cgroup}");
         }
     }
@@ -146,6 +155,20 @@ mod tests {
     fn the_pods_of_a_nested_cluster_are_not_this_nodes() {
         let root = tree(&["kubepods/podUID/1/kubepods/podinner", "system.slice/docker-1.scope/kubepods/podkind"]);
         assert_eq!(Vec::from_iter(find(root.path()).unwrap().keys()), [UID]);
+    }
+
+    #[test]
+    fn a_thread_s_path_names_its_pod_from_any_cgroup_namespace() {
+        for (path, is_the_pod) in [
+            ("/../../podUID/1", true),
+            ("/../../podUID (deleted)", true),
+            ("/kubepods/podUID/1/kubepods/podinner", true),
+            ("/../../system.slice/docker-1.scope/kubepods/podUID", false),
+            ("/podcast", false),
+            ("/", false),
+        ] {
+            assert_eq!(pod_of_path(&path.replace("UID", UID)).as_deref(), is_the_pod.then_some(UID), "{path}");
+        }
     }
 
     #[test]

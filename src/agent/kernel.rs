@@ -10,16 +10,20 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::cgroups::{self, PodCgroups};
+use super::details::{self, Room};
 use super::mounts::{self, MAX_MOUNTS};
 use super::pods::Target;
-use super::processes::{self, MAX_PROCESSES};
+use super::processes::{self, Found, MAX_PROCESSES};
+use super::threads::{self, PodThreads};
 use super::watchdog::Watchdog;
 use crate::diagnosis::node_report::{NodeReport, Process};
 use crate::flags;
 
 /// For the mount table, and for the processes of one pod.
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
-/// For the cgroup tree.
+/// For what one process holds and waits for.
+const DETAIL_TIMEOUT: Duration = Duration::from_secs(1);
+/// For the cgroup tree, and for the threads.
 const SCAN_TIMEOUT: Duration = Duration::from_secs(5);
 /// For the scan and all pods of one look. Prometheus waits 10 s.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(8);
@@ -61,7 +65,17 @@ pub(super) struct Scan {
     pub at: Timestamp,
     began: Instant,
     boot_id: String,
-    pub cgroups: PodCgroups,
+    cgroups: PodCgroups,
+    threads: PodThreads,
+    /// Why `threads` may lack some.
+    gap: Option<&'static str>,
+}
+
+impl Scan {
+    /// The IDs of the pods that have a cgroup or a thread.
+    pub fn pods(&self) -> HashSet<&String> {
+        self.cgroups.keys().chain(self.threads.keys()).collect()
+    }
 }
 
 pub(super) struct Kernel {
@@ -81,9 +95,15 @@ impl Kernel {
         let read = move || {
             let file = flags.proc_root.join("sys/kernel/random/boot_id");
             let boot_id = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            Ok(Scan { at, began, boot_id: boot_id.trim().into(), cgroups: cgroups::find(&flags.cgroup_root)? })
+            anyhow::Ok((boot_id.trim().to_owned(), cgroups::find(&flags.cgroup_root)?))
         };
-        self.watchdog.run("/cgroups", SCAN_TIMEOUT, read).context("a read of the node's cgroups does not return")?
+        let found = self.watchdog.run("/cgroups", SCAN_TIMEOUT, read);
+        let (boot_id, cgroups) = found.context("a read of the node's cgroups does not return")??;
+        let flags = self.flags.clone();
+        let timeout = SCAN_TIMEOUT.min(LOOK_TIMEOUT.saturating_sub(began.elapsed()));
+        let threads = self.watchdog.run("/threads", timeout, move || threads::find(&flags.proc_root));
+        let (threads, gap) = threads.unwrap_or((PodThreads::new(), Some("the threads could not be read in time")));
+        Ok(Scan { at, began, boot_id, cgroups, threads, gap })
     }
 
     /// One report for each of `targets`, each made when it is asked for.
@@ -117,22 +137,46 @@ impl Kernel {
     fn processes(&self, scan: &Scan, target: &Target, timeout: Duration) -> (Vec<Process>, Gaps) {
         let cgroups = || target.ids().filter_map(|id| scan.cgroups.get(id)).flatten();
         let mut gaps = Gaps::default();
-        let tasks = Arc::new(cgroups::tasks(cgroups(), &mut gaps));
-        let (flags, listed) = (self.flags.clone(), tasks.clone());
-        let inspect = move || processes::inspect(&flags.proc_root, &flags.device_files, &listed);
-        let inspected =
-            if tasks.is_empty() { Some(Default::default()) } else { self.watchdog.run(&target.uid, timeout, inspect) };
-        let Some((processes, more)) = inspected else {
+        let end = Instant::now() + timeout;
+        let listed = Arc::new(cgroups::tasks(cgroups(), &mut gaps));
+        let of_threads = target.ids().filter_map(|id| scan.threads.get(id)).flatten();
+        let unlisted = BTreeSet::from_iter(of_threads.filter(|thread| !listed.contains(thread)).copied());
+        let all = Vec::from_iter(listed.iter().chain(&unlisted).copied().take(MAX_PROCESSES));
+        gaps.0.extend(scan.gap.map(Into::into));
+
+        let (flags, tasks) = (self.flags.clone(), listed.clone());
+        let read = move || processes::states(&flags.proc_root, &tasks, &unlisted);
+        let read =
+            if all.is_empty() { Some(Default::default()) } else { self.watchdog.run(&target.uid, timeout, read) };
+        let Some((found, more)) = read else {
             gaps.note("the processes could not be read in time");
-            return (
-                tasks.iter().take(MAX_PROCESSES).map(|&pid| Process { pid, ..Process::default() }).collect(),
-                gaps,
-            );
+            return (all.into_iter().map(|pid| Process { pid, ..Process::default() }).collect(), gaps);
         };
         gaps.0.extend(more.0);
         // A process that forks and exits, over and over, is gone by the time it is read.
-        let is_empty = || tasks.is_empty() && !cgroups().any(|cgroup| cgroups::is_populated(cgroup));
-        gaps.note_if(processes.is_empty() && !is_empty(), "the cgroup has processes that could not be found");
-        (processes, gaps)
+        let is_empty = || listed.is_empty() && !cgroups().any(|cgroup| cgroups::is_populated(cgroup));
+        gaps.note_if(found.is_empty() && !is_empty(), "the cgroup has processes that could not be found");
+        (self.with_details(found, end, &mut gaps), gaps)
+    }
+
+    /// Each process is read on its own, since one that is wedged in `exec` blocks these reads.
+    fn with_details(&self, found: Vec<Found>, end: Instant, gaps: &mut Gaps) -> Vec<Process> {
+        let mut room = Room::default();
+        let complete = |Found { mut process, witness }| {
+            let Some(witness) = witness else { return process };
+            let (flags, timeout) =
+                (self.flags.clone(), DETAIL_TIMEOUT.min(end.saturating_duration_since(Instant::now())));
+            let read = move || details::of(&witness, &flags.device_files, room);
+            match self.watchdog.run(&format!("/process/{}", process.pid), timeout, read) {
+                Some(read) => {
+                    (process.wait_channel, process.devices, room) = (read.wait_channel, read.devices, read.room)
+                }
+                None => gaps.note("the open files of a process could not be read in time"),
+            }
+            process
+        };
+        let processes = found.into_iter().map(complete).collect();
+        gaps.0.extend(room.gap());
+        processes
     }
 }

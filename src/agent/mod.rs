@@ -1,11 +1,13 @@
 //! The `stuck-pod-agent` program: what the kernel of one node has of its stuck and departed pods. It only reads.
 
 mod cgroups;
+mod details;
 mod kernel;
 mod metrics;
 mod mounts;
 mod pods;
 mod processes;
+mod threads;
 mod view;
 mod watch;
 mod watchdog;
@@ -20,6 +22,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use serde::Serialize;
 use tokio::sync::Semaphore;
 
 use crate::api::resource::is_object_name;
@@ -79,9 +82,11 @@ pub fn run_agent() -> ExitCode {
             let (api, view) = (api.clone(), view.clone());
             move || Scrape::take(&view, api.stats())
         };
-        let metrics = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
+        // Both list UIDs, which are all that guards an open report.
+        let lists = Router::new().route("/api/v1/ghosts", get(ghosts)).with_state(view.clone());
+        let lists = lists.route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
         let reports = Router::new().route("/api/v1/pods/{uid}", get(report)).with_state(view.clone());
-        let (guarded, open) = if open_reports { (metrics, reports) } else { (metrics.merge(reports), Router::new()) };
+        let (guarded, open) = if open_reports { (lists, reports) } else { (lists.merge(reports), Router::new()) };
         daemon.server.serve(guarded, open, &api, move || view.is_ready(), tasks)
     })
 }
@@ -91,17 +96,26 @@ async fn report(State(view): State<Arc<View>>, Path(uid): Path<String>) -> Respo
     if !cgroups::is_pod_id(&uid) {
         return (StatusCode::BAD_REQUEST, "expected a pod's UID\n").into_response();
     }
+    answer(move || view.report(&uid)).await
+}
+
+async fn ghosts(State(view): State<Arc<View>>) -> Response {
+    answer(move || view.ghosts().map(Some)).await
+}
+
+async fn answer<T: Serialize>(look: impl FnOnce() -> anyhow::Result<Option<T>> + Send + 'static) -> Response {
     let turn = CONCURRENT_REPORTS.acquire().await;
     let look = move || {
         let _turn = turn;
-        anyhow::Ok(serde_json::to_vec(&view.report(&uid)?)?)
+        anyhow::Ok(look()?.map(|found| serde_json::to_vec(&found)).transpose()?)
     };
     match tokio::task::spawn_blocking(look).await.unwrap_or_else(|error| Err(error.into())) {
-        Ok(json) => {
+        Ok(Some(json)) => {
             let headers =
                 [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
             (headers, json).into_response()
         }
+        Ok(None) => (StatusCode::CONFLICT, "that pod is neither terminating nor gone\n").into_response(),
         Err(blind) => (StatusCode::SERVICE_UNAVAILABLE, format!("{blind:#}\n")).into_response(),
     }
 }

@@ -5,13 +5,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::cgroups::{PodCgroups, is_static_pod};
 use crate::api::extract;
 use crate::api::wire::model;
 use crate::diagnosis::deadline::Deadline;
-
-/// Holds the ID under which the kubelet runs the static pod that a mirror pod stands for.
-const MIRROR_ANNOTATIONS: [&str; 2] = ["kubernetes.io/config.mirror", "kubernetes.io/config.hash"];
+use crate::diagnosis::ghost::is_static_pod;
 
 /// What is kept of a pod.
 #[derive(Clone, Debug, Default)]
@@ -28,11 +25,10 @@ pub(super) struct Pod {
 impl Pod {
     pub fn of(pod: &model::Pod) -> Self {
         let metadata = &pod.metadata;
-        let static_id = MIRROR_ANNOTATIONS.iter().find_map(|key| metadata.annotations.get(*key));
         Self {
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
-            static_id: static_id.filter(|id| super::cgroups::is_pod_id(id)).cloned(),
+            static_id: metadata.static_pod_id().filter(|id| super::cgroups::is_pod_id(id)).cloned(),
             deadline: extract::deadline(metadata),
             grace: SignedDuration::from_secs(pod.spec.termination_grace_seconds),
             grace_end: metadata.deleted.timestamp().filter(|_| metadata.grace_seconds.is_some_and(|grace| grace > 0)),
@@ -65,6 +61,8 @@ impl Target {
 struct Removal {
     at: Timestamp,
     grace_end: Timestamp,
+    /// The API had it, so it is no static pod, whatever a mirror pod says.
+    was_seen: bool,
 }
 
 #[derive(Debug, Default)]
@@ -88,6 +86,9 @@ impl PodCache {
                 pod.deadline.clone_from(&known.deadline);
             }
         }
+        pod.static_id
+            .take_if(|id| self.in_api.contains_key(id) || self.removed.get(id).is_some_and(|gone| gone.was_seen));
+        self.in_api.values_mut().for_each(|other| _ = other.static_id.take_if(|id| id == uid));
         self.removed.retain(|id, _| id != uid && Some(id) != pod.static_id.as_ref());
         self.in_api.insert(uid.into(), pod);
     }
@@ -95,7 +96,7 @@ impl PodCache {
     pub fn remove(&mut self, uid: &str, now: Timestamp) {
         if let Some(pod) = self.in_api.remove(uid) {
             let grace_end = pod.grace_end.unwrap_or(now.checked_add(pod.grace).unwrap_or(Timestamp::MAX));
-            self.removed.insert(uid.into(), Removal { at: now, grace_end });
+            self.removed.insert(uid.into(), Removal { at: now, grace_end, was_seen: true });
         }
     }
 
@@ -105,21 +106,31 @@ impl PodCache {
         pods.into_iter().for_each(|(uid, pod)| self.update(&uid, pod, now));
     }
 
-    pub fn note_cgroups(&mut self, cgroups: &PodCgroups, now: Timestamp) {
-        self.removed.retain(|id, _| cgroups.contains_key(id));
+    pub fn note_cgroups(&mut self, in_kernel: &HashSet<&String>, now: Timestamp) {
+        self.removed.retain(|id, _| in_kernel.contains(id));
         if !self.is_current {
             return;
         }
         let mirrored: HashSet<&String> = self.in_api.values().filter_map(|pod| pod.static_id.as_ref()).collect();
         // A static pod needs no mirror pod, so its absence from the API means nothing.
         let is_stray = |id: &&String| !self.in_api.contains_key(*id) && !mirrored.contains(id) && !is_static_pod(id);
-        for id in cgroups.keys().filter(is_stray) {
-            self.removed.entry(id.clone()).or_insert(Removal { at: now, grace_end: now });
+        for id in in_kernel.iter().copied().filter(is_stray) {
+            self.removed.entry(id.clone()).or_insert(Removal { at: now, grace_end: now, was_seen: false });
         }
     }
 
     fn is_stuck(&self, pod: &Pod, now: Timestamp) -> bool {
         pod.deadline.as_ref().is_some_and(|deadline| deadline.is_stuck(now, self.threshold))
+    }
+
+    /// Whether the pod is terminating or gone. `None` if that is not known.
+    pub fn is_leaving(&self, uid: &str) -> Option<bool> {
+        let mirror = || self.in_api.values().find(|pod| pod.static_id.as_deref() == Some(uid));
+        match self.in_api.get(uid).or_else(mirror) {
+            Some(pod) if pod.deadline.is_some() => Some(true),
+            _ if self.removed.contains_key(uid) => Some(true),
+            known => self.is_current.then_some(known.is_none() && !is_static_pod(uid)),
+        }
     }
 
     pub fn target(&self, uid: &str) -> Target {
@@ -158,7 +169,7 @@ mod tests {
     fn cache_with_cgroup(id: &str, pod: Option<(&str, Pod)>) -> PodCache {
         let mut cache = PodCache { is_current: true, ..PodCache::new(Duration::from_mins(2)) };
         cache.replace(pod.map(|(uid, pod)| (uid.to_owned(), pod)).into_iter().collect(), at(0));
-        cache.note_cgroups(&[(id.to_owned(), Vec::new())].into(), at(0));
+        cache.note_cgroups(&[&id.to_owned()].into(), at(0));
         cache
     }
 
@@ -187,6 +198,17 @@ mod tests {
         assert_eq!(states(&cache_with_cgroup(&"ab".repeat(16), None), 999), []);
         let mirror = Pod { static_id: Some(UID.into()), ..Pod::default() };
         assert_eq!(states(&cache_with_cgroup(UID, Some(("mirror", mirror))), 999), []);
+    }
+
+    #[test]
+    fn a_mirror_pod_cannot_claim_a_pod_that_the_api_had() {
+        let mirror = || Pod { static_id: Some(UID.into()), ..Pod::default() };
+        let mut cache = cache_with_cgroup(UID, Some((UID, Pod::default())));
+        cache.update("early", mirror(), at(1));
+        cache.remove(UID, at(2));
+        cache.update("late", mirror(), at(3));
+        assert_eq!(states(&cache, 999), [ApiState::Removed { in_grace_period: false }]);
+        assert_eq!(["early", "late"].map(|uid| cache.target(uid).static_id), [None, None]);
     }
 
     #[test]

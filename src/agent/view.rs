@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::kernel::{Kernel, Scan};
-use super::pods::{PodCache, Target};
+use super::pods::{ApiState, PodCache, Target};
 use crate::diagnosis::node_report::NodeReport;
 
 pub(super) struct View {
@@ -61,22 +62,35 @@ impl View {
             problem.map_or_else(|| tracing::info!("reading the node again"), |problem| tracing::warn!("{problem}"));
         }
         let (scan, mut cache) = (scan?, self.cache.lock());
-        cache.note_cgroups(&scan.cgroups, scan.at);
+        cache.note_cgroups(&scan.pods(), scan.at);
         self.is_ready.fetch_or(cache.is_current, Ordering::Relaxed);
         Ok(scan)
     }
 
-    pub fn report(&self, uid: &str) -> anyhow::Result<NodeReport> {
+    /// `None` for a pod that is neither terminating nor gone, whose processes are nobody else's business.
+    pub fn report(&self, uid: &str) -> anyhow::Result<Option<NodeReport>> {
         let scan = self.scan()?;
         let (target, is_current): (Target, bool) = {
             let cache = self.cache.lock();
+            if !cache.is_leaving(uid).context("the agent cannot see its pods")? {
+                return Ok(None);
+            }
             (cache.target(uid), cache.is_current)
         };
         let mut report = self.kernel.look(&scan, &self.node, &[target]).next().unwrap_or_default();
         // Without its pod, a static pod's cgroup cannot be found.
         report.partial_reasons.extend((!is_current).then(|| "the agent cannot see its pods".into()));
         report.partial |= !is_current;
-        Ok(report)
+        Ok(Some(report))
+    }
+
+    /// On each pod that has a process, and has been out of the API for the threshold and its grace period.
+    pub fn ghosts(&self) -> anyhow::Result<Vec<NodeReport>> {
+        let scan = self.scan()?;
+        let (mut targets, is_current) = self.targets();
+        ensure!(is_current, "the agent cannot see its pods");
+        targets.retain(|target| target.state == ApiState::Removed { in_grace_period: false });
+        Ok(self.kernel.look(&scan, &self.node, &targets).filter(NodeReport::sees_a_process).collect())
     }
 
     /// The stuck pods and the possible ghosts, and whether the pods are current.

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::resource::Resource;
+use crate::procedure::note::PodRef;
 
 /// The one pod that a change is for. Without the UID it would also hit a replacement of the same name.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +13,12 @@ pub(crate) struct Precondition<'a> {
     pub uid: &'a str,
     /// Also refuses the change if the pod has changed since it was read.
     pub version: Option<&'a str>,
+}
+
+impl<'a> From<&'a PodRef> for Precondition<'a> {
+    fn from(pod: &'a PodRef) -> Self {
+        Self { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
+    }
 }
 
 impl Precondition<'_> {
@@ -28,6 +35,15 @@ impl Precondition<'_> {
             options["gracePeriodSeconds"] = 0.into();
         }
         options
+    }
+
+    /// The path and the body of an eviction.
+    pub fn eviction(self) -> (String, Value) {
+        let metadata = json!({"namespace": self.namespace, "name": self.name});
+        let options = json!({"preconditions": {"uid": self.uid}});
+        let body =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata, "deleteOptions": options});
+        (format!("{}/eviction", self.path()), body)
     }
 
     pub fn finalizer_removal(self, index: usize, finalizer: &str) -> Value {

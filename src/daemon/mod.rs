@@ -120,10 +120,9 @@ impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
         self.start_logging(writer.clone());
         let outcome = runtime().and_then(|runtime| {
             let outcome = runtime.block_on(async {
-                let (mut terminate, mut interrupt) = stop_signals()?;
                 tokio::select! {
-                    _ = terminate.recv() => Ok(()),
-                    _ = interrupt.recv() => Ok(()),
+                    biased;
+                    signal = stop_signal() => Ok(signal?),
                     error = supervise(start) => Err(error),
                 }
             });
@@ -136,6 +135,15 @@ impl<PodFlags: clap::Args> DaemonFlags<PodFlags> {
         }
         log::flush(guard);
         if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}
+
+/// Ends at SIGTERM or SIGINT.
+pub(crate) async fn stop_signal() -> std::io::Result<()> {
+    let (mut terminate, mut interrupt) = stop_signals()?;
+    tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
     }
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::facts::{Evidence, NodeState, Phase, Pod};
-use super::liveness::{Liveness, liveness};
+use super::liveness::{Liveness, liveness, open_failure};
 
 /// In order of precedence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray, Serialize)]
@@ -27,13 +27,18 @@ pub(crate) enum Cause {
     ApiCleanupPending,
 }
 
+/// The kubelet has not confirmed its tear-down, so a sandbox, a mount or a device may be left.
+pub(crate) fn may_be_left_on_node(pod: &Pod, evidence: &Evidence) -> bool {
+    pod.node.is_some() && (pod.node_lock_holds() || open_failure(pod, evidence.latest_kill_failure).is_some())
+}
+
 pub(crate) fn waits_on_node(pod: &Pod, evidence: &Evidence) -> bool {
     let is_unfinished = match liveness(pod, evidence) {
         // The kubelet takes such a pod for finished, unless it has tried to stop it and failed.
         Liveness::ShimMayHaveDied => evidence.latest_kill_failure.found().is_some(),
         rule => rule.may_be_running(),
     };
-    pod.node.is_some() && !evidence.node.is_missing() && (pod.node_lock_holds() || is_unfinished)
+    pod.node.is_some() && !evidence.node.is_missing() && (may_be_left_on_node(pod, evidence) || is_unfinished)
 }
 
 /// The first that applies.

@@ -11,6 +11,8 @@ const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Deadline {
     At(Timestamp),
+    /// A force delete has overwritten it, and a kill had failed by this time. The pod is stuck whatever the threshold.
+    Missed(Timestamp),
     /// Holds the timestamp as it was written.
     Invalid(String),
 }
@@ -39,19 +41,20 @@ impl Deadline {
     pub fn overdue(&self, now: Timestamp) -> Option<SignedDuration> {
         match self {
             // The deadline already includes the grace period.
-            Self::At(deadline) => Some(now.duration_since(*deadline)),
+            Self::At(deadline) | Self::Missed(deadline) => Some(now.duration_since(*deadline)),
             Self::Invalid(_) => None,
         }
     }
 
     pub fn is_stuck(&self, now: Timestamp, threshold: Duration) -> bool {
-        self.overdue(now).is_none_or(|overdue| !overdue.is_negative() && overdue.unsigned_abs() >= threshold)
+        let is_past = |overdue: SignedDuration| !overdue.is_negative() && overdue.unsigned_abs() >= threshold;
+        matches!(self, Self::Missed(_)) || self.overdue(now).is_none_or(is_past)
     }
 
     /// Sorts the most overdue first, and invalid timestamps last.
     pub fn sort_key(&self) -> Timestamp {
         match self {
-            Self::At(deadline) => *deadline,
+            Self::At(deadline) | Self::Missed(deadline) => *deadline,
             Self::Invalid(_) => Timestamp::MAX,
         }
     }
@@ -60,7 +63,7 @@ impl Deadline {
 impl std::fmt::Display for Deadline {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Self::At(deadline) => deadline.fmt(out),
+            Self::At(deadline) | Self::Missed(deadline) => deadline.fmt(out),
             Self::Invalid(text) => text.fmt(out),
         }
     }

@@ -21,11 +21,9 @@ pub(crate) struct EventSubject {
     pub node: String,
 }
 
-impl EventSubject {
-    /// The kubelet knows a static pod by a hash of its manifest, which no pod in the API has as its UID.
-    pub fn is_static(&self) -> bool {
-        self.uid.len() == 32 && self.uid.bytes().all(|byte| byte.is_ascii_hexdigit())
-    }
+/// The kubelet knows a static pod by a hash of its manifest, which no pod in the API has as its UID.
+pub(crate) fn is_static_pod(uid: &str) -> bool {
+    uid.len() == 32 && uid.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// What is known of a pod with a failed kill on record. The defaults stand for "not known".
@@ -33,12 +31,12 @@ impl EventSubject {
 pub(crate) struct Facts<'a> {
     /// The latest.
     pub failure: KillFailure,
-    pub is_static: bool,
+    pub uid: &'a str,
     pub in_api: Lookup<()>,
     pub node: Lookup<&'a Node>,
     /// The node's boot at the time of the failure.
     pub boot_id: Option<&'a str>,
-    /// When it ended in order, or a recovery had proof that it had stopped, in Unix seconds.
+    /// When it ended in order, or an unfinished recovery had proof that it had stopped, in Unix seconds.
     pub stopped_at: Option<i64>,
     pub agent: Option<&'a NodeReport>,
 }
@@ -80,11 +78,14 @@ pub(crate) fn status(pod: &Facts, now: Timestamp) -> Option<Status> {
 
     let has_ended = same_boot == Some(false)
         || pod.agent.is_some_and(NodeReport::shows_nothing_left)
-        || pod.stopped_at.is_some_and(|stopped| failure.second <= stopped)
+        || pod
+            .stopped_at
+            .max(node.and_then(|node| node.proven_gone_at(pod.uid)))
+            .is_some_and(|stopped| failure.second <= stopped)
         || age(failure, now) >= LIFETIME_SECONDS
         || is_in_the_future(failure, now);
 
-    if pod.is_static || !pod.in_api.is_missing() {
+    if is_static_pod(pod.uid) || !pod.in_api.is_missing() {
         None
     } else if pod.agent.is_some_and(NodeReport::sees_a_process) {
         Some(Status::ProcessSeen)
@@ -124,6 +125,7 @@ mod tests {
     use crate::diagnosis::samples::at;
 
     const MINUTE: i64 = 60;
+    const STATIC: &str = "0123456789abcdef0123456789abcdef";
 
     /// A pod that has left the API, and whose kill failed once, at time 0.
     fn gone(node: &Node) -> Facts<'_> {
@@ -160,6 +162,7 @@ mod tests {
         let node = Node { boot_id: "boot".into(), ready_changed: Some(-1), ..Node::default() };
         let flapped = Node { ready_changed: Some(0), ..node.clone() };
         let without_boot_id = Node::default();
+        let recovered = Node { proven: [("u".into(), 0), ("early".into(), -1)].into(), ..node.clone() };
         let pod = gone(&node);
         let sandbox = KillFailure { sandbox: true, sandbox_only: true, ..pod.failure };
         let nothing = NodeReport::default();
@@ -168,7 +171,7 @@ mod tests {
         let table = [
             (pod, Some(ContainerKillFails)),
             (Facts { failure: sandbox, ..pod }, Some(SandboxTeardownFails)),
-            (Facts { is_static: true, ..pod }, None),
+            (Facts { uid: STATIC, ..pod }, None),
             (Facts { in_api: Lookup::Found(()), ..pod }, None),
             (Facts { in_api: Lookup::Unknown, ..pod }, None),
             (Facts { boot_id: Some("boot"), ..pod }, Some(ContainerKillFails)),
@@ -178,6 +181,9 @@ mod tests {
             (Facts { stopped_at: Some(-1), ..pod }, Some(ContainerKillFails)),
             (Facts { agent: Some(&nothing), ..pod }, None),
             (Facts { agent: Some(&partial), ..pod }, Some(ContainerKillFails)),
+            (Facts { uid: "u", ..gone(&recovered) }, None),
+            (Facts { uid: "early", ..gone(&recovered) }, Some(ContainerKillFails)),
+            (Facts { uid: "other", ..gone(&recovered) }, Some(ContainerKillFails)),
             (gone(&flapped), Some(Stale)),
             (Facts { boot_id: Some("boot"), ..gone(&flapped) }, Some(AwaitsNextFailure)),
             (Facts { node: Lookup::Unknown, ..pod }, Some(AwaitsNextFailure)),
@@ -195,7 +201,7 @@ mod tests {
         let pod = Facts { agent: Some(&report), boot_id: Some("boot"), stopped_at: Some(5), ..gone(&node) };
         let now = at(50 * MINUTE);
         assert_eq!(status(&pod, now), Some(ProcessSeen));
-        assert_eq!(status(&Facts { is_static: true, ..pod }, now), None);
+        assert_eq!(status(&Facts { uid: STATIC, ..pod }, now), None);
         assert_eq!(status(&Facts { in_api: Lookup::Found(()), ..pod }, now), None);
     }
 }

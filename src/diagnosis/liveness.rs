@@ -1,7 +1,9 @@
 //! Whether a pod's process could still be alive.
 
+use jiff::Timestamp;
+
 use super::deadline::Deadline;
-use super::facts::{Evidence, NodeState, Phase, Pod};
+use super::facts::{Evidence, KillFailure, Lookup, NodeState, Phase, Pod};
 
 /// The rule that decided.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +31,32 @@ impl Liveness {
     }
 }
 
-/// Releasing the node lock moves the deadline to now, so a later failure shows that a force delete released it.
-fn fails_to_die(pod: &Pod, evidence: &Evidence) -> bool {
-    let failure = evidence.latest_kill_failure.found();
-    matches!((&pod.deadline, failure), (Deadline::At(deadline), Some(failure)) if failure.second > deadline.as_second())
+/// The failed kill that the kubelet has not taken back. A grace period of 0 does not: a force delete sets that too.
+pub(crate) fn open_failure(pod: &Pod, failure: Lookup<KillFailure>) -> Option<KillFailure> {
+    let is_past = |failure: &KillFailure| {
+        let has_ended_since = failure.sandbox_only || pod.containers.last_end.is_some_and(|end| end >= failure.second);
+        pod.has_ended_by_its_kubelet() && has_ended_since
+    };
+    failure.found().copied().filter(|failure| !is_past(failure))
+}
+
+/// For a pod that a force delete left behind, with its timestamp moved to that moment: the deadline as far as it is known.
+pub(crate) fn missed_deadline(pod: &Pod, failure: impl FnOnce() -> Lookup<KillFailure>) -> Option<Deadline> {
+    let is_left_behind = pod.node.is_some() && !pod.node_lock_holds() && !pod.finalizers.is_empty();
+    let Deadline::At(moved) = *Some(&pod.deadline).filter(|_| is_left_behind)? else { return None };
+    let failure = open_failure(pod, failure())?;
+    let failed = Timestamp::from_second(failure.previous_second.unwrap_or(failure.second)).ok()?;
+    Some(Deadline::Missed(failed.max(pod.created.unwrap_or(failed)).min(moved)))
+}
+
+/// Whether a container may have survived a kill, though the status has it as ended.
+fn may_have_survived(pod: &Pod, evidence: &Evidence) -> bool {
+    let was_killed = pod.containers.any_maybe_lost || pod.containers.any_oom_killed;
+    let has_failed = match evidence.latest_kill_failure {
+        Lookup::Unknown => was_killed && !pod.has_ended_by_its_kubelet(),
+        failure => open_failure(pod, failure).is_some_and(|failure| !failure.sandbox_only),
+    };
+    has_failed && (was_killed || !pod.node_lock_holds())
 }
 
 /// The first that applies.
@@ -48,7 +72,7 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
         Liveness::ProcessSeen
     } else if containers.any_running {
         Liveness::ContainerRunning
-    } else if containers.any_maybe_lost && (pod.node_lock_holds() || fails_to_die(pod, evidence)) {
+    } else if containers.any_maybe_lost && pod.node_lock_holds() || may_have_survived(pod, evidence) {
         // A runtime whose shim has died reports an exit, though a process in state D lives on.
         Liveness::ContainerMaybeLost
     } else if containers.any_maybe_shimless {

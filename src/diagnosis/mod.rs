@@ -80,7 +80,11 @@ mod tests {
         fn losing_evidence_never_clears_a_pod(pod in any_pod(), evidence in any_evidence()) {
             let (seen, blind) = (diagnose(&pod, &evidence), diagnose(&pod, &Evidence::default()));
             prop_assert_eq!(seen.classification, blind.classification);
-            prop_assert!(blind.may_be_running || !seen.may_be_running);
+            let is_unjudged = matches!(route::route(&pod, &Evidence::default()), route::Route::Unread(_));
+            prop_assert!(blind.may_be_running || is_unjudged || !seen.may_be_running);
+
+            let known = Evidence { latest_kill_failure: Lookup::Unknown, ..evidence };
+            prop_assert!(pod.node.is_none() || route::route(&pod, &known) != route::Route::Object);
         }
 
         #[test]

@@ -1,6 +1,6 @@
 //! Which procedure fits a stuck pod.
 
-use super::cause::{Cause, node_cause};
+use super::cause::{Cause, may_be_left_on_node, node_cause};
 use super::facts::{Evidence, Lookup, Pod};
 use super::liveness::liveness;
 
@@ -19,18 +19,29 @@ pub(crate) enum Route {
     Node,
 }
 
-/// The first that applies.
+/// The first that applies. A suspect [with a repair](super::suspects::Suspect::has_a_repair) can still turn
+/// [`Route::Node`] into [`Route::Elsewhere`].
 pub(crate) fn route(pod: &Pod, evidence: &Evidence) -> Route {
-    if pod.node.is_none() || !pod.node_lock_holds() && !liveness(pod, evidence).may_be_running() {
+    let may_be_running = liveness(pod, evidence).may_be_running();
+    let is_down = evidence.node.is_missing() || evidence.node.found().is_some_and(|node| node.is_silent());
+    let has_no_events = evidence.latest_kill_failure == Lookup::Unknown;
+    if pod.node.is_none() {
         return Route::Object;
+    }
+    if !may_be_running && !may_be_left_on_node(pod, evidence) {
+        // The grace period may be 0 by a force delete, which only a failed kill would show.
+        return if has_no_events { Route::Unread("its events") } else { Route::Object };
     }
     match node_cause(pod, evidence) {
         _ if evidence.node == Lookup::Unknown => Route::Unread("its Node"),
         _ if evidence.node.is_missing() => Route::Node,
-        Some(Cause::NodeUnreachable | Cause::NodeNotReady) => Route::Node,
-        _ if evidence.latest_kill_failure == Lookup::Unknown => Route::Unread("its events"),
-        Some(cause @ (Cause::StartupPending | Cause::SandboxTeardownFailed)) => Route::Elsewhere(cause),
-        Some(_) => Route::Node,
+        Some(_) if is_down => Route::Node,
+        _ if has_no_events => Route::Unread("its events"),
         None => Route::Doubt,
+        Some(_) if pod.deadline.is_invalid() => Route::Elsewhere(Cause::BadTimestamp),
+        Some(Cause::ContainerKillFailed | Cause::ContainersRunning | Cause::NodeNotReady) if may_be_running => {
+            Route::Node
+        }
+        Some(cause) => Route::Elsewhere(cause),
     }
 }

@@ -53,6 +53,8 @@ prop_compose! {
                 any_nonzero_exit: flags[5],
                 all_terminated: flags[6],
                 never_restart: flags[7],
+                any_oom_killed: flags[5] && !flags[10] && flags[11],
+                last_end: flags[9].then_some(0),
             },
             owning_job: flags[8].then(Owner::default),
             ..Pod::default()

@@ -7,7 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::diagnosis::deadline::Deadline;
-use crate::diagnosis::facts::Pod;
+use crate::diagnosis::facts::{KillFailure, Pod};
+use crate::diagnosis::liveness::missed_deadline;
 
 #[derive(Debug)]
 pub(super) struct Tracked {
@@ -59,6 +60,16 @@ impl Pods {
             tracked.promised = pod.deadline.clone();
         }
         tracked.pod = pod.into();
+    }
+
+    /// A pod that a force delete left behind stays stuck for the kill that had failed before it.
+    pub fn note_failure(&mut self, namespace: &str, uid: &str, failure: impl FnOnce(&Pod) -> Option<KillFailure>) {
+        let Some(tracked) = self.by_uid.get_mut(uid).filter(|tracked| tracked.pod.namespace == namespace) else {
+            return;
+        };
+        if let Some(missed) = missed_deadline(&tracked.pod, || failure(&tracked.pod).into()) {
+            Arc::make_mut(&mut tracked.pod).deadline = missed;
+        }
     }
 
     pub fn has(&self, namespace: &str, uid: &str) -> bool {

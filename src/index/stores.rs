@@ -110,7 +110,7 @@ impl Store for PodStore {
 
     fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {
         match self.decode(header, object)? {
-            Some(pod) => self.view.lock().pods.update(pod, Timestamp::now()),
+            Some(pod) => self.view.lock().update_pod(pod, Timestamp::now()),
             // A repair in etcd can take the timestamp away.
             None => drop(self.view.lock().pods.remove(&header.uid)),
         }

@@ -101,11 +101,18 @@ impl View {
         subject: Option<EventSubject>,
     ) {
         self.kill_failures.record(namespace, uid, failure);
+        self.pods.note_failure(namespace, uid, |pod| self.kill_failures.of(pod));
         self.kill_failures.prune(self.pods.all().map(Arc::as_ref));
         if let Some(pod) = subject.filter(|_| !self.pods.has(namespace, uid)) {
             let node = self.fresh_node(&pod.node);
             self.ghosts.kill_failed(pod, failure, &node, Timestamp::now());
         }
+    }
+
+    pub(super) fn update_pod(&mut self, pod: Pod, now: Timestamp) {
+        let (namespace, uid) = (pod.namespace.clone(), pod.uid.clone());
+        self.pods.update(pod, now);
+        self.pods.note_failure(&namespace, &uid, |pod| self.kill_failures.of(pod));
     }
 
     /// A watch saw the pod leave. `last` is its final state, if that decoded.
@@ -139,7 +146,7 @@ impl View {
             let item = self.depart(&tracked, now);
             self.ghosts.pod_left(&item, None, tracked.boot_id, now);
         }
-        pods.into_iter().for_each(|pod| self.pods.update(pod, now));
+        pods.into_iter().for_each(|pod| self.update_pod(pod, now));
     }
 
     /// Does what time alone calls for. What is served does not depend on it, but is computed when asked for.

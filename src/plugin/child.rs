@@ -3,15 +3,15 @@
 use std::process::{ExitCode, Output, Stdio};
 
 use anyhow::Context;
-use tempfile::TempPath;
 use tokio::process::Command;
 
+use super::private_file::PrivateFile;
 use super::session::{FileFlags, Session, SessionFlags};
 
 pub(crate) struct Child {
     pub command: Command,
     program: String,
-    _kubeconfig: TempPath,
+    _kubeconfig: PrivateFile,
 }
 
 impl Child {
@@ -19,7 +19,7 @@ impl Child {
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let kubeconfig = session.child_kubeconfig(namespace)?;
         let mut command = Command::new(program);
-        command.args(arguments).env("KUBECONFIG", &kubeconfig).kill_on_drop(true);
+        command.args(arguments).env("KUBECONFIG", &kubeconfig.path).kill_on_drop(true);
         command.env_remove("KUBERNETES_SERVICE_HOST").env_remove("KUBERNETES_SERVICE_PORT");
         Ok(Self { command, program: program.clone(), _kubeconfig: kubeconfig })
     }

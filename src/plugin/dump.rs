@@ -84,7 +84,10 @@ fn around_pods(session: &Session, cluster: Cluster, namespace: Option<&str>, pod
 fn plan(cluster: Cluster, selection: &Selection, pods: &[Rc<model::Pod>]) -> anyhow::Result<()> {
     let selected = Selected { stuck: pods.into(), ..Selected::default() };
     let found = scope::find(cluster, selection, &selected, &Default::default())?;
-    Observer::new(cluster, &found.scope, None)?.world(cluster, true).map(drop)
+    let (world, _) = Observer::new(cluster, &found.scope, None)?.world(cluster, true)?;
+    let others = world.found_nodes().flat_map(|node| &node.occupancy.pods).map(|pod| &pod.id);
+    report::failing_jobs::with_loss_of(cluster, world.pods.iter().map(|pod| &pod.id).chain(others));
+    Ok(())
 }
 
 /// Returns how many there are.

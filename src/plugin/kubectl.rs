@@ -64,6 +64,13 @@ impl Kubectl {
         format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&object.delete_options(force).to_string())))
     }
 
+    /// `kubectl drain` would take whichever pods are there by then.
+    pub fn evict(&self, pod: Precondition) -> String {
+        let (path, body) = pod.eviction();
+        let request = self.line(pod.namespace, &["create", "--raw", &path, "-f", "-"]);
+        format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&body.to_string())))
+    }
+
     pub fn remove_finalizer(&self, pod: Precondition, index: usize, finalizer: &str) -> String {
         let patch = escape_json(&pod.finalizer_removal(index, finalizer).to_string());
         self.line(pod.namespace, &["patch", "pod", pod.name, "--type=json", "-p", &patch])

@@ -10,6 +10,7 @@ mod kubectl;
 mod list;
 mod output;
 mod outside;
+mod private_file;
 mod probe;
 mod recover;
 mod scheduler;

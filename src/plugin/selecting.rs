@@ -86,6 +86,7 @@ impl SelectionFlags {
             node_selector: self.node_selector.clone(),
             selector: self.selector.clone(),
             causes: self.cause.clone(),
+            whole_recovery: false,
         })
     }
 }

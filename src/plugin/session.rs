@@ -8,6 +8,7 @@ use globset::GlobSet;
 use jiff::Timestamp;
 
 use super::connection::ConnectionFlags;
+use super::private_file::PrivateFile;
 use super::scheduler::{ClusterFile, ClusterFileFlag};
 use super::target::Target;
 use crate::api::client::Api;
@@ -49,7 +50,7 @@ pub(crate) struct SessionFlags {
     /// Drivers whose devices in a ResourceClaim count as GPUs
     #[arg(long, global = true, value_name = "GLOBS", value_parser = globs_and_text, default_value = flags::DEFAULT_GPU_DRIVERS)]
     gpu_drivers: (GlobSet, String),
-    /// Where stuck-pod-agent runs [default: where the chart's ClusterRoleBinding points, or stuck-pod-exporter]
+    /// Where stuck-pod-agent runs, or none if it is not installed [default: where the chart's ClusterRoleBinding points, or stuck-pod-exporter]
     #[arg(long, global = true, env = "STUCK_POD_AGENT_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
     agent_namespace: Option<String>,
     #[command(flatten)]
@@ -145,7 +146,7 @@ impl SessionFlags {
         let context = context.map(Into::into).or(cluster_file.context.clone());
         let mut namespace = self.namespace.clone().or(cluster_file.namespace.clone());
         // The current context's pods must not be paired with the commands for another of the scheduler's clusters.
-        cluster_file.cluster.take_if(|_| context.is_none() && files.files.is_empty());
+        cluster_file.path.take_if(|_| context.is_none() && files.files.is_empty());
         let (source, kubectl, connection) = if files.files.is_empty() {
             let connection = Connection::load(kubeconfig.as_deref(), context.as_deref(), &self.connection.overrides())?;
             let api = Api::new(connection.clone()).await?.retrying(output::notice);
@@ -201,14 +202,11 @@ impl SessionFlags {
 }
 
 impl Session {
-    /// A private kubeconfig for a child process, with this session's cluster, context and identity and no other.
-    /// The file is removed when the path is dropped.
-    pub fn child_kubeconfig(&self, namespace: &str) -> anyhow::Result<tempfile::TempPath> {
+    /// A kubeconfig for a child process, with this session's cluster, context and identity and no other.
+    pub fn child_kubeconfig(&self, namespace: &str) -> anyhow::Result<PrivateFile> {
         let connection = self.connection.as_ref().context("files name no cluster")?;
-        let file =
-            tempfile::NamedTempFile::with_prefix("kubectl-stuck-").context("cannot create a temporary kubeconfig")?;
-        serde_json::to_writer(&file, &connection.as_kubeconfig(namespace))?;
-        Ok(file.into_temp_path())
+        let content = serde_json::to_vec(&connection.as_kubeconfig(namespace))?;
+        PrivateFile::with(&content).context("cannot create a temporary kubeconfig")
     }
 
     /// What `report` gives once the snapshot has all that it asks for. It is run several times.
@@ -221,8 +219,8 @@ impl Session {
     }
 
     /// The state of a recovery in the current snapshot.
-    pub async fn observe(&self, observer: &mut Observer, ask_agents: bool) -> anyhow::Result<World> {
-        let (world, seen) = self.read(|cluster| observer.world(cluster, ask_agents)).await?;
+    pub async fn observe(&self, observer: &mut Observer, thorough: bool) -> anyhow::Result<World> {
+        let (world, seen) = self.read(|cluster| observer.world(cluster, thorough)).await?;
         observer.seen = seen;
         Ok(world)
     }

@@ -2,7 +2,10 @@
 
 use strum::{Display, IntoStaticStr, VariantArray};
 
+use super::history::Recovery;
 use super::note::{Note, PodRef};
+use super::occupancy::Occupant;
+use super::permit::Permit;
 use super::proof::{Claim, Clearance};
 use super::world::{Job, LiveNode, LivePod};
 
@@ -13,6 +16,7 @@ pub(crate) enum Step {
     Cordon,
     Quiesce,
     Delete,
+    Drain,
     Reboot,
     ForceDelete,
     RemoveFinalizer,
@@ -25,6 +29,7 @@ impl Step {
             Self::Cordon => "keep retries off the nodes, and note their boot IDs",
             Self::Quiesce => "stop the job, or preempt its stuck attempts",
             Self::Delete => "ask for an ordinary deletion, and watch",
+            Self::Drain => "evict the other pods, as their budgets allow, and wait for them",
             Self::Reboot => "through the provider, unless the machine is off",
             Self::ForceDelete => "only with proof, unless the kubelet has confirmed its tear-down",
             Self::RemoveFinalizer => "one at a time, under the same rule, after its controller has had time",
@@ -42,6 +47,7 @@ pub(crate) enum Stage {
     Quiesce,
     Delete,
     AskIfOff,
+    Drain,
     Reboot,
     AskForProof(Claim),
     ForceDelete,
@@ -56,12 +62,18 @@ impl Stage {
             Self::Cordon => Step::Cordon,
             Self::Quiesce => Step::Quiesce,
             Self::Delete => Step::Delete,
+            Self::Drain => Step::Drain,
             Self::Reboot => Step::Reboot,
             Self::ForceDelete => Step::ForceDelete,
             Self::RemoveFinalizer => Step::RemoveFinalizer,
             Self::Uncordon => Step::Uncordon,
             Self::Halt | Self::SaveNote | Self::AskIfOff | Self::AskForProof(_) | Self::Probe => return None,
         })
+    }
+
+    /// It cannot be undone, so the costly evidence is read once more before it.
+    pub fn is_final(self) -> bool {
+        self.step().is_some_and(|step| !matches!(step, Step::Cordon | Step::Uncordon))
     }
 }
 
@@ -107,9 +119,13 @@ pub(crate) enum Wait {
     Cordons(String),
     /// For the provider's command, which has its own time limit.
     Command(String),
+    Drain(String),
+    /// For this other node to be up.
+    Turn(String),
     Boot(String),
     Health(String),
-    /// The rest give others a chance, and the plan goes on when they run out. The next three are by UID.
+    /// The rest give others a chance, and the plan goes on when they run out. The next four are by UID.
+    Eviction(String),
     SecondReport(String),
     Deletion(String),
     Controllers(String),
@@ -121,10 +137,10 @@ pub(crate) enum Wait {
 pub(crate) enum Action {
     /// It cannot safely go on with this node, job or pod. The others go on.
     Halt(Topic, String),
-    /// Updates or removes the note that belongs to an approved step.
+    /// Updates the note that belongs to an approved step.
     SaveNote {
         node: LiveNode,
-        note: Option<Note>,
+        note: Note,
     },
     /// Writes the note, and cordons the node unless it is cordoned.
     Cordon {
@@ -139,11 +155,12 @@ pub(crate) enum Action {
     AskIfOff {
         node: String,
     },
-    /// Writes the note, and then calls the provider.
-    Reboot {
-        node: LiveNode,
-        note: Note,
+    Drain {
+        node: String,
+        pods: Vec<Occupant>,
     },
+    /// Writes the note, and then calls the provider.
+    Reboot(Permit),
     AskForProof {
         claim: Claim,
         node: String,
@@ -152,8 +169,11 @@ pub(crate) enum Action {
     /// A dry run of removing the first finalizer.
     Probe(LivePod),
     RemoveFinalizer(Clearance, String),
-    /// Also removes the note.
-    Uncordon(LiveNode),
+    /// Turns the note into an entry of the history, and lifts the cordon if it is this procedure's.
+    Close {
+        node: LiveNode,
+        recovery: Recovery,
+    },
 }
 
 impl Action {
@@ -165,27 +185,40 @@ impl Action {
             Self::Quiesce { .. } => Stage::Quiesce,
             Self::Delete(_) => Stage::Delete,
             Self::AskIfOff { .. } => Stage::AskIfOff,
-            Self::Reboot { .. } => Stage::Reboot,
+            Self::Drain { .. } => Stage::Drain,
+            Self::Reboot(_) => Stage::Reboot,
             Self::AskForProof { claim, .. } => Stage::AskForProof(*claim),
             Self::ForceDelete(_) => Stage::ForceDelete,
             Self::Probe(_) => Stage::Probe,
             Self::RemoveFinalizer(..) => Stage::RemoveFinalizer,
-            Self::Uncordon(_) => Stage::Uncordon,
+            Self::Close { node, .. } if node.cordon_is_ours() => Stage::Uncordon,
+            Self::Close { .. } => Stage::SaveNote,
         }
     }
 
     pub fn topic(&self) -> Topic {
         match self {
             Self::Halt(topic, _) => topic.clone(),
-            Self::SaveNote { node, .. }
-            | Self::Cordon { node, .. }
-            | Self::Reboot { node, .. }
-            | Self::Uncordon(node) => Topic::Node(node.name().into()),
-            Self::AskIfOff { node } | Self::AskForProof { node, .. } => Topic::Node(node.clone()),
+            Self::SaveNote { node, .. } | Self::Cordon { node, .. } | Self::Close { node, .. } => {
+                Topic::Node(node.name().into())
+            }
+            Self::Reboot(permit) => Topic::Node(permit.node().name().into()),
+            Self::AskIfOff { node } | Self::Drain { node, .. } | Self::AskForProof { node, .. } => {
+                Topic::Node(node.clone())
+            }
             Self::Quiesce { job, .. } => job.into(),
             Self::Delete(pod) | Self::Probe(pod) => Topic::Pod(pod.id.clone()),
             Self::ForceDelete(clearance) => Topic::Pod(clearance.pod().id.clone()),
             Self::RemoveFinalizer(clearance, name) => Topic::Finalizer(clearance.pod().id.clone(), name.clone()),
+        }
+    }
+
+    /// The pods outside the recovery that it ends.
+    pub fn hits(&self) -> &[Occupant] {
+        match self {
+            Self::Drain { pods, .. } => pods,
+            Self::Reboot(permit) => &permit.node().occupancy.pods,
+            _ => &[],
         }
     }
 
@@ -203,8 +236,7 @@ impl std::fmt::Display for Action {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Halt(_, reason) => out.write_str(reason),
-            Self::SaveNote { node, note: Some(_) } => write!(out, "Update the note on {}", node.name()),
-            Self::SaveNote { node, note: None } => write!(out, "Remove the note from {}", node.name()),
+            Self::SaveNote { node, .. } => write!(out, "Update the note on {}", node.name()),
             Self::Cordon { node, note } => {
                 let reasons = Vec::from_iter(note.pods.iter().map(ToString::to_string).chain(note.ghost.clone()));
                 let change = if node.cordoned { "leave it cordoned and note that on it" } else { "cordon it" };
@@ -217,14 +249,22 @@ impl std::fmt::Display for Action {
             }
             Self::Delete(pod) => write!(out, "Ask for an ordinary deletion of {} (UID {})", pod.id, pod.id.uid),
             Self::AskIfOff { node } => write!(out, "Ask the provider whether {node} is off"),
-            Self::Reboot { node, .. } => {
-                write!(out, "Reboot {} through the provider, ending every process on it", node.name())
+            Self::Drain { node, pods } => {
+                write!(
+                    out,
+                    "Evict from {node}: {}",
+                    Vec::from_iter(pods.iter().map(|pod| pod.id.to_string())).join(", ")
+                )
+            }
+            Self::Reboot(permit) => {
+                write!(out, "Reboot {} through the provider, ending every process on it", permit.node().name())
             }
             Self::AskForProof { claim, node } => write!(out, "Get {} that {}", claim.witness(), claim.about(node)),
             Self::ForceDelete(clearance) => write!(out, "Force-delete {clearance}"),
             Self::Probe(pod) => write!(out, "Try the removal of a finalizer from {} as a dry run", pod.id),
             Self::RemoveFinalizer(clearance, name) => write!(out, "Remove finalizer {name} from {clearance}"),
-            Self::Uncordon(node) => {
+            Self::Close { node, .. } if !node.cordon_is_ours() => write!(out, "Remove the note from {}", node.name()),
+            Self::Close { node, .. } => {
                 let confirmed =
                     "the old processes are gone, and the provider's self-test and the workload's health checks passed";
                 write!(out, "Uncordon {}, confirming that {confirmed}", node.name())

@@ -7,7 +7,7 @@ use super::action::{Action, Stage, Step, Topic, Wait};
 use super::noting;
 use super::plan::{Need, needs};
 use super::progress::Progress;
-use super::proof::{Basis, Claim};
+use super::proof::Claim;
 use super::world::{LiveNode, World};
 use crate::diagnosis::route::Route;
 
@@ -50,6 +50,9 @@ pub(crate) fn next(world: &World, progress: &Progress) -> Move {
             |action: &Action| stage.step().map_or(!is_question, |step| progress.is_approved(step, action));
         let actions = batch.into_values().map(Rc::unwrap_or_clone);
         let (mut ready, open): (Vec<Action>, Vec<Action>) = actions.partition(needs_no_answer);
+        if matches!(stage, Stage::Drain | Stage::Reboot) {
+            keep_the_control_plane_apart(world, &mut ready);
+        }
         if stage == Stage::Reboot {
             ready.truncate(free_reboots);
         }
@@ -86,6 +89,18 @@ pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'s
     world.nodes.keys().map(|name| (name.clone(), state(name))).collect()
 }
 
+/// The other nodes come first. A permit sees only the reboots that are under way, and not those of the same move.
+fn keep_the_control_plane_apart(world: &World, actions: &mut Vec<Action>) {
+    let is_control_plane = |action: &Action| {
+        action.topic().node().and_then(|name| world.node(name)).is_some_and(|node| node.is_control_plane)
+    };
+    if actions.iter().all(is_control_plane) {
+        actions.truncate(1);
+    } else {
+        actions.retain(|action| !is_control_plane(action));
+    }
+}
+
 /// A node that has timed out or is off does not hold up the rest.
 fn free_reboots(world: &World, progress: &Progress, needs: &BTreeMap<String, Vec<Need>>) -> usize {
     let is_rebooting = |name: &str| {
@@ -99,15 +114,20 @@ fn free_reboots(world: &World, progress: &Progress, needs: &BTreeMap<String, Vec
 /// The notes that must say first which of these removals rest on proof, so that the exporter takes them as confirmed.
 fn records_of_proof(world: &World, removals: &[Action]) -> Option<Vec<Action>> {
     let mut notes = BTreeMap::new();
-    for clearance in removals.iter().filter_map(Action::clearance).filter(|one| *one.basis() != Basis::NoneNeeded) {
-        let pod = &clearance.pod().id;
-        let Some(node) = world.node(&pod.node) else { continue };
-        if node.note.as_ref().map_or(clearance.pod().may_be_running, |note| !note.cleared.contains(&pod.uid)) {
+    for clearance in removals.iter().filter_map(Action::clearance) {
+        let pod = clearance.pod();
+        let Some((node, proof)) = world.node(&pod.id.node).zip(clearance.basis().as_proof()) else { continue };
+        if node.note.as_ref().is_none_or(|note| !note.cleared.contains(&pod.id.uid)) {
             let note = || (node, node.note.clone().unwrap_or_else(|| noting::blank(world)));
-            notes.entry(&pod.node).or_insert_with(note).1.cleared.insert(pod.uid.clone());
+            let (_, note) = notes.entry(&pod.id.node).or_insert_with(note);
+            if !note.covers(&pod.id) {
+                note.incident.add(&pod.incident);
+            }
+            note.cleared.insert(pod.id.uid.clone());
+            note.proof = Some(proof);
         }
     }
-    let save = |(node, note): (&_, _)| Action::SaveNote { node: Clone::clone(node), note: Some(note) };
+    let save = |(node, note): (&LiveNode, _)| Action::SaveNote { node: node.clone(), note };
     (!notes.is_empty()).then(|| notes.into_values().map(save).collect())
 }
 
@@ -115,7 +135,7 @@ fn records_of_proof(world: &World, removals: &[Action]) -> Option<Vec<Action>> {
 fn with_later_finalizers(actions: Vec<Action>) -> Vec<Action> {
     let expand = |action: Action| match action {
         Action::RemoveFinalizer(clearance, _) => {
-            let names = clearance.pod().finalizers.iter();
+            let names = clearance.pod().removable_finalizers();
             names.map(|name| Action::RemoveFinalizer(clearance.clone(), name.clone())).collect()
         }
         other => vec![other],

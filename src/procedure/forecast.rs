@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::action::{Action, Stage, Topic, Wait};
 use super::agenda::{self, Move};
 use super::note::PodRef;
+use super::occupancy::{Occupant, State};
 use super::progress::Progress;
 use super::proof::Basis;
 use super::scope::Role;
@@ -22,6 +23,8 @@ pub(crate) struct Planned {
     pub text: String,
     /// What a removal will rest on.
     pub basis: Option<Basis>,
+    /// The pods outside the recovery that it ends.
+    pub hits: Vec<Occupant>,
 }
 
 impl From<&Action> for Planned {
@@ -31,6 +34,7 @@ impl From<&Action> for Planned {
             topic: action.topic(),
             text: action.to_string(),
             basis: action.clearance().map(|clearance| clearance.basis().clone()),
+            hits: action.hits().into(),
         }
     }
 }
@@ -45,7 +49,7 @@ pub(crate) fn of(world: &World, progress: &Progress) -> Result<Vec<Planned>, Str
             Move::Finish => break,
             Move::Stop(reason) => return Err(reason),
             Move::Wait(waits) => projection.outlast_all(waits.into_keys().collect()),
-            Move::Ask(_, actions) => projection.progress.approved.extend(actions.iter().map(ToString::to_string)),
+            Move::Ask(_, actions) => actions.iter().for_each(|action| projection.progress.approve(action)),
             Move::Take(actions) => {
                 projection.assume_all(&actions);
                 planned.extend(actions.iter().map(Planned::from));
@@ -60,10 +64,18 @@ pub(crate) fn of(world: &World, progress: &Progress) -> Result<Vec<Planned>, Str
 /// The nodes that the forecast cordons, reboots or takes proof about.
 pub(crate) fn nodes(forecast: &[Planned]) -> BTreeSet<&str> {
     let on_a_node = |one: &&Planned| match one.stage {
-        Stage::Cordon | Stage::Reboot | Stage::Uncordon => true,
+        Stage::Cordon | Stage::Drain | Stage::Reboot | Stage::Uncordon => true,
         _ => one.basis.as_ref().is_some_and(|basis| *basis != Basis::NoneNeeded),
     };
     forecast.iter().filter(on_a_node).filter_map(|one| one.topic.node()).collect()
+}
+
+/// Every pod that it ends or removes, whether of the recovery or not.
+pub(crate) fn lost_pods(forecast: &[Planned]) -> impl Iterator<Item = &PodRef> {
+    forecast
+        .iter()
+        .filter(|one| one.stage.is_final())
+        .flat_map(|one| one.hits.iter().map(|pod| &pod.id).chain(one.topic.pod()))
 }
 
 /// The pods that it takes no step for, each with the reason.
@@ -71,13 +83,15 @@ pub(crate) fn left_out<'a>(world: &'a World, forecast: &[Planned]) -> Vec<(&'a L
     let has_a_step: BTreeSet<&PodRef> = forecast.iter().filter_map(|one| one.topic.pod()).collect();
     let reason = |pod: &LivePod| match pod.route {
         _ if has_a_step.contains(&pod.id) || world.calls_for_node_steps(pod) => None,
-        Route::Elsewhere(cause) => Some(format!(
-            "{} needs neither a reboot nor a force delete. {} {}",
-            pod.id,
-            cause.meaning(),
-            cause.next_step()
-        )),
-        Route::Doubt if pod.role != Role::Neighbour => None,
+        _ if let Some(repair) = &pod.repair => Some(format!("{} needs a repair first. {repair}", pod.id)),
+        Route::Elsewhere(cause) => {
+            let (meaning, step) = (cause.meaning(), cause.next_step());
+            Some(format!("{} needs neither a reboot nor a force delete. {meaning} {step}", pod.id))
+        }
+        Route::Doubt | Route::Object if pod.role != Role::Neighbour => None,
+        _ if let Some(why) = world.missing_report(pod) => {
+            Some(format!("{} may need no reboot, which only the agent can tell ({why}). Let it answer.", pod.id))
+        }
         _ => Some(format!("{} only shares a node with the selected pods, which need no reboot of it.", pod.id)),
     };
     world.pods.iter().filter_map(|pod| Some((pod, reason(pod)?))).collect()
@@ -96,6 +110,10 @@ impl Projection {
         }
     }
 
+    fn vacate(&mut self, name: &str, state: State) {
+        self.change_node(name, |node| node.occupancy.pods.retain(|pod| pod.state != state));
+    }
+
     /// After a removal, the API server lets go of a pod that neither lock holds.
     fn assume_all(&mut self, actions: &[Action]) {
         actions.iter().for_each(|action| self.assume(action));
@@ -109,13 +127,15 @@ impl Projection {
 
     fn assume(&mut self, action: &Action) {
         match action {
-            Action::SaveNote { node, note } => self.change_node(node.name(), |node| node.note.clone_from(note)),
+            Action::SaveNote { node, note } => self.change_node(node.name(), |node| node.note = Some(note.clone())),
             Action::Cordon { node, note } => self.change_node(node.name(), |node| {
                 node.cordon_written_by_us |= !node.cordoned;
                 (node.cordoned, node.note) = (true, Some(note.clone()));
             }),
-            Action::Reboot { node, note } => {
-                self.change_node(node.name(), |node| node.note = Some(note.clone()));
+            Action::Drain { node, .. } => self.vacate(node, State::Evictable),
+            Action::Reboot(permit) => {
+                let node = permit.node();
+                self.change_node(node.name(), |node| node.note = Some(permit.note().clone()));
                 // What the operator can see after the reboot is not known yet.
                 self.world.pods.update_on(node.name(), |pod| {
                     pod.reads_running &= !node.boot_id.is_empty();
@@ -128,10 +148,12 @@ impl Projection {
             Action::ForceDelete(clearance) => {
                 self.world.pods.update(&clearance.pod().id.uid, |pod| pod.node_lock = false)
             }
-            Action::RemoveFinalizer(clearance, _) => {
-                self.world.pods.update(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(0))
+            Action::RemoveFinalizer(clearance, name) => {
+                self.world.pods.update(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(pod.index_of(name)))
             }
-            Action::Uncordon(node) => self.change_node(node.name(), |node| (node.cordoned, node.note) = (false, None)),
+            Action::Close { node, .. } => self.change_node(node.name(), |node| {
+                (node.cordoned, node.note) = (node.cordoned && !node.cordon_is_ours(), None)
+            }),
             Action::Halt(..)
             | Action::Quiesce { .. }
             | Action::Delete(_)
@@ -147,7 +169,12 @@ impl Projection {
                 pod.namespace_missing = !waits.contains(&Wait::Namespace(pod.id.namespace.clone()));
             }
         });
-        waits.into_iter().for_each(|wait| self.outlast(wait));
+        // A node gets its turn when the others' waits end. If there are none, it never does.
+        let may_come = waits.iter().any(|wait| !matches!(wait, Wait::Turn(_) | Wait::Cordons(_)));
+        waits
+            .into_iter()
+            .filter(|wait| !may_come || !matches!(wait, Wait::Turn(_)))
+            .for_each(|wait| self.outlast(wait));
     }
 
     fn outlast(&mut self, wait: Wait) {
@@ -157,13 +184,19 @@ impl Projection {
                 self.change_node(name, |node| (node.boot_id, node.ready) = (TO_COME.into(), Some(Ready::True)));
                 self.world.pods.update_on(name, |pod| pod.observation = Default::default());
             }
+            Wait::Drain(name) => self.vacate(name, State::InGracePeriod),
             Wait::Health(name) => self.change_node(name, |node| node.unhealthy.clear()),
             Wait::SecondReport(uid) => {
                 self.world.pods.update(uid, |pod| pod.observation = pod.observation.clone().confirmed())
             }
             // It ends when the others' waits do.
             Wait::Cordons(_) => return,
-            Wait::Namespace(_) | Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {}
+            Wait::Namespace(_)
+            | Wait::Turn(_)
+            | Wait::Eviction(_)
+            | Wait::Deletion(_)
+            | Wait::Controllers(_)
+            | Wait::Stragglers(..) => {}
         }
         self.progress.expired.insert(wait);
     }

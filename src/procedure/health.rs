@@ -1,5 +1,7 @@
 //! Whether a node has its GPUs back.
 
+use std::collections::BTreeMap;
+
 use super::note::Note;
 use super::world::{LiveNode, LivePod};
 
@@ -21,19 +23,22 @@ pub(super) fn expect<'a>(note: &mut Note, node: &LiveNode, pods: impl Iterator<I
 /// Each name is judged alone, as one GPU can be offered under two. One that no pod held may go away with the reboot,
 /// as a MIG layout does, if another is whole.
 pub(crate) fn missing_gpus(note: &Note, node: &LiveNode) -> Vec<String> {
-    if note.devices.is_empty() {
-        let (now, before) = (node.allocatable_gpus(), note.allocatable_gpus);
-        return Vec::from_iter((now < before).then(|| format!("{now} of {before} GPUs are allocatable")));
-    }
     let offered = |name: &String| node.gpus.get(name).map_or(0, |supply| supply.allocatable);
     let one_is_whole = note.devices.iter().any(|(name, expected)| offered(name) >= expected.count);
-    let short = note.devices.iter().filter(|(name, expected)| {
-        let withdrawn = offered(name) == 0 && !expected.held && one_is_whole;
-        offered(name) < expected.count && !withdrawn
-    });
-    short
-        .map(|(name, expected)| format!("{} of {} GPUs are allocatable as {name}", offered(name), expected.count))
-        .collect()
+    let is_withdrawn = |name: &String, held: bool| offered(name) == 0 && !held && one_is_whole;
+    let noted = note.devices.iter().filter(|(name, expected)| !is_withdrawn(name, expected.held));
+    let mut expected = BTreeMap::from_iter(noted.map(|(name, expected)| (name, expected.count)));
+    // A device that is unhealthy counts in the capacity, whether or not it was so before.
+    for (name, supply) in &node.gpus {
+        let count = expected.entry(name).or_default();
+        *count = supply.capacity.max(*count);
+    }
+    let (now, before) = (node.allocatable_gpus(), note.allocatable_gpus);
+    if note.devices.is_empty() && now < before {
+        return vec![format!("{now} of {before} GPUs are allocatable")];
+    }
+    let short = expected.into_iter().filter(|(name, count)| offered(name) < *count);
+    short.map(|(name, count)| format!("{} of {count} GPUs are allocatable as {name}", offered(name))).collect()
 }
 
 #[cfg(test)]
@@ -53,13 +58,15 @@ mod tests {
     fn every_gpu_must_come_back_and_none_is_counted_twice() {
         let whole: Offer = &[("gpu", 8, 8)];
         let two_names: Offer = &[("gpu", 8, 8), ("mig", 8, 8)];
-        let cases: [(Offer, Held, Offer, bool); 12] = [
+        let cases: [(Offer, Held, Offer, bool); 14] = [
             (whole, &[("gpu", 8)], whole, true),
             (whole, &[("gpu", 8), ("gpu", 8)], whole, true),
             (whole, &[("gpu", 8), ("driver", 8)], whole, true),
             (&[], &[("driver", 8)], &[], true),
             (two_names, &[("gpu", 8)], whole, true),
-            (&[("gpu", 8, 8), ("mig", 0, 8)], &[], &[("gpu", 8, 8), ("mig", 1, 8)], true),
+            (&[("gpu", 8, 8), ("mig", 0, 8)], &[], &[("gpu", 8, 8), ("mig", 1, 1)], true),
+            (&[("gpu", 7, 8)], &[], &[("gpu", 7, 8)], false),
+            (&[("gpu", 0, 8)], &[], &[("gpu", 0, 8)], false),
             (two_names, &[("mig", 1)], whole, false),
             (two_names, &[("gpu", 8)], &[("gpu", 8, 8), ("mig", 7, 8)], false),
             (whole, &[], &[], false),

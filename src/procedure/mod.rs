@@ -6,11 +6,15 @@
 pub(crate) mod action;
 pub(crate) mod agenda;
 pub(crate) mod arguments;
+pub(crate) mod departed;
 pub(crate) mod forecast;
 pub(crate) mod health;
+pub(crate) mod history;
 pub(crate) mod note;
 mod noting;
 pub(crate) mod observation;
+pub(crate) mod occupancy;
+pub(crate) mod permit;
 mod plan;
 mod pods;
 pub(crate) mod progress;

@@ -3,10 +3,12 @@
 //! This is stored data: later releases must read every version that was ever written.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Not;
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::history::{Incident, Proof};
 use crate::diagnosis::workload::task;
 
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
@@ -113,7 +115,7 @@ pub(crate) struct Note {
     /// Those of `pods` and `others` that only share a node with the rest.
     #[serde(default)]
     pub neighbours: BTreeSet<String>,
-    /// The selectors with which it began, if it began with no pod's name.
+    /// The selectors with which it began, unless it began with one pod's name.
     #[serde(default)]
     pub selection: Option<String>,
     /// One selected pod for each selected job of `pods` and `others`.
@@ -131,6 +133,30 @@ pub(crate) struct Note {
     /// The UIDs of the pods that had proof when they were removed. For the record only, as proof can expire.
     #[serde(default)]
     pub cleared: BTreeSet<String>,
+    /// By UID, for `pods` and for the ghosts.
+    #[serde(default)]
+    pub traces: BTreeMap<String, Trace>,
+    /// For the history, as is the next.
+    #[serde(default)]
+    pub incident: Incident,
+    /// What `cleared` last rested on.
+    #[serde(default)]
+    pub proof: Option<Proof>,
+}
+
+/// What was last known of a pod in the note's boot. The pod cannot tell once it has left the API.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Trace {
+    /// Its kubelet has confirmed its end.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub ended: bool,
+    /// The agent's latest word was that it has a process.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub seen: bool,
+    /// The agent would see any process of it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub observable: bool,
 }
 
 /// How many GPUs of one kind the node must offer again.
@@ -167,6 +193,10 @@ impl Note {
 
     pub fn covers(&self, pod: &PodRef) -> bool {
         self.pods.iter().any(|noted| noted.uid == pod.uid)
+    }
+
+    pub fn ghost_uids(&self) -> impl Iterator<Item = &String> {
+        self.traces.keys().filter(|uid| self.pods.iter().all(|pod| pod.uid != **uid))
     }
 
     /// Whether the pod is in `pods` or `others`.

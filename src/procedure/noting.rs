@@ -1,9 +1,12 @@
 //! What goes into a node's note, and when.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::health;
-use super::note::{Note, VERSION};
+use super::history::{Incident, Proof, Recovery};
+use super::note::{Note, PodRef, Trace, VERSION};
 use super::progress::Progress;
 use super::proof::{Claim, is_same_machine, not_off};
 use super::scope::{Member, Role, Scope};
@@ -12,7 +15,9 @@ use crate::text::bounded;
 
 /// The most pods of other nodes that a note lists.
 const MAX_OTHERS: usize = 64;
-/// They are listed only while the note stays below this. The rest of 16 KiB is for the steps that it will record.
+/// Any tenant can write the events that tell of them.
+const MAX_GHOSTS: usize = 16;
+/// The other pods are listed only while the note stays below this. The rest of 16 KiB is for the steps that it will record.
 const MAX_BYTES_WITH_OTHERS: usize = 10 << 10;
 
 /// A note that covers no pod yet.
@@ -39,19 +44,46 @@ pub(super) fn covering(world: &World, node: &LiveNode) -> Note {
     if !newcomers.is_empty() || ghost.is_some() {
         // A reboot that is still to come ends them too. An earlier one says nothing about them.
         if node.boot_id.is_empty() || node.boot_id != note.boot_id {
+            if !note.boot_id.is_empty() && !node.boot_id.is_empty() {
+                let ended = |pod: &PodRef| (pod.uid.clone(), Trace { ended: true, ..Trace::default() });
+                note.traces = note.pods.iter().map(ended).collect();
+            }
             (note.boot_id, note.reboot_requested, note.ghost) = (node.boot_id.clone(), None, None);
         }
         (note.reboot_reference, note.off_reference) = (None, None);
         note.machine = node.identity.clone();
         note.ghost = note.ghost.or(ghost.cloned());
+        newcomers.iter().filter_map(|pod| world.pod(&pod.uid)).for_each(|pod| note.incident.add(&pod.incident));
+        note.incident.add(&Incident { cause: "ghost".into(), ..Incident::default() });
         note.pods.extend(newcomers);
     }
+    trace(&mut note, world, node);
     note.selection = note.selection.or(scope.selection.clone());
     let attempt_uids = world.pods_on(node.name()).map(|pod| pod.attempt_uid.clone());
     note.attempt_uids.extend(attempt_uids.filter(|uid| !uid.is_empty()));
     health::expect(&mut note, node, world.pods_on(node.name()));
     list_members(&mut note, scope, node.name());
     Note { cordoned: node.cordon_is_ours(), ..note }
+}
+
+/// Keeps what is known now of each pod, for when it has left the API.
+fn trace(note: &mut Note, world: &World, node: &LiveNode) {
+    if node.boot_id != note.boot_id || !is_same_machine(&note.machine, &node.identity) {
+        return;
+    }
+    for pod in note.pods.iter().filter_map(|pod| world.pod(&pod.uid)) {
+        let (ended, seen) = (!world.needs_proof(pod), world.process_seen(pod).is_some());
+        note.traces.insert(pod.id.uid.clone(), Trace { ended, seen, observable: pod.is_observable });
+    }
+    for pod in &node.departed {
+        let observable = note.pods.iter().all(|noted| noted.uid != pod.uid);
+        if observable && note.traces.len() >= note.pods.len() + MAX_GHOSTS && !note.traces.contains_key(&pod.uid) {
+            continue;
+        }
+        let trace = note.traces.entry(pod.uid.clone()).or_insert(Trace { observable, ..Trace::default() });
+        trace.ended |= pod.ended_in_order;
+        trace.seen = pod.observation.process(Some(&node.boot_id)).is_some();
+    }
 }
 
 /// Lists the node's own members, and as many as fit of those on the next nodes.
@@ -108,8 +140,36 @@ pub(super) fn updated(world: &World, progress: &Progress, node: &LiveNode) -> Op
     if !note.boot_id.is_empty() && note.boot_id == node.boot_id && note.machine.node_uid.is_empty() {
         note.machine = node.identity.clone();
     }
-    let reference = |claim| progress.reference(claim, node.name()).cloned();
+    let reference = |claim| progress.reference(claim, node.name()).map(|text| bounded(text));
     note.reboot_reference = note.reboot_reference.or(reference(Claim::Rebooted).filter(|_| node.shows_a_reboot()));
     note.off_reference = reference(Claim::Off).filter(|_| not_off(world, node.name()).is_none()).or(note.off_reference);
+    trace(&mut note, world, node);
     (note != *before).then_some(note)
+}
+
+/// The entry for the history of a node whose recovery ends now.
+pub(super) fn finished(note: &Note, world: &World, progress: &Progress, node: &LiveNode) -> Recovery {
+    let noted = note.pods.iter().map(|pod| &pod.uid).filter(|uid| world.pod(uid).is_none());
+    let departed = node.departed.iter().map(|pod| &pod.uid);
+    let cleared = BTreeSet::from_iter(noted.chain(&note.cleared).chain(note.ghost_uids()).chain(departed));
+    let proof = match (progress.reference(Claim::Inspected, node.name()), &note.proof) {
+        _ if !is_same_machine(&note.machine, &node.identity) => Proof::new("replaced", None),
+        (_, Some(proof)) => proof.clone(),
+        _ if node.shows_a_reboot() => Proof::new("rebooted", note.reboot_reference.as_ref()),
+        (Some(reference), _) => Proof::new("inspected", Some(reference)),
+        _ if cleared.is_empty() => Proof::new("none", None),
+        _ if cleared.iter().all(|uid| note.traces.get(*uid).is_some_and(|trace| trace.ended)) => {
+            Proof::new("ended", None)
+        }
+        _ => Proof::new("observed", None),
+    };
+    Recovery {
+        started: note.started.clone(),
+        finished: world.now.round(jiff::Unit::Second).unwrap_or(world.now),
+        operator: note.operator.clone(),
+        incident: note.incident.clone(),
+        // Another machine's word says nothing of the pods of the first.
+        cleared: cleared.into_iter().filter(|_| proof.kind != "replaced").cloned().collect(),
+        proof,
+    }
 }

@@ -48,6 +48,22 @@ impl Observation {
         }
     }
 
+    /// A process that an earlier run saw in this boot.
+    pub fn recalled(boot_id: &str) -> Self {
+        let summary = "a process, in an earlier run".into();
+        Self::Something { process: true, summary, boot_id: boot_id.into(), stale: true }
+    }
+
+    /// The boot in which the agent's latest word was that there is a process.
+    pub fn sighting(&self) -> Option<&str> {
+        if let Self::Something { process: true, boot_id, .. } = self { Some(boot_id) } else { None }
+    }
+
+    /// By the agent's latest answer, and not from memory.
+    pub fn has_a_process_now(&self) -> bool {
+        matches!(self, Self::Something { process: true, stale: false, .. })
+    }
+
     fn something(report: &NodeReport) -> Self {
         let (process, summary, boot_id) = (report.sees_a_process(), report.summary(), report.boot_id.clone());
         Self::Something { process, summary, boot_id, stale: false }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::action::{Action, Stage, Step, Topic, Wait};
 use super::note::Identity;
+use super::occupancy::Occupant;
 use super::proof::Claim;
 use super::world::{LivePod, World};
 
@@ -18,10 +19,11 @@ pub(crate) struct Progress {
     /// The operator does these two steps, and may have done them already.
     pub quiesces_by_hand: bool,
     pub reboots_by_hand: bool,
+    pub skips_drain: bool,
     /// What the flags approve: their steps, for what the plan showed.
     pub approved_in_advance: HashSet<(Step, Topic)>,
     /// What was approved at the terminal, in the words that were shown.
-    pub approved: HashSet<String>,
+    approved: HashSet<String>,
     /// The operator's references, by node.
     pub references: BTreeMap<(Claim, String), String>,
     /// The machine on which each pod was first seen stuck, by UID.
@@ -30,6 +32,10 @@ pub(crate) struct Progress {
     pub commands: HashSet<String>,
     pub expired: HashSet<Wait>,
     pub halted: BTreeMap<Topic, String>,
+    /// The [facts](Occupant::facts) of the pods outside the recovery that the operator has been shown.
+    shown: HashSet<String>,
+    /// By UID.
+    evicted: HashSet<String>,
     done: HashSet<(Stage, Topic)>,
     /// The attempts that this run has stopped, by namespace.
     quiesced: HashMap<String, HashSet<String>>,
@@ -51,8 +57,11 @@ impl Progress {
             Action::Quiesce { job, attempts } => {
                 self.quiesced.entry(job.namespace.clone()).or_default().extend(attempts.iter().cloned())
             }
-            // It ends the recovery of a node, as lifting the cordon does.
-            Action::SaveNote { note: None, .. } => _ = self.done.insert((Stage::Uncordon, action.topic())),
+            Action::Drain { pods, .. } => {
+                self.evicted.extend(pods.iter().map(|pod| pod.id.uid.clone()));
+                self.done.insert((Stage::Drain, action.topic()));
+            }
+            Action::Close { .. } => _ = self.done.insert((Stage::Uncordon, action.topic())),
             _ => _ = self.done.insert((action.stage(), action.topic())),
         }
         self.approved.remove(&action.to_string());
@@ -71,8 +80,34 @@ impl Progress {
         self.halted.contains_key(&Topic::Pod(pod.id.clone()))
     }
 
+    /// No approval covers a pod or a budget that was not shown.
     pub fn is_approved(&self, step: Step, action: &Action) -> bool {
-        self.approved_in_advance.contains(&(step, action.topic())) || self.approved.contains(&action.to_string())
+        let is_named =
+            self.approved_in_advance.contains(&(step, action.topic())) || self.approved.contains(&action.to_string());
+        is_named && self.unshown(action).next().is_none()
+    }
+
+    /// The pods that `action` would end, and that the operator has not seen as they are now.
+    pub fn unshown<'a>(&'a self, action: &'a Action) -> impl Iterator<Item = &'a Occupant> {
+        action.hits().iter().filter(move |pod| match action {
+            // The API server holds an eviction to the budgets.
+            Action::Drain { .. } => !self.shown.contains(&pod.id.uid),
+            _ => !pod.facts().iter().all(|fact| self.shown.contains(fact)),
+        })
+    }
+
+    pub fn show<'a>(&mut self, pods: impl IntoIterator<Item = &'a Occupant>) {
+        self.shown.extend(pods.into_iter().flat_map(Occupant::facts));
+    }
+
+    /// The operator has been shown the action and its pods, and has agreed.
+    pub fn approve(&mut self, action: &Action) {
+        self.show(action.hits());
+        self.approved.insert(action.to_string());
+    }
+
+    pub fn has_evicted(&self, pod: &Occupant) -> bool {
+        self.evicted.contains(&pod.id.uid)
     }
 
     pub fn reference(&self, claim: Claim, node: &str) -> Option<&String> {

@@ -2,13 +2,13 @@
 
 use strum::VariantArray;
 
+use super::history::Proof;
 use super::note::Identity;
 use super::observation::SPAN;
 use super::progress::Progress;
 use super::scope::Role;
 use super::world::{LiveNode, LivePod, World};
 use crate::diagnosis::facts::{Lookup, Ready};
-use crate::diagnosis::route::Route;
 
 /// What the operator can vouch for, with a reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, VariantArray)]
@@ -58,6 +58,19 @@ pub(crate) enum Basis {
     Observed,
 }
 
+impl Basis {
+    /// For the history. `None` if none was needed.
+    pub(super) fn as_proof(&self) -> Option<Proof> {
+        Some(match self {
+            Self::NoneNeeded => return None,
+            Self::Rebooted { reference, .. } => Proof::new("rebooted", Some(reference)),
+            Self::Off { reference } => Proof::new("off", Some(reference)),
+            Self::Inspected { reference } => Proof::new("inspected", Some(reference)),
+            Self::Observed => Proof::new("observed", None),
+        })
+    }
+}
+
 /// Shows that nothing is left of one pod, at one resource version.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Clearance {
@@ -71,7 +84,8 @@ impl Clearance {
         let basis = if !world.needs_proof(pod) {
             Basis::NoneNeeded
         } else if world.process_seen(pod).is_some() {
-            return None;
+            // The boot in which it was seen has no other end that shows, if the machine never comes back.
+            case.off().filter(|_| world.nodes.get(&pod.id.node).is_some_and(Lookup::is_missing))?
         } else {
             case.rebooted().or_else(|| case.off()).or_else(|| case.inspected()).or_else(|| case.observed())?
         };
@@ -122,11 +136,10 @@ impl<'a> ProofCase<'a> {
         (self.absence()? >= SPAN).then_some(Basis::Observed)
     }
 
-    /// For how long the agent has seen nothing, where that counts. A pod that is still starting has no process yet.
+    /// For how long the agent has seen nothing, where that counts.
     pub fn absence(self) -> Option<jiff::SignedDuration> {
         let node = self.own_machine().filter(|node| node.is_ready())?;
-        let counts = self.pod.stays_in_cgroup && !matches!(self.pod.route, Route::Elsewhere(_));
-        self.pod.observation.absence(&node.boot_id, self.world.now).filter(|_| counts)
+        self.pod.observation.absence(&node.boot_id, self.world.now).filter(|_| self.pod.is_observable)
     }
 
     /// The pod's Node, if it stands for the machine on which the pod was stuck.
@@ -163,6 +176,7 @@ pub(super) fn not_off(world: &World, name: &str) -> Option<String> {
             _ if node.is_virtual => "is a virtual node, and has no machine to be off",
             (Some(Ready::True), _) => "is Ready, so it is not off",
             (Some(Ready::False), _) => "reports Ready=False, which a live kubelet writes, so it is not off",
+            _ if node.agent_answers => "has an agent that still answers, so it is not off",
             (None, _) => "has no Ready condition to show that its kubelet is silent",
             (Some(Ready::Unknown), Some(true)) => "has just renewed its Lease, so it is not off",
             (Some(Ready::Unknown), None) => "has a Lease that cannot be read (grant get on leases in kube-node-lease)",

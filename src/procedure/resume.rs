@@ -18,8 +18,10 @@ pub(crate) type Notes = BTreeMap<String, Note>;
 #[derive(Debug, Default)]
 pub(crate) struct Request {
     pub arguments: Arguments,
-    /// The same text for the same selectors. `None` if pods were named.
+    /// The same text for the same selection. `None` if one pod was named.
     pub selectors: Option<String>,
+    /// It covers every node of the recoveries that it touches.
+    pub is_whole: bool,
     /// The nodes that were selected, if no pod was named and nothing was asked of the pods' labels or causes.
     pub whole_nodes: BTreeSet<String>,
     pub stuck: Vec<PodRef>,
@@ -34,8 +36,6 @@ pub(crate) struct EarlierRuns {
     pub pods: Vec<PodRef>,
     /// By a pod's UID, the UID of its recovery's target.
     pub targets: HashMap<String, String>,
-    /// By node, when it was last rebooted or rid of a pod.
-    pub settled: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Debug, Default)]
@@ -43,6 +43,8 @@ pub(crate) struct FoundScope {
     pub scope: Scope,
     /// Stuck pods on the nodes of a resumed recovery that it does not cover.
     pub newcomers: Vec<PodRef>,
+    /// The nodes of a resumed recovery that the selection does not reach.
+    pub set_aside: Vec<String>,
     /// By selected node, a ghost whose evidence does not call for a reboot.
     pub possible_ghosts: BTreeMap<String, String>,
 }
@@ -63,6 +65,8 @@ pub(crate) struct Draft {
     pub new: HashSet<String>,
     /// The UIDs of the resumed pods whose gangs may have members that no note lists, and must be read all the same.
     pub in_doubt: HashSet<String>,
+    /// The nodes that the selection reaches without its gangs.
+    reached: BTreeSet<String>,
 }
 
 impl Draft {
@@ -78,6 +82,10 @@ impl Draft {
         draft.scope.target = request.stuck.first().cloned().unwrap_or_default();
         draft.scope.id = format!("{now}/{}", draft.scope.target.uid);
         resumed.iter().for_each(|(node, note)| draft.scope.resume(node, note));
+        let whole = Vec::from_iter(resumed.iter().filter(|(_, note)| request.takes_whole(note, &gone, notes)));
+        let of_whole = whole.iter().flat_map(|(node, note)| note.others.keys().chain([**node]));
+        let selected = request.stuck.iter().chain(&gone).map(|pod| &pod.node);
+        draft.reached = of_whole.chain(selected).chain(&request.whole_nodes).cloned().collect();
         gone.into_iter().for_each(|pod| draft.scope.add(pod, Role::Selected));
 
         let noted: HashSet<&String> = notes.values().flat_map(|note| &note.pods).map(|pod| &pod.uid).collect();
@@ -86,7 +94,7 @@ impl Draft {
                 draft.unnoted.insert(uid.clone(), (node.clone(), note.role_of(uid)));
             }
         }
-        draft.scope.unlisted = note::unlisted(resumed.values().copied());
+        draft.scope.unlisted = note::unlisted(whole.iter().map(|(_, note)| **note));
 
         for pod in &request.stuck {
             if !draft.scope.covers(&pod.uid) && !draft.unnoted.contains_key(&pod.uid) {
@@ -104,6 +112,16 @@ impl Draft {
         self.unnoted.values().map(|(node, _)| node).chain(&self.scope.resumed)
     }
 
+    /// Whether it takes the selected pods' gangs to tell how much of a resumed recovery the selection reaches.
+    pub fn may_shrink(&self) -> bool {
+        self.resumed_nodes().any(|node| !self.reached.contains(node))
+    }
+
+    /// Adds the nodes of these pods of the selected gangs to those that the selection reaches.
+    pub fn reach(&mut self, members: impl IntoIterator<Item = PodRef>) {
+        self.reached.extend(members.into_iter().map(|pod| pod.node));
+    }
+
     /// `new_nodes` are those that a new pod or a ghost may need. `stuck` are the stuck pods on them and on the
     /// resumed nodes, each with whether it may need its node. `possible_members` are the stuck members of the gangs
     /// that are in doubt.
@@ -115,7 +133,7 @@ impl Draft {
         stuck: impl IntoIterator<Item = (PodRef, bool)>,
         possible_members: &[PodRef],
     ) -> anyhow::Result<FoundScope> {
-        let Self { mut scope, unnoted, .. } = self;
+        let Self { mut scope, unnoted, reached, .. } = self;
         let mut newcomers = Vec::new();
         for (pod, may_need_its_node) in stuck {
             if let Some((_, role)) = unnoted.get(&pod.uid) {
@@ -134,11 +152,15 @@ impl Draft {
                  --leave-out for any node that must stay out"
             );
         }
+        let is_reached = |node: &str| reached.contains(node) || new_nodes.contains(node);
+        let set_aside = Vec::from_iter(scope.nodes().into_iter().filter(|node| !is_reached(node)).map(String::from));
+        set_aside.iter().for_each(|node| scope.leave_out(node));
+        newcomers.retain(|pod| is_reached(&pod.node));
         scope.choose_representatives();
         if let Some(node) = scope.ghosts.keys().next().filter(|_| scope.target == PodRef::default()) {
             scope.target = PodRef::of_node(node);
         }
-        Ok(FoundScope { scope, newcomers, ..FoundScope::default() })
+        Ok(FoundScope { scope, newcomers, set_aside, ..FoundScope::default() })
     }
 }
 
@@ -187,6 +209,16 @@ fn by_name<'a>(pods: impl IntoIterator<Item = &'a PodRef>) -> HashMap<&'a str, V
 }
 
 impl Request {
+    /// A recovery that began with one pod's name is that pod's gang, so any of it but a neighbour selects the rest.
+    fn takes_whole(&self, note: &Note, gone: &[PodRef], notes: &Notes) -> bool {
+        let is_a_neighbour = |pod: &PodRef| notes.values().any(|note| note.neighbours.contains(&pod.uid));
+        self.is_whole
+            || match note.selection.as_deref().map(note::shortened) {
+                None => !self.stuck.iter().chain(gone).all(is_a_neighbour),
+                began => began == self.selectors.as_deref().map(note::shortened),
+            }
+    }
+
     fn on_whole_nodes<'a>(&'a self, notes: &'a Notes) -> impl Iterator<Item = &'a PodRef> {
         self.whole_nodes.iter().filter_map(|node| notes.get(node)).flat_map(|note| &note.pods)
     }

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::departed::Departed;
+use super::history::Incident;
 use super::note::{Identity, Note, PodRef};
 use super::observation::Observation;
+use super::occupancy::Occupancy;
 use super::pods::Pods;
 use super::provider::Instance;
 use super::scope::{Role, Scope};
-use crate::diagnosis::facts::{Lookup, Ready};
+use crate::diagnosis::facts::{Finalizers, Lookup, Ready};
 use crate::diagnosis::route::Route;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +25,10 @@ pub(crate) struct World {
     pub nodes: BTreeMap<String, Lookup<LiveNode>>,
     /// Those to which the retry policy applies.
     pub jobs: Vec<Job>,
+    /// The nodes of the control plane outside the scope. They are read only if one inside it may be rebooted.
+    pub control_plane: Vec<LiveNode>,
+    /// The operator allows a reboot for which the evidence gives no reason.
+    pub escalate: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,19 +41,28 @@ pub(crate) struct LivePod {
     pub reported: Option<Timestamp>,
     pub attempt_uid: String,
     pub route: Route,
+    /// Where a suspect is why the route is [`Route::Elsewhere`]: its evidence and its advice.
+    pub repair: Option<String>,
     pub may_be_running: bool,
     /// The status says `running`, which is more than that it may be.
     pub reads_running: bool,
-    /// Its runtime keeps every process inside the pod's cgroup, where the agent looks.
-    pub stays_in_cgroup: bool,
+    /// All that it has on the node lies where the agent looks, and it has nothing yet to start.
+    pub is_observable: bool,
     pub observation: Observation,
+    /// Why its node's agent, if there is one, gave no report that settles whether it has a process.
+    pub unanswered: Option<String>,
     pub node_lock: bool,
     pub finalizers: Vec<String>,
+    /// Its dependents were read, which they are only for the finalizer `orphan`, and it has none.
+    pub has_no_dependents: bool,
+    /// Otherwise those that it has, or what could not be read.
+    pub dependents: String,
     pub namespace_missing: bool,
     /// Those that another pod could attach.
     pub volumes: Vec<String>,
     /// By resource name.
     pub gpus: BTreeMap<String, u32>,
+    pub incident: Incident,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,9 +72,12 @@ pub(crate) struct LiveNode {
     pub identity: Identity,
     pub created: Option<Timestamp>,
     pub is_virtual: bool,
+    pub is_control_plane: bool,
     pub ready: Option<Ready>,
     /// Whether the kubelet has renewed its Lease in time. It is read only while Ready is `Unknown`.
     pub lease_is_fresh: Option<bool>,
+    /// Its agent answered when it was last asked.
+    pub agent_answers: bool,
     pub boot_id: String,
     pub cordoned: bool,
     /// The API server records this program as the last to have set the cordon.
@@ -66,6 +85,12 @@ pub(crate) struct LiveNode {
     /// By resource name.
     pub gpus: BTreeMap<String, Supply>,
     pub note: Option<Note>,
+    /// The annotation as it stands.
+    pub history: String,
+    /// Read only while the node may be rebooted.
+    pub occupancy: Occupancy,
+    /// Read only until it has been.
+    pub departed: Vec<Departed>,
     /// The health checks that fail. They run only once the node's pods are gone.
     pub unhealthy: Vec<String>,
 }
@@ -87,13 +112,9 @@ pub(crate) struct Job {
     /// The UIDs of its pods in the scope.
     pub stuck: Vec<String>,
     /// The pods that stopping it would end. `None` if they could not be read.
-    pub live: Option<Vec<LiveTask>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct LiveTask {
-    pub id: PodRef,
-    pub is_later_submission: bool,
+    pub live: Option<Vec<PodRef>>,
+    /// A pod, live or not, which shows that another job has taken its ID.
+    pub resubmitted: Option<PodRef>,
 }
 
 impl Job {
@@ -101,17 +122,29 @@ impl Job {
         if self.is_inherited {
             return Some("the run that began this recovery selected it, and this one has not".into());
         }
-        let Some(live) = &self.live else { return Some("its live pods could not be read".into()) };
-        let later = live.iter().find(|task| task.is_later_submission)?;
-        Some(format!("{} belongs to a later submission under the same ID", later.id.with_attempt()))
+        if self.live.is_none() {
+            return Some("its live pods could not be read".into());
+        }
+        Some(format!("{} belongs to a later submission under the same ID", self.resubmitted.as_ref()?.with_attempt()))
     }
 
     pub fn live_pods(&self) -> String {
         match self.live.as_deref() {
             None => "unknown".into(),
             Some([]) => "none".into(),
-            Some(live) => Vec::from_iter(live.iter().map(|task| task.id.with_attempt())).join(", "),
+            Some(live) => Vec::from_iter(live.iter().map(PodRef::with_attempt)).join(", "),
         }
+    }
+}
+
+impl LivePod {
+    /// In order. Removing `orphan` would have the garbage collector delete the dependents that are meant to stay.
+    pub fn removable_finalizers(&self) -> impl Iterator<Item = &String> {
+        self.finalizers.iter().filter(|name| *name != Finalizers::ORPHAN || self.has_no_dependents)
+    }
+
+    pub fn index_of(&self, finalizer: &str) -> usize {
+        self.finalizers.iter().position(|name| name == finalizer).unwrap_or_default()
     }
 }
 
@@ -126,6 +159,10 @@ impl LiveNode {
 
     pub fn is_ready(&self) -> bool {
         self.ready == Some(Ready::True)
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.ready == Some(Ready::Unknown)
     }
 
     /// The note alone is not enough: someone may have uncordoned the node, and cordoned it again for their own reasons.
@@ -192,9 +229,16 @@ impl World {
         self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod) && node.shows_a_reboot())
     }
 
-    /// The rule that never bends. The agent's word outranks the kubelet's.
+    /// The rule that never bends. The agent's word outranks the kubelet's, so an agent that gives none leaves a doubt.
     pub fn needs_proof(&self, pod: &LivePod) -> bool {
-        !pod.id.node.is_empty() && (pod.node_lock || pod.may_be_running || self.process_seen(pod).is_some())
+        let by_agent = self.process_seen(pod).is_some() || pod.unanswered.is_some();
+        !pod.id.node.is_empty() && (pod.node_lock || pod.may_be_running || pod.route != Route::Object || by_agent)
+    }
+
+    /// Why the agent has not answered, where its answer could spare the node's steps.
+    pub fn missing_report<'a>(&self, pod: &'a LivePod) -> Option<&'a String> {
+        self.node(&pod.id.node).filter(|node| node.is_ready() && node.reboot_requested().is_none())?;
+        pod.unanswered.as_ref().filter(|_| pod.is_observable && !self.escalate)
     }
 
     pub fn process_seen<'a>(&self, pod: &'a LivePod) -> Option<&'a str> {
@@ -208,7 +252,8 @@ impl World {
             Route::Object | Route::Doubt => self.process_seen(pod).is_some(),
             Route::Elsewhere(_) | Route::Unread(_) => false,
         };
-        on_node && (pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod)))
+        let is_named = pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod));
+        on_node && is_named && self.missing_report(pod).is_none()
     }
 
     /// A node can hold the note of another recovery, which this one must leave alone.

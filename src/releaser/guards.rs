@@ -60,7 +60,7 @@ pub(super) fn check(pod: &Pod, node: Option<&Node>, conditions: Conditions, limi
         Err(Decline::ViewNotCurrent)
     } else if pod.deadline.is_invalid() {
         Err(Decline::InvalidTimestamp)
-    } else if !node.is_some_and(|node| node.unreachable_taint) {
+    } else if !node.is_some_and(|node| node.unreachable_taint && node.is_silent()) {
         Err(Decline::NodeNotUnreachable)
     } else if (pod.gpus > 0 || pod.has_devices) && !node.is_some_and(|node| node.out_of_service_taint) {
         Err(Decline::HoldsDevices)

@@ -10,6 +10,7 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Cluster;
 use crate::api::resource::{Resource, is_object_name};
@@ -22,6 +23,8 @@ const DAEMON_SETS: Resource = Resource::namespaced("/apis/apps/v1", "daemonsets"
 const BINDINGS: Resource =
     Resource::cluster_wide("/apis/rbac.authorization.k8s.io/v1", "clusterrolebindings", "ClusterRoleBinding");
 const DEFAULT_NAMESPACE: &str = "stuck-pod-exporter";
+/// As a namespace, it says that the cluster has no agent.
+const NONE: &str = "none";
 const PORT: u16 = 8080;
 
 /// The agent's DaemonSets. Find them once, and ask for any number of reports.
@@ -36,9 +39,13 @@ impl Agents {
     }
 
     fn find_in(snapshot: &Snapshot, namespace: Option<&str>) -> Result<Self, NoReport> {
-        let namespaces = match namespace {
-            Some(given) => [given.into()].into(),
-            None => installed_in(snapshot)?,
+        let (namespaces, unread) = match namespace {
+            Some(NONE) => return Err(NoReport::Absent("--agent-namespace says that none is installed".into())),
+            Some(given) => ([given.into()].into(), None),
+            None => match installed_in(snapshot) {
+                Err(why @ NoReport::Forbidden(_)) => ([DEFAULT_NAMESPACE.into()].into(), Some(why)),
+                found => (found?, None),
+            },
         };
         let mut sets = Vec::new();
         for namespace in &namespaces {
@@ -46,9 +53,8 @@ impl Agents {
         }
         if sets.is_empty() {
             let searched = Vec::from_iter(namespaces).join(" or ");
-            return Err(NoReport::Absent(format!(
-                "none is installed in {searched}; set the chart's agent.enabled, or pass --agent-namespace"
-            )));
+            let way_on = "set the chart's agent.enabled, or pass --agent-namespace";
+            return Err(unread.unwrap_or(NoReport::Absent(format!("none is installed in {searched}; {way_on}"))));
         }
         Ok(Self(sets))
     }
@@ -61,25 +67,44 @@ impl Agents {
         node: &str,
         uid: &str,
     ) -> Result<(NodeReport, Option<Timestamp>), NoReport> {
-        if !is_object_name(node) || !is_object_name(uid) {
-            return Err(NoReport::Absent("the pod has no usable node name or UID".into()));
+        if !is_object_name(uid) {
+            return Err(NoReport::Absent("the pod has no usable UID".into()));
         }
-        let (namespace, agent) = self.pod_on(snapshot, node)?;
-        let target = format!("{}:{}:{PORT}", scheme(&agent), agent.metadata.name.as_deref().unwrap_or_default());
-        let path = format!("{}/{target}/proxy/api/v1/pods/{uid}", Resource::PODS.within(Some(namespace)).path());
-        let (answer, asked_at) = snapshot.agent_report(&path).map_err(|failure| {
-            if failure.code == Some(401) {
-                let hint = "it wants a token, and the pod proxy passes none; set the chart's agent.openReports";
-                return NoReport::Forbidden(hint.into());
-            }
-            no_report(&failure, format!("get on pods/proxy in {namespace}"))
-        })?;
+        let (answer, asked_at) = self.ask(snapshot, node, &format!("pods/{uid}"))?;
         match NodeReport::deserialize(answer) {
             Ok(report) if report.node == node && report.uid == uid && !report.boot_id.is_empty() => {
                 Ok((report, asked_at))
             }
             _ => Err(NoReport::Silent("what came back is not a report on this pod from this node".into())),
         }
+    }
+
+    /// The UIDs of the pods that have left the API and still have a process on the node.
+    pub fn ghosts(&self, snapshot: &Snapshot, node: &str) -> Vec<String> {
+        let reports = self.ask(snapshot, node, "ghosts").ok().and_then(|(answer, _)| Vec::deserialize(answer).ok());
+        let uids = reports.into_iter().flatten().map(|report: NodeReport| report.uid);
+        uids.filter(|uid| is_object_name(uid)).collect()
+    }
+
+    fn ask<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        node: &str,
+        what: &str,
+    ) -> Result<(&'a Value, Option<Timestamp>), NoReport> {
+        if !is_object_name(node) {
+            return Err(NoReport::Absent("the pod has no usable node name".into()));
+        }
+        let (namespace, agent) = self.pod_on(snapshot, node)?;
+        let target = format!("{}:{}:{PORT}", scheme(&agent), agent.metadata.name.as_deref().unwrap_or_default());
+        let path = format!("{}/{target}/proxy/api/v1/{what}", Resource::PODS.within(Some(namespace)).path());
+        snapshot.agent_report(&path).map_err(|failure| {
+            if failure.code == Some(401) {
+                let hint = "it wants a token, and the pod proxy passes none; set the chart's agent.openReports";
+                return NoReport::Forbidden(hint.into());
+            }
+            no_report(&failure, format!("get on pods/proxy in {namespace}"))
+        })
     }
 
     fn pod_on(&self, snapshot: &Snapshot, node: &str) -> Result<(&str, Rc<Typed<Pod>>), NoReport> {
@@ -104,10 +129,7 @@ impl Agents {
 
 /// Only a cluster's administrator can make a ClusterRoleBinding.
 fn installed_in(snapshot: &Snapshot) -> Result<BTreeSet<String>, NoReport> {
-    let bindings = match labelled::<Typed<ClusterRoleBinding>>(snapshot, Query::all(BINDINGS, None)) {
-        Err(NoReport::Forbidden(_)) => Vec::new(),
-        answer => answer?,
-    };
+    let bindings = labelled::<Typed<ClusterRoleBinding>>(snapshot, Query::all(BINDINGS, None))?;
     let subjects = bindings.iter().flat_map(|binding| binding.subjects.iter().flatten());
     let accounts = subjects.filter(|subject| subject.name.ends_with("stuck-pod-agent"));
     let named: BTreeSet<String> = accounts.filter_map(|account| account.namespace.clone()).collect();

@@ -12,7 +12,6 @@ use crate::api::wire::model;
 use crate::diagnosis::cause::depends_on_job;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, Pod, Surroundings};
 use crate::diagnosis::item::Item;
-use crate::diagnosis::route::{Route, route};
 use crate::snapshot::{Key, List, Query, Snapshot};
 
 pub(crate) fn terminating(cluster: Cluster, namespace: Option<&str>, selector: &Selector) -> anyhow::Result<List<Pod>> {
@@ -37,9 +36,7 @@ impl Surroundings for Cluster<'_> {
     }
 
     fn latest_kill_failure(&self, pod: &Pod) -> Lookup<KillFailure> {
-        // One request for the namespace: a request by UID would read all its events just the same.
-        let query = kill_failures(Some(&pod.namespace)).by(Key::Subject, &pod.uid);
-        let (events, is_complete) = self.snapshot.list_part::<model::Event>(&query);
+        let (events, is_complete) = self.snapshot.list_part::<model::Event>(&kill_failures_of(pod));
         match events.iter().filter_map(|event| extract::kill_failure(event)).max() {
             None if !is_complete => Lookup::Unknown,
             latest => latest.into(),
@@ -53,6 +50,11 @@ impl Surroundings for Cluster<'_> {
 
 pub(super) fn kill_failures(namespace: Option<&str>) -> Query {
     Query::all(Resource::EVENTS, namespace).narrowed_by_field("reason", FAILED_KILL_POD)
+}
+
+/// One request for the namespace: a request by UID would read all its events just the same.
+pub(super) fn kill_failures_of(pod: &Pod) -> Query {
+    kill_failures(Some(&pod.namespace)).by(Key::Subject, &pod.uid)
 }
 
 /// All that the pod's verdict rests on.
@@ -76,10 +78,18 @@ pub(super) fn for_route(cluster: Cluster, pod: &Pod, node: Lookup<Arc<Node>>) ->
     if !pod.finalizers.is_empty() {
         evidence.namespace = cluster.namespace(&pod.namespace);
     }
-    if pod.containers.any_maybe_lost || route(pod, &Evidence::default()) != Route::Object {
-        evidence.latest_kill_failure = cluster.latest_kill_failure(pod);
+    if pod.node.is_some() {
+        evidence.latest_kill_failure = kill_failure_for_route(cluster, pod);
     }
     evidence
+}
+
+/// What files lack is taken to be absent, so that their steps can be shown.
+pub(crate) fn kill_failure_for_route(cluster: Cluster, pod: &Pod) -> Lookup<KillFailure> {
+    match cluster.latest_kill_failure(pod) {
+        Lookup::Unknown if cluster.snapshot.is_excerpt() => Lookup::Missing,
+        failure => failure,
+    }
 }
 
 pub(crate) fn owning_job(snapshot: &Snapshot, pod: &Pod) -> Lookup<()> {

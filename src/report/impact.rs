@@ -2,19 +2,23 @@
 
 use std::rc::Rc;
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
 
 use super::admission::{Applies, selects};
+use super::recovery::reference;
 use super::{Cluster, has_finished, node};
-use crate::api::extract::{self, Extractor};
+use crate::api::extract;
+use crate::api::objects::{VOLUME_CLAIMS, VOLUMES};
 use crate::api::resource::Resource;
 use crate::api::wire::{Typed, model};
 use crate::diagnosis::facts::Pod;
 use crate::diagnosis::workload::iris;
 use crate::diagnosis::workload::task::Task;
+use crate::procedure::occupancy::{Occupancy, Occupant, State};
 use crate::procedure::provider::Instance;
+use crate::procedure::scope::Scope;
 use crate::snapshot::{Decode, Query, Snapshot};
 
 const BUDGETS: Resource = Resource::namespaced("/apis/policy/v1", "poddisruptionbudgets", "PodDisruptionBudget");
@@ -30,6 +34,8 @@ pub(crate) struct Impact {
     pub instance: Option<Instance>,
     /// False if pods on the node may be missing from `pods`.
     complete: bool,
+    /// False if some of their budgets may be.
+    budgets_complete: bool,
     gpus_in_use: u64,
     pods: Vec<Neighbour>,
 }
@@ -38,6 +44,7 @@ pub(crate) struct Impact {
 struct Neighbour {
     namespace: String,
     pod: String,
+    uid: String,
     /// `kind/name`. Without an owner, nothing recreates the pod.
     owner: Option<String>,
     terminating: bool,
@@ -47,6 +54,9 @@ struct Neighbour {
     iris_task_id: String,
     volume_claims: Vec<String>,
     empty_dirs: Vec<String>,
+    host_paths: Vec<String>,
+    /// Those of its claims whose volumes lie on this node, each with the path where that is known.
+    local_volumes: Vec<String>,
     disruption_budgets: Vec<Budget>,
 }
 
@@ -69,15 +79,65 @@ pub(super) fn pods_on(snapshot: &Snapshot, node: &str, fallback_namespace: &str)
     everywhere(snapshot, Query::pods_on(node), fallback_namespace)
 }
 
+type Read<T> = (Vec<Rc<T>>, bool);
+
+fn pods_and_budgets(
+    snapshot: &Snapshot,
+    node: &str,
+    namespace: &str,
+) -> (Read<model::Pod>, Read<Typed<PodDisruptionBudget>>) {
+    (pods_on(snapshot, node, namespace), everywhere(snapshot, Query::all(BUDGETS, None), namespace))
+}
+
+/// The pods on the node that `scope` does not cover. What files lack is taken to be absent.
+pub(super) fn occupancy(cluster: Cluster, node: &str, scope: &Scope) -> Occupancy {
+    let snapshot = cluster.snapshot;
+    let (((pods, has_pods), (budgets, has_budgets)), gaps) =
+        snapshot.with_unseen(|| pods_and_budgets(snapshot, node, &scope.target.namespace));
+    let occupant = |pod: &Rc<model::Pod>| {
+        let (shown, _) = snapshot.with_unseen(|| neighbour(cluster, pod, &budgets));
+        let is_spent =
+            |budget: &Budget| (budget.name.clone(), budget.disruptions_allowed.is_none_or(|count| count < 1));
+        let budgets = shown.disruption_budgets.iter().map(is_spent).collect();
+        Occupant { id: reference(pod), state: state(cluster, pod), budgets, words: shown.line() }
+    };
+    let others = pods.iter().filter(|pod| !scope.covers(&pod.metadata.uid) && !has_finished(pod));
+    Occupancy { pods: others.map(occupant).collect(), is_whole: has_pods && has_budgets || snapshot.is_excerpt(), gaps }
+}
+
+fn state(cluster: Cluster, pod: &model::Pod) -> State {
+    match extract::deadline(&pod.metadata) {
+        Some(deadline) if deadline.is_stuck(cluster.now, cluster.threshold) => State::Stuck,
+        Some(deadline) if deadline.sort_key() <= cluster.now => State::Overdue,
+        Some(_) => State::InGracePeriod,
+        None if pod.metadata.has_owner_of_kind("DaemonSet") || pod.metadata.static_pod_id().is_some() => State::Stays,
+        None => State::Evictable,
+    }
+}
+
+/// `None` unless the claim's volume is tied to one machine.
+fn local_volume(snapshot: &Snapshot, namespace: &str, claim: &str) -> Option<String> {
+    let bound = snapshot.get::<Typed<PersistentVolumeClaim>>(VOLUME_CLAIMS, namespace, claim);
+    let volume =
+        snapshot.get::<Typed<PersistentVolume>>(VOLUMES, "", bound.found()?.spec.as_ref()?.volume_name.as_ref()?);
+    let spec = volume.found()?.spec.as_ref()?;
+    let path = spec.local.as_ref().map(|local| &local.path).or(spec.host_path.as_ref().map(|host| &host.path));
+    // A driver for local disks names the node in a key of its own.
+    let terms =
+        spec.node_affinity.iter().flat_map(|affinity| &affinity.required).flat_map(|one| &one.node_selector_terms);
+    let mut keys = terms.flat_map(|term| term.match_expressions.iter().flatten()).map(|expression| &expression.key);
+    let is_tied = keys.any(|key| ["/hostname", "/node", "/nodename"].iter().any(|end| key.ends_with(end)));
+    path.map(|path| format!("{claim} ({path})")).or(is_tied.then(|| claim.into()))
+}
+
 /// Leaves out `subject` itself.
 pub(crate) fn of(cluster: Cluster, name: &str, subject: &Pod) -> Impact {
     let Cluster { snapshot, extractor, .. } = cluster;
     let (node, facts) = (snapshot.get::<Node>(Resource::NODES, "", name), node::facts(snapshot, name));
     let node = node.found().zip(facts.found());
-    let (pods, complete) = pods_on(snapshot, name, &subject.namespace);
-    let (budgets, _) = everywhere(snapshot, Query::all(BUDGETS, None), &subject.namespace);
+    let ((pods, complete), (budgets, budgets_complete)) = pods_and_budgets(snapshot, name, &subject.namespace);
     let others = pods.iter().filter(|pod| pod.metadata.uid != subject.uid && !has_finished(pod));
-    let pods: Vec<Neighbour> = others.map(|pod| neighbour(extractor, pod, &budgets)).collect();
+    let pods: Vec<Neighbour> = others.map(|pod| neighbour(cluster, pod, &budgets)).collect();
     let allocatable = |node| node::gpus(node, extractor).into_values().map(|supply| supply.allocatable);
     Impact {
         node: name.into(),
@@ -86,12 +146,13 @@ pub(crate) fn of(cluster: Cluster, name: &str, subject: &Pod) -> Impact {
         boot_id: node.map(|(_, facts)| facts.boot_id.clone()),
         allocatable_gpus: node.map(|(node, _)| allocatable(node).fold(0, u32::saturating_add)),
         complete: complete && !snapshot.is_excerpt(),
+        budgets_complete,
         gpus_in_use: pods.iter().map(|pod| u64::from(pod.gpus)).sum(),
         pods,
     }
 }
 
-fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Rc<Typed<PodDisruptionBudget>>]) -> Neighbour {
+fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisruptionBudget>>]) -> Neighbour {
     let model::Pod { metadata, spec, .. } = pod;
     let covers = |budget: &&PodDisruptionBudget| {
         // In policy/v1 an absent selector selects nothing, and an empty one everything.
@@ -105,15 +166,24 @@ fn neighbour(extractor: &Extractor, pod: &model::Pod, budgets: &[Rc<Typed<PodDis
         disruptions_allowed: budget.status.as_ref().map(|status| status.disruptions_allowed),
     };
     let task = Task::of(pod);
+    let claims = Vec::from_iter(spec.volumes.iter().filter_map(|volume| volume.claim_name(&metadata.name)));
+    let local = claims.iter().filter_map(|claim| local_volume(cluster.snapshot, &metadata.namespace, claim));
     Neighbour {
         namespace: metadata.namespace.clone(),
         pod: metadata.name.clone(),
+        uid: metadata.uid.clone(),
         owner: extract::main_owner(metadata.owners.iter()).map(|owner| format!("{}/{}", owner.kind, owner.name)),
         terminating: metadata.deleted != Default::default(),
-        gpus: extractor.gpus(spec),
+        gpus: cluster.extractor.gpus(spec),
         iris_task_id: iris::own(task.as_ref()).map(|task| task.id.to_string()).unwrap_or_default(),
         task,
-        volume_claims: spec.volumes.iter().filter_map(|volume| volume.claim_name(&metadata.name)).collect(),
+        local_volumes: local.collect(),
+        volume_claims: claims,
+        host_paths: spec
+            .volumes
+            .iter()
+            .filter_map(|volume| Some(volume.source.host_path.as_ref()?.path.clone()))
+            .collect(),
         empty_dirs: spec
             .volumes
             .iter()
@@ -158,6 +228,8 @@ impl Neighbour {
             self.task.as_ref().map(Task::to_string),
             list("volume claims", &self.volume_claims),
             list("emptyDir data in", &self.empty_dirs),
+            list("hostPath", &self.host_paths),
+            list("local volumes", &self.local_volumes),
             list("disruption budget", &self.disruption_budgets.iter().map(budget).collect::<Vec<_>>()),
         ];
         format!("{}/{}: {}", self.namespace, self.pod, facts.into_iter().flatten().collect::<Vec<_>>().join("; "))

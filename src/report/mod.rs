@@ -6,6 +6,7 @@ pub(crate) mod blocks;
 mod claims;
 pub(crate) mod events;
 pub(crate) mod evidence;
+pub(crate) mod failing_jobs;
 pub(crate) mod finalizers;
 pub(crate) mod gang;
 pub(crate) mod impact;
@@ -21,7 +22,8 @@ use jiff::Timestamp;
 
 use crate::api::extract::Extractor;
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Phase, Pod};
+use crate::diagnosis::facts::{Phase, Pod, Surroundings};
+use crate::diagnosis::liveness::missed_deadline;
 use crate::snapshot::Snapshot;
 
 /// A snapshot, and how to judge it.
@@ -39,9 +41,20 @@ impl Cluster<'_> {
         pod.deadline.is_stuck(self.now, self.threshold)
     }
 
+    /// With the deadline that a force delete has overwritten, where a failed kill tells of it.
+    pub fn with_true_deadline(self, pod: Pod) -> Pod {
+        let missed = missed_deadline(&pod, || self.latest_kill_failure(&pod));
+        Pod { deadline: missed.unwrap_or(pod.deadline), ..pod }
+    }
+
+    /// The pod's facts, if it is terminating.
+    pub fn pod(self, object: &model::Pod) -> Option<Pod> {
+        self.extractor.pod(object).map(|pod| self.with_true_deadline(pod))
+    }
+
     /// The pod's facts, if it is stuck.
     fn stuck(self, object: &model::Pod) -> Option<Pod> {
-        self.extractor.pod(object).filter(|pod| self.is_stuck(pod))
+        self.pod(object).filter(|pod| self.is_stuck(pod))
     }
 }
 

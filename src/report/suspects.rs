@@ -31,17 +31,25 @@ pub(crate) struct Known<'a> {
     pub webhooks: &'a [Webhook],
 }
 
-/// Finds the suspects, and then asks only for what is needed to name those.
-pub(crate) fn of(snapshot: &Snapshot, known: Known) -> Vec<Suspect> {
-    let Known { object, pod, evidence, events, webhooks } = known;
-    let mut clues = Clues {
+/// Without a read of their drivers, servers and runtimes, which does not change whether one has a repair.
+pub(crate) fn without_details(known: Known) -> Vec<Suspect> {
+    suspects::suspects(known.pod, known.evidence, &clues(&known))
+}
+
+fn clues(&Known { object, pod, events, webhooks, .. }: &Known) -> Clues {
+    Clues {
         events: events.iter().map(|event| pod_event(object, event)).collect(),
         containers: containers(object),
         volumes: object.spec.volumes.iter().filter_map(|volume| volume_clue(pod, volume)).take(MAX_VOLUMES).collect(),
-        runtime_handler: runtime_handler(snapshot, pod).unwrap_or_default(),
         dead_webhooks: webhooks.iter().filter_map(Webhook::as_dead).collect(),
         ..Clues::default()
-    };
+    }
+}
+
+/// Finds the suspects, and then asks only for what is needed to name those.
+pub(crate) fn of(snapshot: &Snapshot, known: Known) -> Vec<Suspect> {
+    let Known { pod, evidence, .. } = known;
+    let mut clues = Clues { runtime_handler: runtime_handler(snapshot, pod).unwrap_or_default(), ..clues(&known) };
     let node = pod.node.as_deref().unwrap_or_default();
     for suspect in suspects::suspects(pod, evidence, &clues) {
         match suspect.id {
@@ -127,7 +135,7 @@ fn claim_drivers(snapshot: &Snapshot, pod: &Pod) -> Vec<String> {
 }
 
 fn runtime_handler(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
-    if pod.stays_in_its_cgroup() {
+    if pod.has_a_plain_runtime() {
         return None;
     }
     let class = snapshot.get::<Typed<RuntimeClass>>(RUNTIME_CLASSES, "", &pod.runtime_class);
@@ -136,6 +144,6 @@ fn runtime_handler(snapshot: &Snapshot, pod: &Pod) -> Option<String> {
 
 fn daemons(snapshot: &Snapshot, node: &str, namespace: &str) -> Vec<(String, String)> {
     let (pods, _) = impact::pods_on(snapshot, node, namespace);
-    let daemons = pods.iter().filter(|pod| pod.metadata.owners.iter().any(|owner| owner.kind == "DaemonSet"));
+    let daemons = pods.iter().filter(|pod| pod.metadata.has_owner_of_kind("DaemonSet"));
     daemons.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone())).collect()
 }

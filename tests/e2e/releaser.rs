@@ -117,6 +117,10 @@ fn each_guard_holds_until_its_condition_is_met() {
     let releaser = releaser(&plane.kubeconfig, &["--apply", "--namespaces", "default", "--delay", "5m"]);
     wait::equal(|| declined(&releaser, "node_not_unreachable"), 5.0);
 
+    plane.set_ready("node-1", "True");
+    plane.set_taints("node-1", &["unreachable"]);
+    wait::throughout(3, || assert_eq!(declined(&releaser, "node_not_unreachable"), 5.0, "it is Ready again"));
+
     let others = ["node-2", "node-3", "node-4"];
     for name in others {
         plane.node(name);

@@ -135,3 +135,15 @@ fn a_credential_plugin_that_hangs_does_not_block_sigterm() {
     exporter.signal(Signal::TERM);
     assert!(exporter.exit_status().success());
 }
+
+#[test]
+fn it_listens_on_loopback_unless_it_is_told_otherwise() {
+    let directory = tempfile::tempdir().unwrap();
+    let exporter = Process::start(command(EXPORTER).args(["--kubeconfig", &dead_kubeconfig(&directory, "{}")]));
+    // It names the address whether or not the port is free.
+    let log = wait::until(|| exporter.log(), |log| log.contains(":8080"));
+    assert!(log.contains("127.0.0.1:8080"), "{log}");
+
+    let manifests = std::fs::read_to_string(harness::process::repository("deploy/manifests.yaml")).unwrap();
+    assert!(manifests.contains("0.0.0.0:8080"), "a pod must be reachable");
+}

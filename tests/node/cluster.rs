@@ -85,7 +85,7 @@ impl Cluster {
         until(|| cluster.node()["status"]["allocatable"]["nvidia.com/gpu"].clone(), |gpus| gpus == "8");
         cluster.wait_for_ready("True");
         cluster.agent();
-        progress("the node and its agent are ready");
+        progress(&format!("the node and its agent are ready, on Linux {}", cluster.shell.run("uname -r").trim()));
         cluster
     }
 

@@ -113,7 +113,7 @@ impl Guest {
             command("qemu-system-x86_64")
                 .current_dir(plane.path(""))
                 .args(["-accel", accelerator(), "-m", "2048", "-nodefaults", "-display", "none", "-serial", "stdio"])
-                .args(["-monitor", "pipe:monitor", "-kernel", "guest/kernel", "-append"])
+                .args(["-monitor", "pipe:monitor", "-kernel", &kernel(), "-append"])
                 // After a reset the emulated disk can fail its first requests, so a guest that panics boots again.
                 .arg("root=/dev/nvme0n1 rw console=ttyS0 quiet panic=1 mitigations=off systemd.unit=guest.target")
                 .args(["-device", "nvme,serial=guest"])
@@ -143,6 +143,11 @@ impl Guest {
     pub fn control(&self, order: &str) {
         std::fs::write(&self.monitor, format!("{order}\n")).unwrap();
     }
+}
+
+/// `new` is Linux 6.19 or later, and `old` is Debian 12's own.
+fn kernel() -> String {
+    format!("guest/{}", std::env::var("GUEST_KERNEL").unwrap_or("new".into()))
 }
 
 /// Some virtual machines have a `/dev/kvm` that opens, and no hardware behind it.

@@ -13,6 +13,8 @@ pub const FINALIZER: &str = "example.com/held";
 /// A container's first process ignores SIGTERM unless it traps it.
 const IGNORES_SIGTERM: &str = "exec sleep 86400";
 const OBEYS_SIGTERM: &str = "trap 'exit 0' TERM; sleep 86400 & wait";
+const SAVES_ON_SIGTERM: &str =
+    "trap 'cat /proc/sys/kernel/random/boot_id >/out/boot; sync /out/boot /out; exit 0' TERM; sleep 86400 & wait";
 const WRITES: &str = "exec 3</dev/nvidia0; while echo >>/frozen/file; do sleep 5; done";
 
 fn pod(name: &str, script: &str) -> Pod {
@@ -41,6 +43,8 @@ fn on_gpu(name: &str, script: &str) -> Pod {
 fn all() -> Vec<Pod> {
     let with_network = |pod: Pod| pod.with(json!({"spec": {"hostNetwork": false}}));
     let scratch = json!({"spec": {"volumes": [{"name": "scratch", "emptyDir": {"medium": "Memory"}}]}});
+    let folder = json!({"path": "/var/lib/last-words", "type": "DirectoryOrCreate"});
+    let on_disk = json!({"spec": {"volumes": [{"name": "out", "hostPath": folder}]}});
     let hook = json!({"preStop": {"exec": {"command": ["sleep", "86400"]}}});
     vec![
         on_gpu("state-d", WRITES).with(json!({"spec": {"automountServiceAccountToken": true}})),
@@ -64,7 +68,13 @@ fn all() -> Vec<Pod> {
         pod("runtime-stopped", IGNORES_SIGTERM),
         pod("kubelet-stopped", IGNORES_SIGTERM),
         pod("guest-paused", IGNORES_SIGTERM),
-        pod("guest-reset", IGNORES_SIGTERM).finalizers(&[FINALIZER]),
+        // The drain leaves a DaemonSet's pod, so this one runs until the reset.
+        pod("guest-reset", IGNORES_SIGTERM).finalizers(&[FINALIZER]).owner("DaemonSet", "none", "uid"),
+        with_container(
+            pod("neighbour", SAVES_ON_SIGTERM).grace(60).with(on_disk),
+            "volumeMounts",
+            json!([{"name": "out", "mountPath": "/out"}]),
+        ),
     ]
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cluster::{Cluster, progress, until};
 use crate::pods::Pods;
 
-const ALL_STEPS: &str = "--approve=cordon,delete,reboot,force-delete,remove-finalizer,uncordon";
+const ALL_STEPS: &str = "--approve=cordon,delete,drain,reboot,force-delete,remove-finalizer,uncordon";
 /// For a scenario that hangs on one report: on a busy host, the emulated agent can take over the usual 10 s.
 const PATIENT: &str = "--request-timeout=1m";
 
@@ -94,11 +94,13 @@ pub fn the_agents_report_spares_a_reboot(cluster: &Cluster, pods: &Pods, removal
 
 pub fn a_reset_clears_the_node(cluster: &Cluster, pods: &Pods, removals: &Removals) {
     let before = boot_id(cluster);
+    pods.start(&["neighbour"]);
     cluster.shell.run("sync -f /");
     // The provider's reference cannot come before its reboot, so a script runs twice.
-    recover(cluster, &["state-d", "cni-and-state-d", "--approve=cordon,delete,reboot"]).failed();
+    recover(cluster, &["state-d", "cni-and-state-d", "--approve=cordon,delete,drain,reboot"]).failed();
     recover(cluster, &["cni-and-state-d", ALL_STEPS, "--rebooted=RESET-1"]).ok();
     assert_ne!(boot_id(cluster), before);
+    assert_eq!(cluster.shell.run("cat /var/lib/last-words/boot"), before, "the neighbour got its SIGTERM in that boot");
     ["state-d", "cni-and-state-d", "killed-shim", "last-thread"]
         .into_iter()
         .for_each(|name| cluster.wait_until_gone(&pods[name]));

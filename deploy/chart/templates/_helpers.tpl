@@ -112,3 +112,13 @@ subjects:
   {{- toYaml (.subjects | default (list $account)) | nindent 2 }}
 {{- end }}
 {{- end }}
+
+{{/* Takes `extraEnv`, and adds the address to listen on unless that has one. */}}
+{{- define "stuck.env" -}}
+{{- $address := dict "name" "STUCK_POD_LISTEN_ADDRESS" "value" "0.0.0.0:8080" }}
+{{- $own := list $address }}
+{{- range . }}
+{{- if eq .name $address.name }}{{ $own = list }}{{ end }}
+{{- end }}
+{{- concat $own (default list .) | toYaml }}
+{{- end }}

@@ -64,9 +64,7 @@ spec:
             - name: STUCK_POD_NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            {{- range $agent.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
+            {{- include "stuck.env" $agent.extraEnv | nindent 12 }}
           ports:
             - name: http
               containerPort: 8080

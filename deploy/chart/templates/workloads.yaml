@@ -89,9 +89,8 @@ spec:
             {{- range $own.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with $own.extraEnv }}
-          env: {{ toJson . }}
-          {{- end }}
+          env:
+            {{- include "stuck.env" $own.extraEnv | nindent 12 }}
           ports:
             - name: http
               containerPort: 8080

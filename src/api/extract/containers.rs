@@ -1,13 +1,17 @@
 //! What the container statuses say, taken together.
 
 use std::collections::HashSet;
+use std::path::Path;
 
-use crate::api::wire::model;
+use crate::api::wire::{Time, model};
 use crate::diagnosis::facts::Containers;
+
+/// Where the sockets of containerd and CRI-O lie.
+const RUNTIME_PATHS: [&str; 4] = ["/run/containerd", "/var/run/containerd", "/run/crio", "/var/run/crio"];
 
 pub(super) fn summary(pod: &model::Pod) -> Containers {
     let model::Pod { spec, status, .. } = pod;
-    let statuses = || status.containers.iter().chain(&status.init_containers).chain(&status.ephemeral_containers);
+    let statuses = || pod.statuses();
     let sidecars: HashSet<&String> =
         spec.init_containers.iter().filter(|one| is_sidecar(one)).map(|one| &one.name).collect();
     let running = || statuses().filter(|status| status.state.running.is_some());
@@ -22,6 +26,7 @@ pub(super) fn summary(pod: &model::Pod) -> Containers {
         work_running: running().any(|status| !sidecars.contains(&status.name)),
         any_maybe_lost: statuses().filter_map(latest_end).any(maybe_lost),
         any_maybe_shimless: statuses().filter_map(latest_end).any(maybe_shimless),
+        any_oom_killed: statuses().filter_map(latest_end).any(|end| end.reason == "OOMKilled"),
         any_nonzero_exit: statuses()
             .filter_map(|status| status.state.terminated.as_ref())
             .any(|end| end.exit_code != 0),
@@ -31,7 +36,33 @@ pub(super) fn summary(pod: &model::Pod) -> Containers {
             container.restart_policy.as_ref().unwrap_or(&spec.restart_policy) == "Never"
                 && container.restart_rules.is_empty()
         }),
+        last_end: last_end(pod),
     }
+}
+
+/// When the kubelet last saw a container end or the sandbox stop, in Unix seconds.
+fn last_end(pod: &model::Pod) -> Option<i64> {
+    let is_sandbox_end = |one: &&model::Condition| one.kind == "PodReadyToStartContainers" && one.status == "False";
+    let of_sandbox = pod.status.conditions.iter().filter(is_sandbox_end).map(|condition| &condition.changed);
+    let times = pod.statuses().filter_map(latest_end).map(|end| &end.finished).chain(of_sandbox);
+    times.filter_map(Time::timestamp).max().map(|time| time.as_second())
+}
+
+/// Whether the pod has what it takes to start a process outside its own cgroup, or to move one there.
+pub(super) fn can_leave_its_cgroup(pod: &model::Pod) -> bool {
+    const CGROUPS: &str = "/sys/fs/cgroup";
+    let is_mighty = |container: &model::Container| {
+        let added = container.security.capabilities.added.iter().map(|name| name.to_uppercase());
+        container.security.privileged || { added }.any(|name| name == "ALL" || name.ends_with("SYS_ADMIN"))
+    };
+    let leads_out = |host: &model::HostPath| {
+        let (path, holds) = (Path::new(&host.path), |inner: &str| Path::new(inner).starts_with(&host.path));
+        path.starts_with(CGROUPS)
+            || host.path.ends_with(".sock")
+            || RUNTIME_PATHS.into_iter().chain([CGROUPS]).any(holds)
+    };
+    let mut host_paths = pod.spec.volumes.iter().filter_map(|volume| volume.source.host_path.as_ref());
+    pod.spec.host_pid || pod.containers().any(is_mighty) || host_paths.any(leads_out)
 }
 
 /// For an init container.

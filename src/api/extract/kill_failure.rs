@@ -22,8 +22,6 @@ const ABOUT_A_CONTAINER: [&str; 8] = [
 ];
 const INFRA: &str = "infra container";
 const ABOUT_THE_SANDBOX: &str = "killpodsandboxerror";
-/// On a mirror pod: the UID by which the kubelet knows the static pod.
-const MIRROR: &str = "kubernetes.io/config.mirror";
 
 /// Whether `text` is part of the runtimes' own words, by which a kill error is judged.
 pub(crate) fn is_kill_error_word(text: &str) -> bool {
@@ -69,7 +67,7 @@ pub(crate) fn event_subject(event: &model::Event) -> Option<EventSubject> {
 
 /// Whether the pod of that name in the API is the event's pod, or its mirror.
 pub(crate) fn is_subject(namesake: &model::Metadata, pod: &EventSubject) -> bool {
-    namesake.uid == pod.uid || namesake.annotations.get(MIRROR) == Some(&pod.uid)
+    namesake.uid == pod.uid || namesake.static_pod_id() == Some(&pod.uid)
 }
 
 #[cfg(test)]

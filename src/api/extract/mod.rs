@@ -35,7 +35,6 @@ impl Extractor {
         let deadline = deadline(metadata)?;
         let has_condition = |kind: &str| status.conditions.iter().any(|condition| condition.kind == kind);
         let collected = status.conditions.iter().any(|c| c.kind == "DisruptionTarget" && c.reason == "DeletionByPodGC");
-        let is_job = |owner: &&model::OwnerReference| owner.kind == "Job" && owner.api_version.starts_with("batch/");
         Some(Pod {
             namespace: metadata.namespace.clone(),
             name: metadata.name.clone(),
@@ -53,13 +52,14 @@ impl Extractor {
                 || has_condition(RELEASED_CONDITION),
             containers: containers::summary(pod),
             runtime_class: bounded(&spec.runtime_class),
+            can_leave_its_cgroup: containers::can_leave_its_cgroup(pod),
             gpus: self.gpus(spec),
             claims: self.claims(pod),
             has_devices: devices::has_any(spec),
             task: Task::of(pod).filter(Task::fits_in_a_label),
             workload: workload(pod),
             owner: main_owner(metadata.owners.iter()),
-            owning_job: main_owner(metadata.owners.iter().filter(is_job)),
+            owning_job: owning_job(metadata),
             priority_class: bounded(&spec.priority_class),
             labels: self.labels.iter().map(|key| metadata.labels.get(key).map_or("".into(), |v| bounded(v))).collect(),
             opt_in: with_marks(pod, kueue::opt_in),
@@ -102,6 +102,10 @@ pub(crate) fn workload(pod: &model::Pod) -> Workload {
 pub(crate) fn main_owner<'a>(owners: impl Iterator<Item = &'a model::OwnerReference>) -> Option<Owner> {
     let owner = owners.min_by_key(|owner| !owner.controller)?;
     Some(Owner { kind: bounded(&owner.kind), name: bounded(&owner.name), uid: bounded(&owner.uid) })
+}
+
+pub(crate) fn owning_job(metadata: &model::Metadata) -> Option<Owner> {
+    main_owner(metadata.owners.iter().filter(|owner| owner.kind == "Job" && owner.api_version.starts_with("batch/")))
 }
 
 /// What a read by name says about `owner`. A namesake with another UID shows that it is gone.

@@ -4,7 +4,8 @@ use heck::ToSnakeCase;
 use serde::Deserialize;
 
 use crate::api::wire::{Time, model};
-use crate::diagnosis::facts::{Fault, Node, Removal};
+use crate::diagnosis::facts::{Fault, Node, Outage, Removal};
+use crate::procedure::history;
 use crate::procedure::note::ANNOTATION;
 use crate::text::bounded;
 
@@ -42,9 +43,17 @@ pub(crate) fn node(node: &model::Node) -> Node {
         boot_id: bounded(&status.info.boot_id),
         virtual_provider: virtual_provider(node).map(|name| bounded(name).into()),
         faults: faults.take(MAX_FAULTS).map(fault).collect(),
+        outage: ready.filter(|ready| ready.status == "False").and_then(|ready| outage(&ready.message)),
+        proven: metadata.annotations.get(history::ANNOTATION).map(|text| history::proven(text)).unwrap_or_default(),
         removal: removal(node).map(Box::new),
         recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
     }
+}
+
+/// From the words in which a kubelet says why it is not ready.
+fn outage(message: &str) -> Option<Outage> {
+    let outages = [("container runtime is down", Outage::Runtime), ("network not ready", Outage::Network)];
+    outages.into_iter().find(|(words, _)| message.contains(words)).map(|(_, outage)| outage)
 }
 
 fn fault(condition: &model::NodeCondition) -> Fault {

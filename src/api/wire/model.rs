@@ -56,6 +56,7 @@ messages! {
         3 "restartPolicy" restart_policy: String,
         4 "terminationGracePeriodSeconds" termination_grace_seconds: i64,
         10 "nodeName" node: String,
+        12 "hostPID" host_pid: bool,
         20 "initContainers" init_containers: Vec<Container>,
         24 "priorityClassName" priority_class: String,
         29 "runtimeClassName" runtime_class: String,
@@ -72,14 +73,46 @@ messages! {
     Container {
         1 "name" name: String,
         2 "image" image: String,
+        3 "command" command: Vec<String>,
+        4 "args" args: Vec<String>,
+        5 "workingDir" directory: String,
         7 "env" env: Vec<EnvVar>,
         8 "resources" resources: Requirements,
+        10 "livenessProbe" liveness_probe: Option<Probe>,
+        11 "readinessProbe" readiness_probe: Option<Probe>,
         12 "lifecycle" lifecycle: Lifecycle,
+        15 "securityContext" security: Security,
+        22 "startupProbe" startup_probe: Option<Probe>,
         24 "restartPolicy" restart_policy: Option<String>,
         25 "restartPolicyRules" restart_rules: Vec<()>,
     }
     Lifecycle {
-        2 "preStop" pre_stop: Option<()>,
+        1 "postStart" post_start: Option<Handler>,
+        2 "preStop" pre_stop: Option<Handler>,
+    }
+    Probe {
+        1 "" handler: Handler,
+    }
+    Handler {
+        1 "exec" exec: Exec,
+        2 "httpGet" request: HttpGet,
+    }
+    Exec {
+        1 "command" command: Vec<String>,
+    }
+    HttpGet {
+        1 "path" path: String,
+        5 "httpHeaders" headers: Vec<HttpHeader>,
+    }
+    HttpHeader {
+        2 "value" value: String,
+    }
+    Security {
+        1 "capabilities" capabilities: Capabilities,
+        2 "privileged" privileged: bool,
+    }
+    Capabilities {
+        1 "add" added: Vec<String>,
     }
     EnvVar {
         1 "name" name: String,
@@ -95,11 +128,23 @@ messages! {
         2 "" source: VolumeSource,
     }
     VolumeSource {
+        1 "hostPath" host_path: Option<HostPath>,
         2 "emptyDir" empty_dir: Option<()>,
+        5 "gitRepo" git: Option<GitVolume>,
         7 "nfs" nfs: Option<NfsVolume>,
         10 "persistentVolumeClaim" claim: Option<VolumeClaim>,
+        12 "flexVolume" flex: Option<FlexVolume>,
         28 "csi" csi: Option<CsiVolume>,
         29 "ephemeral" ephemeral: Option<()>,
+    }
+    HostPath {
+        1 "path" path: String,
+    }
+    GitVolume {
+        1 "repository" repository: String,
+    }
+    FlexVolume {
+        5 "options" options: Labels,
     }
     NfsVolume {
         1 "server" server: String,
@@ -109,11 +154,13 @@ messages! {
     }
     CsiVolume {
         1 "driver" driver: String,
+        4 "volumeAttributes" attributes: Labels,
     }
     PodStatus {
         1 "phase" phase: String,
         2 "conditions" conditions: Vec<Condition>,
         4 "reason" reason: String,
+        7 "startTime" started: Time,
         8 "containerStatuses" containers: Vec<ContainerStatus>,
         10 "initContainerStatuses" init_containers: Vec<ContainerStatus>,
         13 "ephemeralContainerStatuses" ephemeral_containers: Vec<ContainerStatus>,
@@ -134,6 +181,7 @@ messages! {
     Condition {
         1 "type" kind: String,
         2 "status" status: String,
+        4 "lastTransitionTime" changed: Time,
         5 "reason" reason: String,
     }
     ContainerStatus {
@@ -152,6 +200,8 @@ messages! {
     Terminated {
         1 "exitCode" exit_code: i64,
         3 "reason" reason: String,
+        4 "message" message: String,
+        6 "finishedAt" finished: Time,
     }
 
     Node {
@@ -175,6 +225,7 @@ messages! {
         2 "status" status: String,
         4 "lastTransitionTime" changed: Time,
         5 "reason" reason: String,
+        6 "message" message: String,
     }
     NodeInfo {
         3 "bootID" boot_id: String,
@@ -232,6 +283,29 @@ messages! {
     Series {
         1 "count" count: i64,
         2 "lastObservedTime" last_seen: Time,
+    }
+}
+
+impl Pod {
+    /// Regular, init and ephemeral ones.
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        let PodSpec { containers, init_containers, ephemeral_containers, .. } = &self.spec;
+        containers.iter().chain(init_containers).chain(ephemeral_containers.iter().map(|container| &container.common))
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.status.containers.iter().chain(&self.status.init_containers).chain(&self.status.ephemeral_containers)
+    }
+}
+
+impl Metadata {
+    pub fn has_owner_of_kind(&self, kind: &str) -> bool {
+        self.owners.iter().any(|owner| owner.kind == kind)
+    }
+
+    /// For a mirror pod, the ID under which the kubelet runs its static pod. A kubelet makes its Node the owner.
+    pub fn static_pod_id(&self) -> Option<&String> {
+        self.annotations.get("kubernetes.io/config.mirror").filter(|_| self.has_owner_of_kind("Node"))
     }
 }
 

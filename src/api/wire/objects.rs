@@ -56,6 +56,7 @@ messages! {
     LastWrite {
         1 "manager" manager: String,
         4 "time" time: Time,
+        8 "subresource" subresource: String,
     }
 
     /// A pod without its containers.

@@ -24,8 +24,8 @@ pub(crate) const NO_VIEW_YET: (StatusCode, &str) =
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ServerFlags {
-    /// Address to serve on
-    #[arg(long, env = "STUCK_POD_LISTEN_ADDRESS", value_name = "HOST:PORT", value_parser = address, default_value = "0.0.0.0:8080")]
+    /// Address to serve on; 0.0.0.0:8080 is every interface
+    #[arg(long, env = "STUCK_POD_LISTEN_ADDRESS", value_name = "HOST:PORT", value_parser = address, default_value = "127.0.0.1:8080")]
     listen_address: SocketAddr,
     /// Serve HTTPS with this PEM certificate chain, reloaded when it changes
     #[arg(long, env = "STUCK_POD_TLS_CERT_FILE", value_name = "FILE", requires = "tls_key_file")]

@@ -106,19 +106,26 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     pub fn about(pod: &Pod, around: &impl Surroundings) -> Self {
+        Self {
+            node: pod.node.as_deref().map_or(Lookup::Unknown, |name| around.node(name)),
+            namespace: around.namespace(&pod.namespace),
+            job: around.owning_job(pod),
+            latest_kill_failure: around.latest_kill_failure(pod),
+            ..Self::claims_of(pod, around)
+        }
+    }
+
+    /// With nothing but what its claims say.
+    pub fn claims_of(pod: &Pod, around: &impl Surroundings) -> Self {
         let added: Vec<u32> = pod
             .claims
             .iter()
             .filter_map(|claim| Some(around.claimed_gpus(&pod.namespace, &claim.name)?.saturating_sub(claim.counted)))
             .collect();
         Self {
-            node: pod.node.as_deref().map_or(Lookup::Unknown, |name| around.node(name)),
-            namespace: around.namespace(&pod.namespace),
-            job: around.owning_job(pod),
-            latest_kill_failure: around.latest_kill_failure(pod),
             unresolved_claims: (pod.claims.len() - added.len()) as u32,
             claimed_gpus: added.into_iter().fold(0, u32::saturating_add),
-            process_seen: false,
+            ..Self::default()
         }
     }
 

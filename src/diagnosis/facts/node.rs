@@ -15,9 +15,19 @@ pub(crate) struct Node {
     /// What stands behind a virtual kubelet, which has no machine.
     pub virtual_provider: Option<Box<str>>,
     pub faults: Box<[Fault]>,
+    /// What its kubelet gives as the reason that it is not ready, where a repair is known.
+    pub outage: Option<Outage>,
     pub removal: Option<Box<Removal>>,
+    /// From its history: the UID of each pod that a recovery proved gone, and when, in Unix seconds.
+    pub proven: Box<[(Box<str>, i64)]>,
     /// When the recovery began whose note it carries, in Unix seconds. 0 if the note does not say.
     pub recovery_started: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outage {
+    Runtime,
+    Network,
 }
 
 /// A condition that reports one, such as `KernelDeadlock`.
@@ -53,6 +63,15 @@ impl Node {
     /// A reboot changes its readiness, so what happened at `second` then belongs to the current boot.
     pub fn kept_readiness_since(&self, second: i64) -> bool {
         self.ready_changed.is_none_or(|changed| changed < second)
+    }
+
+    pub fn proven_gone_at(&self, uid: &str) -> Option<i64> {
+        self.proven.iter().filter(|(proven, _)| **proven == *uid).map(|(_, second)| *second).max()
+    }
+
+    /// The unreachable taint stays for a moment after a kubelet has come back, and so is not enough.
+    pub fn is_silent(&self) -> bool {
+        self.ready.map_or(self.unreachable_taint, |ready| ready == Ready::Unknown)
     }
 
     pub fn state(&self) -> NodeState {

@@ -29,6 +29,8 @@ pub(crate) struct Pod {
     pub containers: Containers,
     /// Empty for the node's default runtime.
     pub runtime_class: String,
+    /// It is privileged, or reaches the host's processes, cgroups or runtime.
+    pub can_leave_its_cgroup: bool,
     /// Those that it asks for as resources. `Evidence::gpus` adds those of its claims.
     pub gpus: u32,
     pub claims: Vec<DeviceClaim>,
@@ -53,8 +55,13 @@ impl Pod {
         self.grace_seconds.is_some_and(|seconds| seconds != 0)
     }
 
+    /// The kubelet writes that only once a kill has succeeded.
+    pub fn has_ended_by_its_kubelet(&self) -> bool {
+        self.phase.is_terminal() && !self.phase_set_by_controller
+    }
+
     /// False for a VM or a user-space kernel, and for any class that is not known to be neither.
-    pub fn stays_in_its_cgroup(&self) -> bool {
+    pub fn has_a_plain_runtime(&self) -> bool {
         const PLAIN: [&str; 9] =
             ["", "runc", "crun", "nvidia", "nvidia-cdi", "nvidia-legacy", "nvidia-experimental", "amd", "habana"];
         PLAIN.contains(&&*self.runtime_class)
@@ -124,10 +131,14 @@ pub(crate) struct Containers {
     pub any_maybe_lost: bool,
     /// Of those, one ended as neither a SIGKILL nor a reboot ends it, but as the death of its shim does.
     pub any_maybe_shimless: bool,
+    /// The kernel killed one of its processes, which says nothing of the others.
+    pub any_oom_killed: bool,
     pub any_nonzero_exit: bool,
     /// Each of `spec.containers` has `state.terminated`, and none because the runtime lost track of it.
     pub all_terminated: bool,
     pub never_restart: bool,
+    /// When the kubelet last saw a container end or the sandbox stop, in Unix seconds.
+    pub last_end: Option<i64>,
 }
 
 /// A pod's finalizers, sorted. The rules see all of them; only the names are cut to a bounded size.
@@ -139,6 +150,8 @@ pub(crate) struct Finalizers {
 }
 
 impl Finalizers {
+    /// Without it the garbage collector deletes the dependents that were meant to stay.
+    pub const ORPHAN: &str = "orphan";
     const MAX_BYTES: usize = 1024;
     const MAX_NAMES: usize = 32;
 
@@ -159,7 +172,7 @@ impl Finalizers {
     }
 
     pub fn is_garbage_collector(name: &str) -> bool {
-        matches!(name, "foregroundDeletion" | "orphan")
+        matches!(name, "foregroundDeletion" | Self::ORPHAN)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -197,8 +210,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_runtime_that_is_known_to_be_plain_stays_in_its_cgroup() {
-        let stays = |class: &str| Pod { runtime_class: class.into(), ..Pod::default() }.stays_in_its_cgroup();
+    fn only_a_runtime_that_is_known_to_be_plain_counts_as_plain() {
+        let stays = |class: &str| Pod { runtime_class: class.into(), ..Pod::default() }.has_a_plain_runtime();
         assert_eq!(["", "nvidia", "kata", "unheard-of"].map(stays), [true, true, false, false]);
     }
 }

@@ -70,6 +70,16 @@ impl Suspect {
         Self { id, evidence, advice: advice.into(), look: Vec::new(), strength }
     }
 
+    /// Whether the kubelet can be expected to finish once its advice is followed, so that a reboot is an escalation.
+    pub fn has_a_repair(&self) -> bool {
+        use Component::*;
+        match self.id {
+            ImagePull | Volume | DeviceClaim | NetworkPlugin | SecurityProfile | AdmissionWebhook | GracePeriod => true,
+            SandboxRuntime => self.advice.starts_with(teardown::RESTART),
+            PrestopHook | NodeProblem | NodeDeletion | VirtualNode => false,
+        }
+    }
+
     fn look(mut self, arguments: &[&str]) -> Self {
         self.look.push(arguments.iter().map(ToString::to_string).collect());
         self

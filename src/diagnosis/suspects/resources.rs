@@ -76,6 +76,9 @@ pub(super) fn volume(case: &Case) -> Option<Suspect> {
         volumes.first().filter(|one| one.driver_on_node == Some(false)).and_then(|one| one.csi_driver.as_ref());
     let advice = match absent {
         Some(driver) => format!("Bring the node plugin of {driver} back to {}.", case.node_name()),
+        None if failure.is_some_and(names_a_missing_object) => {
+            "Create the Secret or ConfigMap that the event names; an empty one will do for the deletion.".into()
+        }
         None if failure.is_some() => "Repair the volume, its driver or its server.".into(),
         None => "Look for UnmountVolume in the kubelet's log, and repair the volume's driver or server.".into(),
     };
@@ -88,6 +91,10 @@ pub(super) fn volume(case: &Case) -> Option<Suspect> {
         None if volumes.iter().all(|one| one.nfs_server.is_some()) => suspect,
         None => with_pods_on_node(case, suspect),
     })
+}
+
+fn names_a_missing_object(event: &PodEvent) -> bool {
+    [": secret \"", ": configmap \""].iter().any(|words| event.raw.contains(words)) && event.raw.ends_with("not found")
 }
 
 fn describe(volume: &VolumeClue) -> String {

@@ -4,7 +4,7 @@ use super::clues::PodEvent;
 use super::resources::{with_events, with_pods_on_node};
 use super::{Case, Component, Strength, Suspect};
 use crate::diagnosis::cause::{Cause, node_cause};
-use crate::diagnosis::facts::KillFailure;
+use crate::diagnosis::facts::{KillFailure, Outage};
 
 /// The words of containerd, CRI-O and Docker, and of the CNI library that they call. A pod's name has no spaces.
 const ABOUT_THE_NETWORK: [&str; 12] = [
@@ -40,6 +40,11 @@ const LOST: [&str; 2] = ["ContainerStatusUnknown", "Unknown"];
 const ABOUT_FILES: [&str; 3] = ["unmount", "unlink", "remove"];
 const DENIALS: [&str; 4] = ["permission denied", "operation not permitted", "apparmor", "selinux"];
 
+/// How a client of the runtime's socket fails while nothing listens there.
+const DIAL_FAILURES: [&str; 2] = ["error while dialing", "cannot connect to the docker daemon"];
+/// Begins the advice for a runtime that has stopped.
+pub(super) const RESTART: &str = "Restart the container runtime";
+
 /// What the rules here look for in a kill error, in lower case.
 pub(crate) fn kill_error_words() -> impl Iterator<Item = &'static str> {
     ABOUT_THE_NETWORK
@@ -47,6 +52,7 @@ pub(crate) fn kill_error_words() -> impl Iterator<Item = &'static str> {
         .chain(NETWORK_PLUGINS.map(|(word, _)| word))
         .chain(DENIALS)
         .chain(ABOUT_FILES)
+        .chain(DIAL_FAILURES)
         .chain(["signal"])
 }
 
@@ -98,7 +104,10 @@ pub(super) fn security_profile(case: &Case) -> Option<Suspect> {
 }
 
 pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
-    let error = KillError::of(case).filter(KillError::is_about_the_network)?;
+    let Some(error) = KillError::of(case).filter(KillError::is_about_the_network) else {
+        let advice = format!("Repair or restart the network plugin on {}.", case.node_name());
+        return outage(case, Outage::Network, Component::NetworkPlugin, "its network plugin is not ready", advice);
+    };
     let typed = error.event.message.split_once("plugin type=").and_then(|(_, rest)| {
         rest.trim_start_matches(['\\', '"']).split(['\\', '"', ' ']).next().filter(|name| !name.is_empty())
     });
@@ -126,7 +135,26 @@ pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
     })
 }
 
+fn outage(case: &Case, outage: Outage, id: Component, finding: &str, advice: String) -> Option<Suspect> {
+    let node = case.evidence.node.found().filter(|node| node.outage == Some(outage)).map(|_| case.node_name())?;
+    let suspect = Suspect::new(id, Strength::State, format!("Node {node} reports that {finding}."), advice);
+    Some(suspect.look(&["describe", "node", node]))
+}
+
+fn stopped_runtime(case: &Case) -> Option<Suspect> {
+    let (id, node) = (Component::SandboxRuntime, case.node_name());
+    let advice = format!("{RESTART} on {node}, such as containerd, and read its log. The kubelet retries by itself.");
+    match KillError::of(case).filter(|error| error.says(&DIAL_FAILURES) && !error.is_about_the_network()) {
+        Some(error) => Some(with_events(case, error.suspect(id, "The container runtime does not answer.", advice))),
+        None => outage(case, Outage::Runtime, id, "its container runtime is down", advice),
+    }
+}
+
 pub(super) fn sandbox_runtime(case: &Case) -> Option<Suspect> {
+    stopped_runtime(case).or_else(|| lost_sandbox(case))
+}
+
+fn lost_sandbox(case: &Case) -> Option<Suspect> {
     let (pod, id) = (case.pod, Component::SandboxRuntime);
     let runtime = match &*pod.runtime_class {
         "" => "The node's default runtime".into(),

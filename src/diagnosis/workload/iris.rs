@@ -60,7 +60,7 @@ impl TaskScheduler for Iris {
     }
 
     /// A later submission's attempts count from 0 again.
-    fn later_submissions(&self, live: &[Launch], stuck: &[Launch]) -> Vec<bool> {
+    fn later_submissions(&self, others: &[Launch], stuck: &[Launch]) -> Vec<bool> {
         let follows = |pod: &Launch, old: &Launch| {
             let ((task, attempt), (old_task, old_attempt)) = (task_and_attempt(pod), task_and_attempt(old));
             let same_job = |other: &Launch| self.job(&other.task_id) == self.job(&old.task_id);
@@ -68,13 +68,14 @@ impl TaskScheduler for Iris {
             if !same_job(pod) || attempt > old_attempt || have_uids && pod.attempt_uid == old.attempt_uid {
                 false
             } else if task == old_task {
-                pod.created > old.created || have_uids && attempt == old_attempt
+                let is_twin = have_uids && attempt == old_attempt;
+                pod.created > old.created || is_twin && (pod.is_live || pod.created == old.created)
             } else {
                 // A task can also start late, which shows where others still run from before.
-                !live.iter().any(|other| same_job(other) && other.created <= old.deleted)
+                pod.is_live && !others.iter().any(|one| one.is_live && same_job(one) && one.created <= old.deleted)
             }
         };
-        live.iter().map(|pod| stuck.iter().any(|old| follows(pod, old))).collect()
+        others.iter().map(|pod| stuck.iter().any(|old| follows(pod, old))).collect()
     }
 }
 
@@ -99,6 +100,7 @@ mod tests {
             attempt_uid: uid.into(),
             created: Some(created),
             deleted: Some(20),
+            is_live: !uid.starts_with("ended"),
         };
         let stuck = [launch(&("/u/j/0:1", "a", 10))];
         for (live, later) in [
@@ -108,6 +110,10 @@ mod tests {
             (&[("/u/j/0", "b", 30)], true),
             (&[("/u/j/1:0", "b", 21)], true),
             (&[("/u/j/1:0", "b", 30), ("/u/j/child/0:0", "c", 10)], true),
+            (&[("/u/j/0:1", "ended", 30), ("/u/j/0:2", "c", 40)], true),
+            (&[("/u/j/0:0", "ended", 30)], true),
+            (&[("/u/j/0:1", "ended", 5)], false),
+            (&[("/u/j/1:0", "ended", 30)], false),
             (&[("/u/j/0:1", "a", 30)], false),
             (&[("/u/j/0:1", "", 10)], false),
             (&[("/u/j/0:0", "b", 5)], false),

@@ -29,8 +29,8 @@ pub(crate) trait TaskScheduler: Sync {
     /// Whether stopping `job` ends this task.
     fn is_within(&self, task_id: &str, job: &str) -> bool;
 
-    /// Which of the `live` pods belong to a job that took the ID of the `stuck` ones.
-    fn later_submissions(&self, live: &[Launch], stuck: &[Launch]) -> Vec<bool>;
+    /// Which of the job's `others` belong to a job that took the ID of the `stuck` ones.
+    fn later_submissions(&self, others: &[Launch], stuck: &[Launch]) -> Vec<bool>;
 }
 
 /// The pod of one attempt. Times are in Unix seconds.
@@ -41,6 +41,8 @@ pub(crate) struct Launch {
     pub created: Option<i64>,
     /// When its deletion was asked for.
     pub deleted: Option<i64>,
+    /// It has neither finished nor been deleted.
+    pub is_live: bool,
 }
 
 #[derive(Clone)]

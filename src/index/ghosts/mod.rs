@@ -63,7 +63,7 @@ impl Entry {
         let stopped = self.departure.as_ref().filter(|left| !left.may_be_running || had_proof);
         Some(Facts {
             failure: self.failure?,
-            is_static: self.pod.is_static(),
+            uid: &self.pod.uid,
             in_api: self.in_api,
             boot_id: self.boot_id.as_deref(),
             stopped_at: stopped.map(|left| left.second),

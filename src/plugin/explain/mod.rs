@@ -16,7 +16,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Evidence, Pod};
+use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
 use crate::diagnosis::node_report::NodeReport;
@@ -28,6 +28,7 @@ use crate::plugin::probe;
 use crate::plugin::session::Session;
 use crate::report::gang::{Gangs, HealthyMember};
 use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::recovery::witness::Witness;
 use crate::report::{Cluster, blocks, events, evidence, finalizers, impact, suspects, webhooks};
 pub(crate) use command::{ExplainFlags, run};
 use node_report::OnTheNode;
@@ -41,6 +42,9 @@ pub(crate) struct Explanation {
     object: Rc<model::Pod>,
     #[serde(skip)]
     evidence: Evidence,
+    /// A read has failed that could have shown a process.
+    #[serde(skip)]
+    lacks_evidence: bool,
     context: Option<String>,
     observed_at: String,
     pub stuck: bool,
@@ -98,7 +102,7 @@ pub(crate) fn diagnose(
     gangs: &Gangs,
     object: Rc<model::Pod>,
 ) -> Option<Explanation> {
-    let pod = cluster.extractor.pod(&object)?;
+    let pod = cluster.pod(&object)?;
     let (explanation, unseen) = cluster.snapshot.with_unseen(|| findings(cluster, gangs, object, &pod));
     Some(Explanation { context: session.kubectl.context.clone(), unseen, ..explanation })
 }
@@ -129,7 +133,12 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         other_stuck_pods: select(same_job),
     };
     let node = pod.node.as_ref().filter(|_| !evidence.node.is_missing());
+    let is_unread = |node: &String| {
+        evidence::kill_failure_for_route(cluster, pod) == Lookup::Unknown
+            || Witness::find(cluster).about(snapshot, node, &pod.uid).unanswered.is_some()
+    };
     Explanation {
+        lacks_evidence: pod.node.as_ref().is_some_and(is_unread),
         item: Item::new(pod.clone().into(), &evidence, cluster.now),
         context: None,
         observed_at: format!("{:.0}", cluster.now),

@@ -1,6 +1,7 @@
 //! An explanation that fits one screen of 80 by 24.
 
 use super::Explanation;
+use crate::diagnosis::cause::may_be_left_on_node;
 use crate::plugin::document::{Document, Entry};
 use crate::text::printable;
 
@@ -37,12 +38,10 @@ impl Explanation {
         );
 
         let mut room = commands;
-        let steps = self
-            .advice
-            .next_steps
-            .iter()
-            .filter(|step| step.id != "look" || self.advice.next_steps[0].text == step.text);
-        let steps = steps.take(2).map_while(|step| {
+        let all = &self.advice.next_steps;
+        let first_command = all.iter().position(|step| !step.commands.is_empty()).unwrap_or(0);
+        let steps = all.iter().enumerate().filter(|(at, step)| step.id != "look" || [0, first_command].contains(at));
+        let steps = steps.take(2).map_while(|(_, step)| {
             let commands: Vec<String> = step.commands.iter().take(1).cloned().collect();
             room = room.checked_sub(commands.len())?;
             Some(Entry { text: cut(&step.text), commands })
@@ -74,10 +73,12 @@ impl Explanation {
             "NOT safe: the pod is still within its time."
         } else if self.item.verdict.may_be_running {
             "NOT safe without proof: it would hide a process that may be alive."
-        } else if pod.node.is_some() && pod.node_lock_holds() {
+        } else if may_be_left_on_node(pod, &self.evidence) {
             "NOT safe without proof: a mount, a VM or a device may be left on the node."
         } else if self.on_the_node.node_report.as_ref().is_some_and(|report| !report.mounts.is_empty()) {
             "NOT safe: the agent sees a volume that is still mounted."
+        } else if self.lacks_evidence {
+            "NOT known to be safe: its events or its node's agent could not be read."
         } else if pod.finalizers.is_empty() {
             "Safe: nothing of this pod is left on a node."
         } else {

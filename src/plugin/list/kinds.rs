@@ -93,7 +93,7 @@ fn count_stuck_pods(cluster: Cluster, namespace: Option<&str>, selector: &Select
     let pods = evidence::terminating(cluster, namespace, selector);
     let pods = pods.map_err(|reason| cluster.snapshot.note_unseen(format!("{reason:#}"))).ok()?;
     pods.gaps.iter().for_each(|gap| cluster.snapshot.note_unseen(gap));
-    Some(pods.items.iter().filter(|pod| cluster.is_stuck(pod)).count())
+    Some(pods.items.into_iter().map(|pod| cluster.with_true_deadline(pod)).filter(|pod| cluster.is_stuck(pod)).count())
 }
 
 /// A typo would read as nothing stuck. Objects can outlive their namespace, so ask only when none was found.

@@ -251,18 +251,19 @@ fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods
     }
     let nodes: Vec<Option<&str>> =
         flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
-    let is_listed = |pod: &&Pod| (flags.all || cluster.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref());
-    let row = |pod: &Pod| Row {
+    let is_listed = |pod: &Pod| (flags.all || cluster.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref());
+    let row = |pod: Pod| Row {
         event: None,
         context,
-        stuck: flags.all.then(|| cluster.is_stuck(pod)),
+        stuck: flags.all.then(|| cluster.is_stuck(&pod)),
         labels: pod.labels.to_vec(),
-        item: evidence::item(cluster, pod.clone()),
+        item: evidence::item(cluster, pod),
     };
     let wanted = |row: &Row| {
         allows(&flags.classification, &row.item.verdict.classification) && allows(&flags.cause, &row.item.verdict.cause)
     };
-    let rows = || pods.items.iter().filter(is_listed).map(row).filter(wanted).collect();
+    let judged = || pods.items.iter().map(|pod| cluster.with_true_deadline(pod.clone()));
+    let rows = || judged().filter(is_listed).map(row).filter(wanted).collect();
     let (items, unseen) = cluster.snapshot.with_unseen(rows);
     let unsure = (!flags.cause.is_empty() && !unseen.is_empty())
         .then(|| "--cause may miss pods whose evidence could not be seen".into());

@@ -82,7 +82,9 @@ async fn follow<'a>(session: &Session, mut screen: Screen<'a>, context: Option<&
                 continue;
             }
             WatchState::Current(pods) => pods.into_iter().for_each(|pod| match pod {
-                Ok(pod) => list.items.extend((flags.all || session.is_stuck(&pod)).then_some(pod)),
+                Ok(pod) => {
+                    list.items.extend((flags.all || session.is_stuck(&pod) || !pod.node_lock_holds()).then_some(pod))
+                }
                 Err(reason) => list.gaps.push(reason),
             }),
         }

@@ -15,6 +15,7 @@ use crate::plugin::child::Child;
 use crate::plugin::output::notice;
 use crate::plugin::shell::join;
 use crate::procedure::action::{Action, Step};
+use crate::procedure::scope::Role;
 
 const CONCURRENCY: usize = 8;
 const MAX_CONFLICTS: u32 = 10;
@@ -47,6 +48,9 @@ impl Driver<'_> {
             let intents = intents.collect::<anyhow::Result<Vec<_>>>()?;
             let outcomes = futures::future::join_all(chunk.iter().map(|action| execute::apply(self.api, action))).await;
             for ((action, intent), outcome) in chunk.iter().zip(intents).zip(outcomes) {
+                if let Action::Drain { node, .. } = action {
+                    self.observer.seen.occupancy.remove(node);
+                }
                 self.conclude(action, intent, outcome)?;
             }
         }
@@ -98,12 +102,15 @@ impl Driver<'_> {
     pub(super) async fn reboot(&mut self, actions: Vec<Action>) -> anyhow::Result<()> {
         let has_several_nodes = self.observer.scope.nodes().len() > 1;
         for action in actions {
-            let Action::Reboot { node, note } = &action else { continue };
+            let Action::Reboot(permit) = &action else { continue };
+            let (node, note) = (permit.node(), permit.note());
             let Some((commands, intent)) = self.intend_outside(Step::Reboot, &action)? else { continue };
-            match (
-                execute::patch_node(self.api, node.name(), &node.version, Some(note), None).await,
-                commands.into_iter().next(),
-            ) {
+            let noted = execute::patch_node(self.api, node.name(), &node.version, execute::noting(Some(note))).await;
+            if noted.is_ok() {
+                let wedged = permit.node().occupancy.pods.iter().filter(|pod| note.covers(&pod.id));
+                wedged.for_each(|pod| self.observer.scope.add(pod.id.clone(), Role::Neighbour));
+            }
+            match (noted, commands.into_iter().next()) {
                 (Ok(version), Some(command)) => {
                     let mut child = Child::new(self.session, &self.commands.namespace, &command);
                     // With several nodes the operator may be asked about one while the command for another runs.
@@ -125,14 +132,15 @@ impl Driver<'_> {
     }
 
     pub(super) async fn settle_reboot(&mut self, ended: Rebooting) -> anyhow::Result<()> {
-        let Rebooting { action: ref action @ Action::Reboot { ref node, .. }, intent, version, outcome } = ended else {
+        let Rebooting { action: ref action @ Action::Reboot(ref permit), intent, version, outcome } = ended else {
             return Ok(());
         };
+        let node = permit.node();
         self.progress.commands.remove(node.name());
         let Err(error) = outcome else { return self.conclude(action, intent, Ok(())) };
         // The reboot may have started all the same if the command ran out of time, or if the node has changed since.
         let withdrawn = !error.is::<Elapsed>()
-            && execute::patch_node(self.api, node.name(), &version, node.note.as_ref(), None).await.is_ok();
+            && execute::patch_node(self.api, node.name(), &version, execute::noting(node.note.as_ref())).await.is_ok();
         let next = if withdrawn {
             "The next run asks for it again; if it did start, pass --by-hand reboot"
         } else {

@@ -54,7 +54,7 @@ impl<'a> Commands<'a> {
     pub fn of(&self, action: &Action) -> Result<Vec<Argv>, String> {
         match action {
             Action::Quiesce { job, attempts } => self.quiesce(&job.namespace, attempts, self.policy),
-            Action::Reboot { node, .. } => self.reboot(node).map(|command| vec![command]),
+            Action::Reboot(permit) => self.reboot(permit.node()).map(|command| vec![command]),
             _ => Ok(Vec::new()),
         }
     }

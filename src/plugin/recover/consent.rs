@@ -15,12 +15,20 @@ use crate::plugin::shell::join;
 use crate::procedure::action::{Action, Step, Topic};
 use crate::procedure::proof::Claim;
 use crate::procedure::world::World;
+use crate::report::failing_jobs;
 
 impl Driver<'_> {
-    pub(super) fn seek_approval(&mut self, step: Step, actions: &[Action]) -> anyhow::Result<()> {
+    pub(super) async fn seek_approval(&mut self, step: Step, actions: &[Action]) -> anyhow::Result<()> {
         if !self.progress.attended {
             let refusal = self.refusal(step, actions);
-            actions.iter().for_each(|action| self.progress.halt(&action.topic(), &refusal));
+            for action in actions {
+                let unshown = Vec::from_iter(self.progress.unshown(action).map(|pod| &*pod.words)).join(". ");
+                let late = format!(
+                    "{} has work that the plan did not show so, and step {step} would end it: {unshown}. Run this again to see the new plan",
+                    action.topic()
+                );
+                self.progress.halt(&action.topic(), if unshown.is_empty() { &refusal } else { &late });
+            }
             return Ok(());
         }
         if step == Step::Quiesce {
@@ -33,6 +41,11 @@ impl Driver<'_> {
         let mut question = "Go ahead? [y/N]";
         for action in &actions {
             notice(&format!("[{step}] {action}."));
+            let unshown = Vec::from_iter(self.progress.unshown(action));
+            unshown.iter().for_each(|pod| notice(&format!("    NOT in the plan: {}", pod.words)));
+            let jobs =
+                self.session.read(|cluster| failing_jobs::with_loss_of(cluster, unshown.iter().map(|pod| &pod.id)));
+            jobs.await.iter().for_each(|sentence| notice(&format!("    {sentence}")));
             match self.commands.of(action) {
                 Ok(commands) if commands.is_empty() => {}
                 Ok(commands) => {
@@ -54,7 +67,7 @@ impl Driver<'_> {
             Answer::LeaveOut(nodes) => return nodes.iter().try_for_each(|node| self.leave_out(node)),
             _ => bail!("step {step} was declined"),
         };
-        self.progress.approved.extend(actions.iter().map(ToString::to_string));
+        actions.iter().for_each(|action| self.progress.approve(action));
         self.by_hand.extend(topics.into_iter().filter(|_| by_hand).map(|topic| (step, topic)));
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::changes::Rebooting;
 use super::commands::Commands;
 use super::journal::{EntryKind, Journal, JournalEntry};
 use super::waiting::Waits;
-use super::{RecoverFlags, summary};
+use super::{RecoverFlags, departures, summary, way_on};
 use crate::api::client::Api;
 use crate::plugin::explain::Explanation;
 use crate::plugin::output::{self, notice};
@@ -22,7 +22,7 @@ use crate::procedure::forecast;
 use crate::procedure::progress::Progress;
 use crate::procedure::proof::Claim;
 use crate::procedure::scope::Role;
-use crate::procedure::world::World;
+use crate::procedure::world::{LivePod, World};
 use crate::report::recovery::observer::Observer;
 
 pub(super) struct Driver<'a> {
@@ -39,11 +39,30 @@ pub(super) struct Driver<'a> {
     pub conflicts: HashMap<Topic, u32>,
     pub reboots: JoinSet<Rebooting>,
     pub waiting: Waits,
+    /// The command that runs this again.
+    pub again: String,
+    /// Why selected pods were left out.
+    pub unfinished: Vec<String>,
 }
 
 /// Why the procedure stopped, with what could not be seen.
 pub(super) fn unread(observer: &Observer, reason: &str) -> anyhow::Error {
-    anyhow!("{}", [&[reason.to_owned()], &observer.seen.unseen[..]].concat().join(": "))
+    let unseen = [&[reason.to_owned()], &observer.seen.unseen[..]].concat().join(": ");
+    anyhow!("{unseen}. Make that readable, and run this again")
+}
+
+/// The state in the current snapshot, with how each pod that is gone has left.
+pub(super) async fn observe(
+    session: &Session,
+    api: &Api,
+    observer: &mut Observer,
+    thorough: bool,
+) -> anyhow::Result<World> {
+    let world = session.observe(observer, thorough).await?;
+    if departures::look_up(api, &world, &mut observer.seen).await {
+        return session.observe(observer, thorough).await;
+    }
+    Ok(world)
 }
 
 impl Driver<'_> {
@@ -52,7 +71,7 @@ impl Driver<'_> {
         let pods = Vec::from_iter(first.scope.members().into_iter().map(|member| &member.id));
         let machines: HashMap<_, _> =
             self.progress.machines.iter().filter(|(uid, _)| first.scope.covers(uid)).collect();
-        let evidence = json!({"pods": pods, "machines": machines, "explanations": explanations});
+        let evidence = json!({"pods": pods, "machines": machines, "seen": self.observer.seen.sightings(), "explanations": explanations});
         let began = if first.scope.resumed.is_empty() { "Started" } else { "Resumed" };
         self.journal
             .write(JournalEntry { evidence: Some(evidence), ..JournalEntry::new(EntryKind::Started, began) })?;
@@ -67,26 +86,31 @@ impl Driver<'_> {
         }
         let recorded = self.journal.write(match &outcome {
             Ok(world) => summary::finished(world, &self.left_out),
-            Err(error) => JournalEntry::new(EntryKind::Stopped, format!("{error:#}")),
+            Err(error) => JournalEntry {
+                evidence: Some(json!({"seen": self.observer.seen.sightings()})),
+                ..JournalEntry::new(EntryKind::Stopped, format!("{error:#}"))
+            },
         });
         output::print(&summary::text(&first.scope, &self.journal))?;
+        if outcome.is_err() {
+            way_on::show(&self.again, self.progress.halted.values().chain(&self.unfinished));
+        }
         outcome.context("stopped (running this again resumes)").and(recorded).map(|()| ExitCode::SUCCESS)
     }
 
     async fn walk(&mut self) -> anyhow::Result<World> {
-        let mut ask_agents = false;
+        let mut thorough = false;
         loop {
             while let Some(ended) = self.reboots.try_join_next() {
                 self.settle_reboot(ended?).await?;
             }
             self.session.source.refresh();
-            let world = self.session.observe(&mut self.observer, ask_agents).await?;
+            let world = observe(self.session, self.api, &mut self.observer, thorough).await?;
             self.progress.note_machines(&world);
             let next = agenda::next(&world, &self.progress);
-            // What the agent sees overrides everything, so it has the last word before what cannot be undone.
-            let is_final = matches!(&next, Move::Take(all) if matches!(all[0].stage(), Stage::Delete | Stage::Reboot | Stage::ForceDelete | Stage::RemoveFinalizer));
-            ask_agents = is_final && !ask_agents && self.observer.has_agents();
-            if ask_agents {
+            let is_final = matches!(&next, Move::Take(all) if all[0].stage().is_final());
+            thorough = is_final && !thorough;
+            if thorough {
                 continue;
             }
             self.show_progress(&world);
@@ -94,7 +118,7 @@ impl Driver<'_> {
                 Move::Finish => return Ok(world),
                 Move::Stop(reason) => return Err(unread(&self.observer, &reason)),
                 Move::Wait(waits) => self.wait(&waits, &world).await?,
-                Move::Ask(step, actions) => self.seek_approval(step, &actions)?,
+                Move::Ask(step, actions) => self.seek_approval(step, &actions).await?,
                 Move::Take(actions) => self.take(actions, &world).await?,
             }
         }
@@ -114,17 +138,22 @@ impl Driver<'_> {
     }
 
     /// A run has failed if a part of it was halted, or if a pod that was selected is still there.
-    fn verdict(&self, world: &World) -> anyhow::Result<()> {
+    fn verdict(&mut self, world: &World) -> anyhow::Result<()> {
         let left = forecast::left_out(world, &[]).into_iter().filter(|(pod, _)| {
             pod.role == Role::Selected && world.needs_proof(pod) && !self.progress.has_halted_pod(pod)
         });
-        let left = left.map(|(_, reason)| format!("{reason} If that fails, pass --inspected or --escalate"));
+        let way_on = |(pod, reason): (&LivePod, _)| {
+            let inspected =
+                format!("if you find nothing of it on the node, pass --inspected {}=REFERENCE", pod.id.node);
+            format!("{reason} If that fails, pass --escalate; or, {inspected}")
+        };
+        self.unfinished = left.map(way_on).collect();
         let halted = self
             .progress
             .halted
             .iter()
             .filter(|(topic, _)| topic.node().is_none_or(|node| !self.left_out.iter().any(|name| name == node)));
-        let reasons = BTreeSet::from_iter(halted.map(|(_, reason)| reason.clone()).chain(left));
+        let reasons = BTreeSet::from_iter(halted.map(|(_, reason)| reason.clone()).chain(self.unfinished.clone()));
         match Vec::from_iter(&reasons)[..] {
             [] if let Some(pod) = world.pods.iter().find(|pod| world.calls_for_node_steps(pod)) => {
                 bail!("{} is still there", pod.id)

@@ -14,7 +14,9 @@ use crate::plugin::kubectl::Kubectl;
 use crate::plugin::probe;
 use crate::plugin::session::Session;
 use crate::procedure::action::Action;
+use crate::procedure::history;
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
+use crate::procedure::occupancy::Occupant;
 use crate::procedure::world::LivePod;
 use crate::report::recovery::observer::FIELD_MANAGER;
 use crate::report::webhooks;
@@ -27,17 +29,22 @@ pub(super) enum Failure {
 }
 
 fn precondition(pod: &LivePod) -> Precondition<'_> {
-    Precondition { namespace: &pod.id.namespace, name: &pod.id.name, uid: &pod.id.uid, version: Some(&pod.version) }
+    Precondition { version: Some(&pod.version), ..(&pod.id).into() }
 }
 
 /// The kubectl equivalent of an action, for the record.
 pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) -> Option<String> {
     Some(match action {
         Action::Cordon { node, .. } if !node.cordoned => kubectl.line(namespace, &["cordon", node.name()]),
-        Action::Uncordon(node) => kubectl.line(namespace, &["uncordon", node.name()]),
+        Action::Close { node, .. } if node.cordon_is_ours() => kubectl.line(namespace, &["uncordon", node.name()]),
+        Action::Drain { pods, .. } => {
+            Vec::from_iter(pods.iter().map(|pod| kubectl.evict((&pod.id).into()))).join(" && ")
+        }
         Action::Delete(pod) => kubectl.delete(precondition(pod), false),
         Action::ForceDelete(clearance) => kubectl.delete(precondition(clearance.pod()), true),
-        Action::RemoveFinalizer(clearance, name) => kubectl.remove_finalizer(precondition(clearance.pod()), 0, name),
+        Action::RemoveFinalizer(clearance, name) => {
+            kubectl.remove_finalizer(precondition(clearance.pod()), clearance.pod().index_of(name), name)
+        }
         _ => return None,
     })
 }
@@ -49,21 +56,58 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
             .await;
         judge(api, pod, answer).await
     };
-    let (node, note, cordon) = match action {
-        Action::Cordon { node, note } => (node, Some(note), (!node.cordoned).then_some(true)),
-        Action::SaveNote { node, note } => (node, note.as_ref(), None),
-        Action::Uncordon(node) => (node, None, Some(false)),
+    let (node, patch) = match action {
+        Action::Cordon { node, note } => (node, with_cordon(noting(Some(note)), (!node.cordoned).then_some(true))),
+        Action::SaveNote { node, note } => (node, noting(Some(note))),
+        Action::Close { node, recovery } => {
+            let mut patch = with_cordon(noting(None), node.cordon_is_ours().then_some(false));
+            if let Some(text) = history::with(&node.history, recovery) {
+                patch["metadata"]["annotations"][history::ANNOTATION] = text.into();
+            }
+            (node, patch)
+        }
+        Action::Drain { node, pods } => return drain(api, node, pods).await.map_err(Failure::Fatal),
         Action::Delete(pod) => return delete(pod, false).await,
         Action::ForceDelete(clearance) => return delete(clearance.pod(), true).await,
         Action::RemoveFinalizer(clearance, name) => {
             let precondition = precondition(clearance.pod());
-            let answer =
-                api.patch(Resource::PODS, &precondition.path(), "json", &precondition.finalizer_removal(0, name)).await;
+            let patch = precondition.finalizer_removal(clearance.pod().index_of(name), name);
+            let answer = api.patch(Resource::PODS, &precondition.path(), "json", &patch).await;
             return judge(api, clearance.pod(), answer).await;
         }
         other => return Err(Failure::Fatal(anyhow!("{other} is no change to an object"))),
     };
-    patch_node(api, node.name(), &node.version, note, cordon).await.map(drop)
+    patch_node(api, node.name(), &node.version, patch).await.map(drop)
+}
+
+/// Dry runs come first, so that a node whose budgets refuse from the start loses no pod for nothing.
+async fn drain(api: &Api, node: &str, pods: &[Occupant]) -> anyhow::Result<()> {
+    for (query, pod) in ["?dryRun=All", ""].into_iter().flat_map(|query| pods.iter().map(move |pod| (query, pod))) {
+        let (path, body) = Precondition::from(&pod.id).eviction();
+        let Err(error) = api.write(Resource::PODS, Method::POST, &(path + query), &body).await else { continue };
+        let Some(now) = read_exactly(api, &pod.id).await? else { continue };
+        let budgets = Vec::from_iter(pod.budgets.iter().map(|(name, _)| &**name)).join(", ");
+        let budgets = if budgets.is_empty() { budgets } else { format!(" (disruption budget {budgets})") };
+        bail!(
+            "{node} is not drained, since the eviction of {}{budgets} was refused: {}. To reboot under its pods and \
+             budgets all the same, pass --skip-drain",
+            pod.id,
+            probe::refusal(&now, &error)
+        );
+    }
+    Ok(())
+}
+
+/// The patch that writes the note, or removes it.
+pub(super) fn noting(note: Option<&Note>) -> Value {
+    json!({"metadata": {"annotations": {ANNOTATION: note.map(|note| json!(note).to_string())}}})
+}
+
+fn with_cordon(mut patch: Value, cordon: Option<bool>) -> Value {
+    if let Some(cordon) = cordon {
+        patch["spec"] = json!({"unschedulable": cordon.then_some(true)});
+    }
+    patch
 }
 
 /// `None` once that UID is gone, even if its name is back.
@@ -87,18 +131,8 @@ async fn judge(api: &Api, pod: &LivePod, answer: Result<Value, ApiError>) -> Res
 }
 
 /// Returns the node's new resource version.
-pub(super) async fn patch_node(
-    api: &Api,
-    name: &str,
-    version: &str,
-    note: Option<&Note>,
-    cordon: Option<bool>,
-) -> Result<String, Failure> {
-    let note = note.map(|note| json!(note).to_string());
-    let mut patch = json!({"metadata": {"resourceVersion": version, "annotations": {ANNOTATION: note}}});
-    if let Some(cordon) = cordon {
-        patch["spec"] = json!({"unschedulable": cordon.then_some(true)});
-    }
+pub(super) async fn patch_node(api: &Api, name: &str, version: &str, mut patch: Value) -> Result<String, Failure> {
+    patch["metadata"]["resourceVersion"] = version.into();
     let url = format!("{}?fieldManager={FIELD_MANAGER}", Resource::NODES.object_path("", name));
     match api.patch(Resource::NODES, &url, "merge", &patch).await {
         Ok(node) => Ok(Raw::Parsed(&node).header().map_or(version.into(), |header| header.resource_version.into())),

@@ -66,9 +66,9 @@ impl JournalEntry {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StoredEvidence {
-    node: String,
     pods: Vec<PodRef>,
     machines: BTreeMap<String, Identity>,
+    seen: BTreeMap<String, Option<String>>,
 }
 
 /// The journal as it was before this run.
@@ -100,19 +100,18 @@ impl History {
         self.evidence().rev().flat_map(|(_, evidence)| evidence.machines).collect()
     }
 
+    /// By UID, the boot in which an agent's latest word was that the pod has a process.
+    pub fn sightings(&self) -> impl Iterator<Item = (String, String)> {
+        let latest = BTreeMap::from_iter(self.evidence().flat_map(|(_, evidence)| evidence.seen));
+        latest.into_iter().filter_map(|(uid, boot_id)| Some((uid, boot_id?)))
+    }
+
     /// Those in the same context.
     pub fn earlier_runs(&self) -> EarlierRuns {
         let mut earlier = EarlierRuns::default();
         for (entry, evidence) in self.evidence().filter(|(entry, _)| entry.context == self.context) {
             earlier.targets.extend(evidence.pods.iter().map(|pod| (pod.uid.clone(), entry.target.uid.clone())));
             earlier.pods.extend(evidence.pods);
-            let settles = matches!(entry.step.as_deref(), Some("force-delete" | "remove-finalizer" | "uncordon"));
-            if settles
-                && entry.event == EntryKind::Done
-                && let Ok(time) = entry.time.parse()
-            {
-                earlier.settled.insert(evidence.node, time);
-            }
         }
         earlier
     }

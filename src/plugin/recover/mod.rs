@@ -3,6 +3,7 @@
 mod changes;
 mod commands;
 mod consent;
+mod departures;
 mod driver;
 mod execute;
 mod journal;
@@ -12,6 +13,7 @@ mod references;
 mod summary;
 pub(crate) mod unfinished;
 mod waiting;
+mod way_on;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -39,6 +41,9 @@ use driver::Driver;
 use journal::{History, Journal};
 use outline::Outline;
 
+const PARALLEL: usize = 20;
+const TIMEOUT: Duration = Duration::from_mins(20);
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct RecoverFlags {
     /// NAME, pod/NAME or NAMESPACE/NAME
@@ -58,9 +63,15 @@ pub(crate) struct RecoverFlags {
     /// The most reboots that may be under way at once
     #[arg(long, value_name = "N", default_value = "20")]
     parallel: NonZeroUsize,
-    /// Also reboot for a pod that calls for a repair, or a node of --node on which nothing shows a process
+    /// Also reboot for a pod that calls for a repair, for a ghost that is not confirmed, or a node of the control plane
     #[arg(long)]
     escalate: bool,
+    /// Reboot under the pods and disruption budgets that the plan shows, and evict none
+    #[arg(long)]
+    skip_drain: bool,
+    /// Also cover the other nodes of each unfinished recovery that the selection touches
+    #[arg(long)]
+    whole_recovery: bool,
     /// Steps to take without asking, for what the plan shows; approving uncordon confirms the node's health checks
     #[arg(long, value_name = "STEPS", value_delimiter = ',', value_parser = flags::variant::<Step>())]
     approve: Vec<Step>,
@@ -109,9 +120,11 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     let api = session.source.api().context("recover needs a cluster")?;
     let mut selection = flags.selection.selection(session_flags, &session, &flags.pods)?;
     selection.arguments.uids.clone_from(&flags.uid);
+    selection.whole_recovery = flags.whole_recovery;
     let history = History::read(flags.journal.clone(), session.kubectl.context.clone())?;
 
-    let Some(FoundScope { mut scope, newcomers, .. }) = find(&session, &selection, &history, flags).await? else {
+    let Some(FoundScope { mut scope, newcomers, set_aside, .. }) = find(&session, &selection, &history, flags).await?
+    else {
         return Ok(ExitCode::SUCCESS);
     };
     let mut progress = Progress::default();
@@ -120,7 +133,8 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         (operator::is_present(), Some(flags.parallel.get()), history.machines());
     progress.quiesces_by_hand = flags.by_hand.contains(&Step::Quiesce);
     progress.reboots_by_hand = flags.by_hand.contains(&Step::Reboot);
-    for node in &flags.leave_out {
+    progress.skips_drain = flags.skip_drain;
+    for node in flags.leave_out.iter().filter(|node| !set_aside.contains(node)) {
         ensure!(
             scope.nodes().contains(&**node),
             "--leave-out names {node}, but this recovery covers {:?}",
@@ -131,13 +145,14 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
 
     let mut observer = session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await?;
     observer.escalate = flags.escalate;
-    let world = session.observe(&mut observer, true).await?;
+    history.sightings().for_each(|(uid, boot_id)| observer.seen.recall(&uid, &boot_id));
+    let world = driver::observe(&session, api, &mut observer, true).await?;
     progress.note_machines(&world);
     let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason))?;
     let commands = Commands::new(&session, flags, &world);
     let obstacles = commands.obstacles(&world, &forecast);
     let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
-    let explanations = outline.show(&newcomers, &observer.seen.unreported, &obstacles).await?;
+    let explanations = outline.show(&newcomers, &set_aside, &observer.seen.unreported, &obstacles).await?;
 
     let nodes = forecast::nodes(&forecast).len();
     if let Some(limit) = flags.max_nodes.filter(|limit| nodes > *limit) {
@@ -150,6 +165,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     if let Some((step, reason)) = obstacles.iter().find(|(step, _)| flags.approve.contains(step)) {
         bail!("step {step} cannot be taken, so nothing was changed: {reason}");
     }
+    progress.show(forecast.iter().flat_map(|one| &one.hits));
     let shown = forecast.iter().filter_map(|one| Some((one.stage.step()?, one.topic.clone())));
     progress
         .approved_in_advance
@@ -168,6 +184,8 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         conflicts: Default::default(),
         reboots: Default::default(),
         waiting: Default::default(),
+        again: way_on::again(&session, flags, &selection),
+        unfinished: Vec::new(),
     };
     driver.run(world, &explanations).await
 }
@@ -182,13 +200,11 @@ async fn find(
     let selected = session.read(|cluster| selection.read(cluster)).await?;
     let earlier = history.earlier_runs();
     let mut finding = session.read(|cluster| scope::find(cluster, selection, &selected, &earlier)).await?;
-    // Without evidence, a script that is run twice would reboot a node that has taken on new work.
-    let is_asked = operator::is_present() && !flags.approve.contains(&Step::Reboot) && selection.nodes.len() == 1;
     let covered = Vec::from_iter(finding.scope.nodes().into_iter().map(String::from));
     for node in selection.nodes.iter().filter(|node| selection.is_by_node_alone() && !covered.contains(node)) {
         if let Some(pod) = session.read(|cluster| scope::stuck_elsewhere(cluster, node)).await? {
             notice(&format!("{pod} is stuck on {node}, in another namespace. To select it, pass -A or -n."));
-        } else if flags.escalate || is_asked {
+        } else if flags.escalate {
             let unknown = || "a pod that has left the API, of which only the operator knows".into();
             finding.scope.ghosts.insert(node.clone(), finding.possible_ghosts.remove(node).unwrap_or_else(unknown));
             if finding.scope.target == PodRef::default() {

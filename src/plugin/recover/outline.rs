@@ -15,11 +15,12 @@ use crate::plugin::session::Session;
 use crate::procedure::action::{Stage, Step, Topic};
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
+use crate::procedure::occupancy::State;
 use crate::procedure::scope::Role;
 use crate::procedure::world::{LiveNode, LivePod, World};
-use crate::report::Cluster;
 use crate::report::gang::Gangs;
 use crate::report::impact::{self, Impact};
+use crate::report::{Cluster, failing_jobs};
 
 /// For more nodes than this, only the first pod's diagnosis is printed in full.
 const MAX_EXPLAINED: usize = 3;
@@ -37,22 +38,29 @@ impl Outline<'_> {
     pub async fn show(
         &self,
         newcomers: &[PodRef],
+        set_aside: &[String],
         unreported: &BTreeMap<String, String>,
         obstacles: &[(Step, String)],
     ) -> anyhow::Result<Vec<Explanation>> {
         let world = self.world;
         let (explanations, impacts) = self.session.read(|cluster| self.findings(cluster)).await;
+        let failing =
+            self.session.read(|cluster| failing_jobs::with_loss_of(cluster, forecast::lost_pods(self.forecast))).await;
         for explanation in &explanations {
             output::print(&(explanation.diagnosis().text() + "\n"))?;
         }
         let mut document = Document::new(format!("Recovery of {}", world.scope.target));
         document.section("So far", world.found_nodes().filter_map(so_far));
         document.section("Pods", self.pods());
-        document.section("Jobs", self.jobs());
+        document.section("Jobs", self.jobs().into_iter().chain(failing));
         let late =
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
         let without_steps = forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why);
-        document.section("Left out", without_steps.chain(late).chain(self.unlisted()));
+        let unselected = (!set_aside.is_empty()).then(|| {
+            let nodes = set_aside.join(", ");
+            format!("The recovery also has {nodes}, which this selection does not reach. To cover them, pass --whole-recovery.")
+        });
+        document.section("Left out", without_steps.chain(late).chain(unselected).chain(self.unlisted()));
         for impact in impacts {
             document.section(&impact.title(), impact.lines());
         }
@@ -71,8 +79,11 @@ impl Outline<'_> {
     fn findings(&self, cluster: Cluster) -> (Vec<Explanation>, Vec<Impact>) {
         let explanations = self.explanations(cluster);
         let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
-        let rebooted = self.topics(Stage::Reboot).filter_map(Topic::node);
-        let unshown = rebooted.filter(|node| explanations.iter().all(|explained| explained.item.node_name() != *node));
+        let rebooted =
+            BTreeSet::from_iter(self.topics(Stage::Drain).chain(self.topics(Stage::Reboot)).filter_map(Topic::node));
+        let unshown = rebooted
+            .into_iter()
+            .filter(|node| explanations.iter().all(|explained| explained.item.node_name() != *node));
         let impacts = unshown.map(|node| impact::of(cluster, node, &nobody)).collect();
         (explanations, impacts)
     }
@@ -119,7 +130,10 @@ impl Outline<'_> {
         let node = &pod.id.node;
         let state = match pod.route {
             _ if let Some(seen) = self.world.process_seen(pod) => format!("the agent on {node} sees {seen}."),
-            Route::Elsewhere(cause) => format!("{cause} on {node}. {}", cause.meaning()),
+            Route::Elsewhere(cause) => format!("{cause} on {node}. {} Repair comes first.", cause.meaning()),
+            Route::Object if pod.unanswered.is_some() => {
+                format!("it has ended, but the agent on {node} has not confirmed that.")
+            }
             Route::Doubt => format!("it ended with exit code 255, which on {node} can hide a live process."),
             Route::Object | Route::Unread(_) => return "nothing of it runs, so no node is touched for it.".into(),
             Route::Node if !pod.may_be_running => format!(
@@ -173,7 +187,19 @@ impl Outline<'_> {
         let doubts = forecast::nodes(self.forecast)
             .into_iter()
             .filter_map(|name| self.world.doubt_about(self.world.node(name)?));
-        rebooted.filter_map(|node| self.flags.outside.suggestion(&node.instance)).chain(doubts)
+        let spent = self.forecast.iter().flat_map(|one| {
+            let budgets = one.hits.iter().filter(|pod| pod.state == State::Evictable).flat_map(|pod| &pod.budgets);
+            budgets.filter(|(_, is_spent)| *is_spent).map(|(budget, _)| match one.stage {
+                Stage::Drain => {
+                    format!("Budget {budget} allows no disruption now, which stops the drain of {}.", one.topic)
+                }
+                _ => format!("Budget {budget} allows no disruption, and the reboot of {} passes over it.", one.topic),
+            })
+        });
+        rebooted
+            .filter_map(|node| self.flags.outside.suggestion(&node.instance))
+            .chain(doubts)
+            .chain(BTreeSet::from_iter(spent))
     }
 }
 

@@ -135,6 +135,8 @@ fn resume(session: &Session, notes: &[(&str, &Note)]) -> String {
     } else {
         words.extend(pods.iter().flat_map(|pod| [format!("pod/{pod}"), format!("--uid={}", pod.uid)]));
     }
+    let spans_nodes = notes.len() > 1 || notes.iter().any(|(_, note)| !note.others.is_empty());
+    words.extend(spans_nodes.then(|| "--whole-recovery".into()));
     let is_shared = pods.iter().all(|pod| pod.namespace == pods[0].namespace);
     let namespace = if is_shared { &pods[0].namespace } else { "" };
     session.plugin_line(namespace, &words)

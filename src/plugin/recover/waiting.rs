@@ -32,8 +32,12 @@ impl Driver<'_> {
         match wait {
             Wait::Command(_) | Wait::Cordons(_) => None,
             Wait::SecondReport(_) => Some(SPAN.unsigned_abs() * 3),
-            Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => Some(self.flags.timeout.min(GRACE)),
-            Wait::Namespace(_) | Wait::Boot(_) | Wait::Health(_) => Some(self.flags.timeout),
+            Wait::Eviction(_) | Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {
+                Some(self.flags.timeout.min(GRACE))
+            }
+            Wait::Namespace(_) | Wait::Drain(_) | Wait::Turn(_) | Wait::Boot(_) | Wait::Health(_) => {
+                Some(self.flags.timeout)
+            }
         }
     }
 
@@ -69,8 +73,17 @@ impl Driver<'_> {
                 any(|wait| matches!(wait, Wait::Deletion(_) | Wait::Controllers(_))),
                 any(|wait| matches!(wait, Wait::Boot(_))),
             );
-            let needs_a_full_read =
-                any(|wait| matches!(wait, Wait::Namespace(_) | Wait::Health(_) | Wait::SecondReport(_)));
+            let needs_a_full_read = any(|wait| {
+                matches!(
+                    wait,
+                    Wait::Namespace(_)
+                        | Wait::Drain(_)
+                        | Wait::Eviction(_)
+                        | Wait::Turn(_)
+                        | Wait::Health(_)
+                        | Wait::SecondReport(_)
+                )
+            });
             if needs_a_full_read || Instant::now() >= deadline {
                 return Ok(());
             }

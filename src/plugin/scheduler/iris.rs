@@ -20,7 +20,7 @@ pub(super) struct IrisFlags {
     /// How to run Iris, such as 'uv run iris'
     #[arg(long, env = "STUCK_POD_IRIS_COMMAND", value_name = "COMMAND", value_parser = words, default_value = DEFAULT_COMMAND)]
     iris_command: Words,
-    /// The name for iris --cluster [default: that of --iris-config]
+    /// The name for iris --cluster [default: iris --config with the file of --iris-config]
     #[arg(long, value_name = "NAME")]
     iris_cluster: Option<String>,
     /// Use the commands of an older Iris: job stop and job kick
@@ -29,14 +29,15 @@ pub(super) struct IrisFlags {
 }
 
 impl IrisFlags {
-    fn cluster<'a>(&'a self, session: &'a Session) -> Option<&'a str> {
-        self.iris_cluster.as_deref().or(session.cluster_file.cluster.as_deref())
-    }
-
     fn on_cluster(&self, session: &Session, arguments: &[&str]) -> Option<Vec<String>> {
         let program = &self.iris_command.words;
         let names_cluster = program.iter().any(|word| word.starts_with("--cluster") || word.starts_with("--config"));
-        let cluster = if names_cluster { None } else { Some(format!("--cluster={}", self.cluster(session)?)) };
+        let cluster = match &self.iris_cluster {
+            _ if names_cluster => Vec::new(),
+            Some(name) => vec![format!("--cluster={name}")],
+            // Iris would look a name up in folders of its own, and could find another file of that name.
+            None => vec!["--config".into(), session.cluster_file.path.clone()?],
+        };
         Some(program.iter().cloned().chain(cluster).chain(arguments.iter().map(|&word| word.into())).collect())
     }
 }
@@ -48,7 +49,8 @@ impl SchedulerClient for IrisFlags {
 
     fn as_flags(&self, session: &Session) -> Vec<String> {
         let mut spelled = flags::spell_changed([
-            ("iris-cluster", self.cluster(session).unwrap_or_default(), ""),
+            ("iris-config", session.cluster_file.path.as_deref().unwrap_or_default(), ""),
+            ("iris-cluster", self.iris_cluster.as_deref().unwrap_or_default(), ""),
             ("iris-command", &self.iris_command.text, DEFAULT_COMMAND),
         ]);
         spelled.extend(self.older_iris.then(|| "--older-iris".into()));
@@ -101,7 +103,7 @@ fn arguments(request: JobRequest, attempt: &str, older: bool) -> Vec<&str> {
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ClusterFileFlag {
-    /// Take the kubeconfig, context, namespace and Iris cluster name from an Iris cluster file
+    /// Take the kubeconfig, context, namespace and Iris cluster from an Iris cluster file
     #[arg(long, global = true, value_name = "FILE")]
     iris_config: Option<PathBuf>,
 }
@@ -144,10 +146,10 @@ fn parse(path: &Path) -> anyhow::Result<ClusterFile> {
         Ok(rest) => std::env::home_dir().map(|home| home.join(rest)).context("there is no home directory for ~"),
         Err(_) => Ok(path),
     };
-    let is_yaml = path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml");
+    let absolute = std::path::absolute(path)?.into_os_string().into_string().ok().context("its path is not UTF-8")?;
     Ok(ClusterFile {
-        // `iris --cluster=NAME` finds the file NAME.yaml.
-        cluster: path.file_stem().filter(|_| is_yaml).map(|stem| stem.to_string_lossy().into_owned()),
+        // A pipe cannot be read a second time.
+        path: path.is_file().then_some(absolute),
         // Iris lets the variable outrank its file.
         kubeconfig: kubeconfig
             .filter(|_| std::env::var_os("KUBECONFIG").is_none_or(|list| list.is_empty()))

@@ -63,8 +63,8 @@ impl SchedulerFlags {
 /// What a scheduler's own configuration says about one of its clusters.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ClusterFile {
-    /// The scheduler's name for it.
-    pub cluster: Option<String>,
+    /// The absolute path of the file, by which the scheduler is told the cluster.
+    pub path: Option<String>,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: Option<String>,

@@ -43,8 +43,9 @@ struct Plan<'a> {
     progress: &'a Progress,
     /// By the UID of each of its stuck pods: the job, and its need once that is worked out.
     jobs: &'a HashMap<&'a str, (&'a Job, &'a OnceCell<Need>)>,
-    /// The node's cordon, once that is worked out.
+    /// The node's cordon and its reboot, once those are worked out.
     cordon: &'a OnceCell<Option<Need>>,
+    reboot: &'a OnceCell<Need>,
 }
 
 /// By node. Nodes are independent of each other, except where they share a job.
@@ -57,7 +58,7 @@ pub(super) fn needs(world: &World, progress: &Progress) -> BTreeMap<String, Vec<
     }
     let names: BTreeSet<&String> = world.nodes.keys().chain(world.pods.iter().map(|pod| &pod.id.node)).collect();
     let of_node = |name: &String| {
-        let plan = Plan { world, progress, jobs: &jobs, cordon: &OnceCell::new() };
+        let plan = Plan { world, progress, jobs: &jobs, cordon: &OnceCell::new(), reboot: &OnceCell::new() };
         (name.clone(), plan.on_node(name, &Vec::from_iter(world.pods_on(name))))
     };
     names.into_iter().map(of_node).collect()
@@ -88,7 +89,7 @@ impl Plan<'_> {
         let node_is_held = pods.iter().any(|pod| is_halted(pod) && self.world.needs_proof(pod));
         // A reboot hits every pod, so each must have had its earlier steps.
         if node_is_held || needs.iter().any(|need| need.stage() < Stage::AskIfOff) {
-            needs.retain(|need| !matches!(need.stage(), Stage::AskIfOff | Stage::Reboot));
+            needs.retain(|need| !matches!(need.stage(), Stage::AskIfOff | Stage::Drain | Stage::Reboot));
         }
         if needs.is_empty() && !node_is_held {
             needs.extend(self.without_pods(name));

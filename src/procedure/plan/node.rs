@@ -1,18 +1,21 @@
 //! The steps that are taken once for a node, whichever of its pods calls for them.
 
 use super::{Need, Plan};
+use crate::diagnosis::cause::Cause;
+use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
 use crate::procedure::note::{ANNOTATION, Note};
-use crate::procedure::noting;
-use crate::procedure::proof::{Claim, is_same_machine, not_off};
-use crate::procedure::world::LiveNode;
-use crate::text::bounded;
+use crate::procedure::permit::{Obstacle, Permit};
+use crate::procedure::proof::{Claim, not_off};
+use crate::procedure::scope::Role;
+use crate::procedure::world::{LiveNode, LivePod};
+use crate::procedure::{departed, noting};
 
 fn halt(node: &str, reason: String) -> Need {
     Action::Halt(Topic::Node(node.into()), reason).into()
 }
 
-impl Plan<'_> {
+impl<'a> Plan<'a> {
     /// What comes before the steps of the node's pods.
     pub(super) fn first_on_node(self, name: &str) -> Option<Need> {
         if self.progress.commands.contains(name) {
@@ -24,7 +27,7 @@ impl Plan<'_> {
         }
         let node = self.world.node(name)?;
         let note = noting::updated(self.world, self.progress, node)?;
-        Some(Action::SaveNote { node: node.clone(), note: Some(note) }.into())
+        Some(Action::SaveNote { node: node.clone(), note }.into())
     }
 
     pub(super) fn cordon(self, name: &str) -> Option<Need> {
@@ -54,10 +57,12 @@ impl Plan<'_> {
 
     /// For a node that shows no reboot since `reason` was noted on it.
     pub(super) fn reboot(self, node: &LiveNode, reason: &str) -> Need {
+        self.reboot.get_or_init(|| self.towards_a_reboot(node, reason)).clone()
+    }
+
+    fn towards_a_reboot(self, node: &LiveNode, reason: &str) -> Need {
         let (name, progress) = (node.name(), self.progress);
-        let blank = noting::blank(self.world);
-        let note = node.note.as_ref().unwrap_or(&blank);
-        if let Some(requested) = &note.reboot_requested {
+        if let Some((note, requested)) = node.note.as_ref().zip(node.reboot_requested()) {
             let what = format!(
                 "{name} to report a boot ID other than {} (reboot requested {requested}); NotReady followed by Ready \
                  is no proof, and a machine that stays off needs --machine-off",
@@ -73,8 +78,13 @@ impl Plan<'_> {
         } else if not_off(self.world, name).is_none() && !progress.did_to_node(Stage::AskIfOff, name) {
             Action::AskIfOff { node: name.into() }.into()
         } else {
-            let reboot_requested = Some(format!("at {:.0} by {}", self.world.now, bounded(&self.world.operator)));
-            Action::Reboot { node: node.clone(), note: Note { reboot_requested, ..note.clone() } }.into()
+            match Permit::of(node, reason, self.world, progress) {
+                Ok(permit) => Action::Reboot(permit).into(),
+                Err(Obstacle::Refused(why)) => halt(name, why),
+                Err(Obstacle::Undrained(pods)) => Action::Drain { node: name.into(), pods }.into(),
+                Err(Obstacle::Awaits(wait, what)) => self.require(Topic::Node(name.into()), Stage::Drain, wait, what),
+                Err(Obstacle::Lingers(wait)) => Need::Wait(Stage::Drain, wait, "the evicted pods to go".into()),
+            }
         }
     }
 
@@ -91,17 +101,31 @@ impl Plan<'_> {
             return self.cordon(name);
         }
         let note = note.filter(|note| node.is_ready() || note.off_reference.is_none())?;
-        let is_settled = node.shows_a_reboot()
-            || !is_same_machine(&note.machine, &node.identity)
-            || self.progress.reference(Claim::Inspected, name).is_some();
-        match &note.ghost {
-            Some(_) if !is_settled && !node.cordoned => self.cordon(name),
-            Some(ghost) if !is_settled => Some(self.reboot(node, ghost)),
-            _ => Some(self.close(node, note)),
+        match departed::unaccounted_for(node, note, self.world, self.progress) {
+            Some(_) if !node.cordoned => self.cordon(name),
+            Some(_) if node.awaits_a_reboot() => Some(self.close(node, note)),
+            // An inspection that the agent contradicts must not slide into a reboot.
+            Some(what) if self.progress.reference(Claim::Inspected, name).is_some() => Some(halt(
+                name,
+                format!("{name} stays cordoned for {what}, so the inspection is no proof; leave it out"),
+            )),
+            Some(what) => Some(self.reboot(node, &what)),
+            None => Some(self.close(node, note)),
         }
     }
 
-    fn close(self, node: &LiveNode, note: &Note) -> Need {
+    /// A pod that the cordon was for, that may be running, and for which no step is taken now.
+    fn left_running(self, node: &'a LiveNode) -> Option<&'a LivePod> {
+        self.world.pods_on(node.name()).find(|pod| {
+            let is_in_doubt = match pod.route {
+                Route::Elsewhere(cause) => !matches!(cause, Cause::StartupPending | Cause::SandboxTeardownFailed),
+                _ => self.world.missing_report(pod).is_some(),
+            };
+            is_in_doubt && pod.may_be_running && pod.role != Role::Neighbour && node.has_noted(pod)
+        })
+    }
+
+    fn close(self, node: &'a LiveNode, note: &Note) -> Need {
         let name = node.name();
         // The pods can go by themselves while a reboot is queued, which would then hit new work.
         if let Some(requested) = node.reboot_requested().filter(|_| node.awaits_a_reboot()) {
@@ -110,13 +134,14 @@ impl Plan<'_> {
             self.await_boot(name, format!("the reboot of {name} that was requested {requested}; {cancelled}"))
         } else if note.reboot_requested.is_some() && note.boot_id.is_empty() && note.reboot_reference.is_none() {
             self.ask(Claim::Rebooted, name, &format!("{name} had no boot ID to show that its reboot has finished"))
+        } else if let Some(pod) = self.left_running(node) {
+            halt(name, format!("{name} stays cordoned while {} may be running; to reboot it, pass --escalate", pod.id))
         } else if node.cordoned && !node.unhealthy.is_empty() {
             let what = format!("{name} to be healthy: {}", node.unhealthy.join("; "));
             self.require(Topic::Node(name.into()), Stage::Uncordon, Wait::Health(name.into()), what)
-        } else if node.cordon_is_ours() {
-            Action::Uncordon(node.clone()).into()
         } else {
-            Action::SaveNote { node: node.clone(), note: None }.into()
+            Action::Close { node: node.clone(), recovery: noting::finished(note, self.world, self.progress, node) }
+                .into()
         }
     }
 }

@@ -42,13 +42,18 @@ impl<'a> Plan<'a> {
         if self.world.has_rebooted(pod) && self.case(pod).own_machine().is_some() {
             // It shares in a reboot that was made for others.
             self.prove(pod)
-        } else if pod.route == Route::Doubt && pod.role != Role::Neighbour {
+        } else if matches!(pod.route, Route::Doubt | Route::Object) && pod.role != Role::Neighbour {
             let is_owed = self
                 .world
                 .pods_on(&pod.id.node)
                 .any(|other| self.world.calls_for_node_steps(other) && other.route == Route::Node);
-            let why = "an exit code of 255 can hide a live process, and a finalizer is no reason to reboot without --escalate";
-            (!is_owed).then(|| self.ask(Claim::Inspected, &pod.id.node, why))
+            let why = match pod.unanswered.as_ref().filter(|_| pod.route == Route::Object) {
+                Some(why) => format!("only the agent could tell whether {} has left a process ({why})", pod.id),
+                None => "an exit code of 255 can hide a live process, and a finalizer is no reason to reboot without \
+                         --escalate"
+                    .into(),
+            };
+            (!is_owed).then(|| self.ask(Claim::Inspected, &pod.id.node, &why))
         } else {
             None
         }
@@ -132,7 +137,7 @@ impl<'a> Plan<'a> {
 
     fn prove(self, pod: &'a LivePod) -> Option<Need> {
         let (case, name) = (self.case(pod), &*pod.id.node);
-        let seen = self.world.process_seen(pod);
+        let (seen, is_off) = (self.world.process_seen(pod), self.progress.reference(Claim::Off, name).is_some());
         let inspect = |why: &str| match case.against_inspection() {
             Some(against) => halt(pod, format!("{why}, and an inspection is no proof while {against}")),
             None if pod.role == Role::Neighbour => halt(pod, format!("{why}; select {} to inspect for it", pod.id)),
@@ -140,13 +145,13 @@ impl<'a> Plan<'a> {
         };
         match (self.world.nodes.get(name), case.own_machine()) {
             (Some(Lookup::Unknown) | None, _) => halt(pod, format!("Node {name} cannot be read")),
-            _ if seen.is_some()
-                && (self.world.has_rebooted(pod) || self.progress.reference(Claim::Off, name).is_some()) =>
-            {
-                halt(pod, format!("the agent on {name} still sees {}, which overrides any proof: {}", pod.id, seen?))
-            }
             (Some(Lookup::Missing), _) => {
                 Some(self.ask(Claim::Off, name, &format!("Node {name} is gone, which is no proof")))
+            }
+            _ if seen.is_some() && (self.world.has_rebooted(pod) || is_off) => {
+                let way_on = if is_off { ". If the machine is off all the same, delete its Node first" } else { "" };
+                let seen = format!("the agent on {name} still sees {}, which overrides any proof: {}", pod.id, seen?);
+                halt(pod, seen + way_on)
             }
             (Some(Lookup::Found(node)), None) if node.is_virtual => {
                 inspect(&format!("{name} is a virtual node, so look for the pod at its back end"))
@@ -169,8 +174,13 @@ impl<'a> Plan<'a> {
         if (pod.node_lock || pod.finalizers.is_empty()) && !self.progress.did_to_pod(Stage::ForceDelete, pod) {
             return Some(Action::ForceDelete(clearance).into());
         }
-        let Some(first) = pod.finalizers.first().cloned() else {
+        if pod.finalizers.is_empty() {
             return halt(pod, format!("{} is still there after a force delete; check the API server", pod.id));
+        }
+        let Some(first) = pod.removable_finalizers().next().cloned() else {
+            let why = format!("the finalizer orphan stays on {}, or its dependents would be deleted", pod.id);
+            let way_on = "Repair the garbage collector, or take the pod out of their ownerReferences";
+            return halt(pod, format!("{why}: {}. {way_on}", pod.dependents));
         };
         if !self.progress.did_to_pod(Stage::Probe, pod) {
             return Some(Action::Probe(pod.clone()).into());

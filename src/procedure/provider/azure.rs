@@ -1,5 +1,4 @@
-//! Azure, whose provider IDs hold a resource ID. `--force` redeploys a VM that does not respond; a member of a scale
-//! set has no such flag.
+//! Azure, whose provider IDs hold a resource ID. `az vm restart --force` would redeploy the VM, which wipes its local disks.
 
 use super::{MachineCommands, Provider};
 
@@ -16,7 +15,7 @@ fn commands(parts: &[&str]) -> Option<MachineCommands> {
     match *parts {
         [_, _, _, _, _, _, _, _] => {
             let id = format!("/{}", parts.join("/"));
-            Some(MachineCommands::new("az vm restart --force", "az vm get-instance-view", &["--ids", &id]))
+            Some(MachineCommands::new("az vm restart", "az vm get-instance-view", &["--ids", &id]))
         }
         [_, subscription, _, group, _, _, _, set, _, _] => Some(MachineCommands::new(
             "az vmss restart --instance-ids {instance}",

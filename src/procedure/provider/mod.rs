@@ -130,7 +130,7 @@ mod tests {
             (
                 "azure",
                 &format!("azure://{group}/virtualMachines/vm"),
-                &format!("az vm restart --force --ids {group}/virtualMachines/vm"),
+                &format!("az vm restart --ids {group}/virtualMachines/vm"),
             ),
             (
                 "azure",

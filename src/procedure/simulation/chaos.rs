@@ -1,14 +1,45 @@
 //! What can go wrong around a run: the operator's slips, and the world's changes.
 
+use strum::VariantArray;
+
 use super::Simulation;
 use super::truth::{Kubelet, Left};
+use super::view::Read;
 use crate::procedure::proof::Claim;
 use crate::procedure::scope::Role;
 
+/// What another person or controller may do to a node.
+#[derive(Clone, Copy, Debug, VariantArray)]
+pub enum Interference {
+    ForceDelete,
+    Uncordon,
+    Schedule,
+    SpendBudget,
+    Reboot,
+    Repair,
+}
+
 impl Simulation {
-    pub fn play_in_chaos(mut self) -> Self {
+    pub fn interfere(&mut self, what: Interference, name: &str) {
+        match what {
+            Interference::ForceDelete => {
+                for pod in self.pods.iter_mut().filter(|pod| pod.id.node == name && pod.in_the_api) {
+                    (pod.was_forced, pod.node_lock, pod.in_the_api) = (true, false, !pod.finalizers.is_empty());
+                }
+            }
+            Interference::Uncordon => self.host(name).cordon = None,
+            // A pod that names its node passes a cordon.
+            Interference::Schedule => self.schedule(name),
+            Interference::SpendBudget => self.host(name).disruptions_allowed = 0,
+            Interference::Reboot if self.hosts[name].is_virtual => {}
+            Interference::Reboot => self.reset(name),
+            Interference::Repair => self.host(name).cordon = Some(false),
+        }
+    }
+
+    pub fn play_in_chaos(mut self, moves: usize) -> Self {
         self.restart();
-        for _ in 0..120 {
+        for _ in 0..moves {
             self.advance();
             self.disturb();
             // The program can also die between a change and its taking note of it.
@@ -19,21 +50,23 @@ impl Simulation {
         self
     }
 
-    fn any_host(&mut self) -> String {
+    pub fn any_host(&mut self) -> String {
         self.random.choice(self.hosts.keys()).unwrap().clone()
     }
 
     fn restart(&mut self) {
         let (attended, parallel, name) = (self.random.bool(), self.random.usize(1..3), self.any_host());
         self.start(attended, parallel);
+        (self.run.escalate, self.run.progress.skips_drain) = (self.random.u8(..3) == 0, self.random.u8(..4) == 0);
         let host = &self.hosts[&name];
         let is_contradicted = |claim| match claim {
             Claim::Rebooted => true,
             Claim::Off => host.node_uid.is_some() && (host.kubelet != Kubelet::Silent || host.is_virtual),
             Claim::Inspected => {
-                self.stuck_on(&name).filter(|pod| pod.left != Left::Nothing && pod.role != Role::Neighbour).all(|pod| {
-                    let is_seen = host.report(pod, self.now).is_some_and(|report| !report.shows_nothing_left());
-                    is_seen || pod.reads_running && !host.is_virtual
+                let pods = self.pods.iter().filter(|pod| pod.id.node == name && pod.left != Left::Nothing);
+                pods.filter(|pod| pod.role != Role::Neighbour || !pod.in_the_api).all(|pod| {
+                    let is_seen = self.report(pod).is_some_and(|report| !report.shows_nothing_left());
+                    is_seen || pod.in_the_api && pod.reads_running && !host.is_virtual
                 })
             }
         };
@@ -65,8 +98,10 @@ impl Simulation {
             }
             4..6 => host.kubelet = if flag { Kubelet::Silent } else { Kubelet::Returning },
             6 if !host.is_virtual => self.power_off(&name),
-            7 if !host.is_virtual => self.reset(&name),
-            8 | 9 => host.cordon = flag.then_some(false),
+            7..=9 | 20 | 29..=32 => {
+                let what = *self.random.choice(Interference::VARIANTS).unwrap();
+                self.interfere(what, &name)
+            }
             10 if !host.reboot_is_queued => host.note = None,
             11 if flag => host.node_uid = None,
             // Another machine takes the name, under a new Node or the old one, and the first one keeps running.
@@ -80,14 +115,13 @@ impl Simulation {
             16 if host.kubelet == Kubelet::Healthy && host.node_uid.is_some() => {
                 self.add_pod(&name, if flag { Role::Gang } else { Role::Neighbour })
             }
-            17 => self.pods[index].sandbox_fails = flag,
+            17 if self.pods[index].left != Left::Process => self.pods[index].sandbox_fails = flag,
             18 => self.pods[index].left = Left::Nothing,
             19 if self.pods[index].node_lock => {
                 (self.pods[index].reads_killed, self.pods[index].reads_running) = (true, false)
             }
-            20 => self.pods[index].in_the_api = false,
             21 => self.job_is_resubmitted = flag,
-            22..26 => self.events_are_unreadable = roll == 22,
+            22..26 => self.unreadable = self.random.choice(Read::VARIANTS).copied().filter(|_| roll == 22),
             26 => _ = self.never_return.insert(name),
             27 | 28 => self.never_return.clear(),
             _ => {}

@@ -1,10 +1,11 @@
 //! Plays the procedure against a simulated fleet, with random answers, failures, restarts and outside changes.
-//!
-//! Each change is judged by what is true on the machines, and never by a rule of the procedure.
 
 mod chaos;
+mod judge;
+mod laws;
 mod properties;
 mod truth;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -16,23 +17,25 @@ use super::agenda::{self, Move};
 use super::forecast::{self, Planned};
 use super::note::PodRef;
 use super::observation::Observation;
+use super::occupancy::Occupant;
+use super::permit::Permit;
 use super::progress::Progress;
 use super::proof::Claim;
 use super::scope::{Role, Scope};
-use super::world::{Job, LiveTask, World};
-use crate::diagnosis::route::Route;
-use truth::{Host, Kubelet, Left, TruePod};
+use truth::{Bystander, Host, Kubelet, Left, TruePod};
+use view::Read;
 
 const OWN_JOB: &str = "/own/job";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Simulation {
     random: Rng,
     now: Timestamp,
     hosts: BTreeMap<String, Host>,
     pods: Vec<TruePod>,
+    bystanders: Vec<Bystander>,
     job_is_resubmitted: bool,
-    events_are_unreadable: bool,
+    unreadable: Option<Read>,
     /// The provider accepts a reboot for these, and never carries it out.
     never_return: BTreeSet<String>,
     run: Run,
@@ -42,14 +45,18 @@ struct Simulation {
 }
 
 /// What is lost when the program ends.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Run {
     scope: Scope,
     progress: Progress,
     observations: HashMap<String, Observation>,
     parallel: usize,
-    /// The pods of which an agent's latest report showed a process or a mount.
-    seen_by_agent: BTreeSet<String>,
+    escalate: bool,
+    /// The operator gives no reference but for a reboot.
+    is_terse: bool,
+    /// The UIDs of the healthy pods that the operator has read about, and of those whose budget then allowed nothing.
+    read_about: BTreeSet<String>,
+    read_as_spent: BTreeSet<String>,
     /// The nodes whose reboot has timed out, or for which the operator has proof that needs no reboot.
     not_awaited: BTreeSet<String>,
     shown: Vec<Planned>,
@@ -69,12 +76,21 @@ impl Simulation {
             if this.random.u8(..3) == 0 {
                 this.add_pod(name, Role::Neighbour);
             }
+            (0..this.random.u8(..3)).for_each(|_| this.schedule(name));
         }
         this
     }
 
     fn add_pod(&mut self, node: &str, role: Role) {
         self.pods.push(TruePod::any(self.pods.len(), &self.hosts[node], role, &mut self.random));
+    }
+
+    fn schedule(&mut self, node: &str) {
+        self.bystanders.push(Bystander::any(self.random.u32(..), node, &mut self.random));
+    }
+
+    fn bystanders_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Bystander> {
+        self.bystanders.iter().filter(move |pod| pod.id.node == node)
     }
 
     fn host(&mut self, name: &str) -> &mut Host {
@@ -102,55 +118,35 @@ impl Simulation {
     /// Shows the plan, and approves its steps in advance unless someone is there to ask.
     fn show(&mut self) {
         let world = self.observe();
-        let Run { progress, shown, .. } = &mut self.run;
-        *shown = forecast::of(&world, progress).unwrap_or_default();
+        let shown = world.and_then(|world| forecast::of(&world, &self.run.progress).ok()).unwrap_or_default();
+        let hits = Vec::from_iter(shown.iter().flat_map(|one| &one.hits));
+        self.read(hits.iter().copied());
+        let progress = &mut self.run.progress;
+        progress.show(hits);
         let steps =
             shown.iter().filter(|_| !progress.attended).filter_map(|one| Some((one.stage.step()?, one.topic.clone())));
         progress.approved_in_advance = steps.collect();
+        self.run.shown = shown;
     }
 
-    fn observe(&mut self) -> World {
-        let mut world = World { scope: self.run.scope.clone(), now: self.now, ..World::default() };
-        for truth in self.pods.iter().filter(|pod| pod.in_the_api && self.run.scope.covers(&pod.id.uid)) {
-            let (host, observation) =
-                (&self.hosts[&truth.id.node], self.run.observations.entry(truth.id.uid.clone()).or_default());
-            let report = host.report(truth, self.now);
-            *observation = observation.clone().followed_by(report.as_ref(), self.now);
-            match report.map(|report| report.processes.len() + report.mounts.len()) {
-                Some(0) => _ = self.run.seen_by_agent.remove(&truth.id.uid),
-                Some(_) => _ = self.run.seen_by_agent.insert(truth.id.uid.clone()),
-                None => {}
-            }
-            let mut pod = truth.pod(host);
-            pod.observation = observation.clone();
-            if self.events_are_unreadable && pod.route != Route::Object {
-                pod.route = Route::Unread("its events");
-            }
-            world.pods.edit(|pods| pods.push(pod));
+    fn read<'a>(&mut self, pods: impl Iterator<Item = &'a Occupant>) {
+        for pod in pods {
+            self.run.read_about.insert(pod.id.uid.clone());
+            self.run
+                .read_as_spent
+                .extend(pod.budgets.iter().any(|(_, is_spent)| *is_spent).then(|| pod.id.uid.clone()));
         }
-        world.nodes = self.hosts.iter().map(|(name, host)| (name.clone(), host.node())).collect();
-        let own = world.pods.iter().filter(|pod| pod.id.attempt.as_ref().is_some_and(|id| id.starts_with(OWN_JOB)));
-        let live = self.job_is_resubmitted.then(|| LiveTask { is_later_submission: true, ..LiveTask::default() });
-        let stuck = own.map(|pod| pod.id.uid.clone()).collect();
-        world.jobs = vec![Job {
-            namespace: "ml".into(),
-            id: OWN_JOB.into(),
-            is_inherited: false,
-            stuck,
-            live: Some(Vec::from_iter(live)),
-        }];
-        self.run.progress.note_machines(&world);
-        world
     }
 
     fn advance(&mut self) {
-        let world = self.observe();
-        match agenda::next(&world, &self.run.progress) {
+        let next = self.observe().map_or(Move::Finish, |world| agenda::next(&world, &self.run.progress));
+        match next {
             Move::Finish | Move::Stop(_) => self.run.has_ended = true,
             Move::Wait(waits) => self.wait(waits.into_keys().collect()),
             Move::Ask(_, actions) if self.run.progress.attended => {
                 self.questions += 1;
-                self.run.progress.approved.extend(actions.iter().map(ToString::to_string));
+                self.read(actions.iter().flat_map(Action::hits));
+                actions.iter().for_each(|action| self.run.progress.approve(action));
                 self.run.agreed.extend(actions.iter().map(|action| (action.stage(), action.topic())));
             }
             Move::Ask(_, actions) => {
@@ -179,12 +175,16 @@ impl Simulation {
     /// One reboot lands at a time, so that the nodes come back one after another.
     fn wait(&mut self, waits: Vec<Wait>) {
         self.now += SignedDuration::from_secs(11);
+        if self.let_evicted_pods_end() {
+            return;
+        }
         let due = self.hosts.values().find(|host| host.reboot_is_queued && !self.never_return.contains(&host.name));
         match due.map(|host| host.name.clone()) {
             Some(name) => self.reset(&name),
             None if waits.iter().any(|wait| matches!(wait, Wait::SecondReport(_))) => {}
             None => {
-                let is_short = |wait: &&Wait| !matches!(wait, Wait::Boot(_) | Wait::Health(_) | Wait::Cordons(_));
+                let is_short =
+                    |wait: &&Wait| !matches!(wait, Wait::Boot(_) | Wait::Health(_) | Wait::Turn(_) | Wait::Cordons(_));
                 let short = Vec::from_iter(waits.iter().filter(is_short).cloned());
                 if short.is_empty() {
                     let queued = self.hosts.values().filter(|host| host.reboot_is_queued);
@@ -193,6 +193,14 @@ impl Simulation {
                 self.run.progress.expired.extend(if short.is_empty() { waits } else { short });
             }
         }
+    }
+
+    /// Returns whether any was in its grace period.
+    fn let_evicted_pods_end(&mut self) -> bool {
+        let ending = self.bystanders.iter_mut().filter(|pod| pod.evicted == Some(0)).map(|pod| pod.evicted = Some(1));
+        let any = ending.count() > 0;
+        self.bystanders.retain(|pod| pod.evicted.is_none() || pod.wedges);
+        any
     }
 
     fn power_off(&mut self, name: &str) {
@@ -215,7 +223,7 @@ impl Simulation {
     }
 
     fn is_clean(&self, node: &str, claim: Claim) -> bool {
-        self.stuck_on(node)
+        (self.pods.iter().filter(|pod| pod.id.node == node && (pod.in_the_api || pod.was_forced)))
             .all(|pod| pod.left == Left::Nothing || claim == Claim::Inspected && pod.role == Role::Neighbour)
     }
 
@@ -225,84 +233,47 @@ impl Simulation {
         queued.filter(|host| !self.run.not_awaited.contains(&host.name)).collect()
     }
 
-    /// Panics at a change that does harm, or that nobody agreed to.
-    fn judge(&self, action: &Action) {
-        let (stage, topic) = (action.stage(), action.topic());
-        let was_shown =
-            !self.run.progress.attended && self.run.shown.iter().any(|one| (one.stage, &one.topic) == (stage, &topic));
-        assert!(
-            stage.step().is_none() || was_shown || self.run.agreed.contains(&(stage, topic.clone())),
-            "nobody saw: {action}"
-        );
-        assert!(
-            stage.step().is_none()
-                || !self.events_are_unreadable
-                || self.pods.iter().all(|pod| !pod.in_the_api || !pod.node_lock || !self.run.scope.covers(&pod.id.uid))
-        );
-        let pod = topic.pod().and_then(|id| self.pods.iter().find(|pod| pod.id == *id));
-        let host = topic.node().map(|name| &self.hosts[name]);
-        match (action, pod, host) {
-            (Action::Delete(_), Some(pod), _) => assert!(pod.node_lock || pod.left == Left::Nothing, "{pod:?}"),
-            (Action::ForceDelete(_) | Action::RemoveFinalizer(..), Some(pod), Some(host)) => {
-                assert_eq!(pod.left, Left::Nothing, "{action}: {pod:?} on {host:?}");
-                let is_recorded = host.note.as_ref().is_some_and(|note| note.cleared.contains(&pod.id.uid));
-                assert!(
-                    is_recorded || !pod.looks_alive() || host.node_uid.is_none(),
-                    "the exporter would doubt {action}"
-                );
-            }
-            (Action::Quiesce { job, attempts }, ..) => {
-                assert!(!self.job_is_resubmitted && attempts.iter().all(|attempt| attempt.starts_with(OWN_JOB)));
-                for pod in self.pods.iter().filter(|pod| {
-                    job.stuck.contains(&pod.id.uid)
-                        && pod.left == Left::Process
-                        && !pod.sandbox_fails
-                        && (pod.node_lock || pod.reads_running)
-                }) {
-                    let host = &self.hosts[&pod.id.node];
-                    let takes_work =
-                        host.cordon.is_none() && host.node_uid == Some(pod.hardware) && host.hardware == pod.hardware;
-                    assert!(
-                        !takes_work || host.is_virtual || self.run.has_a_wrong_reference,
-                        "a retry could land beside {pod:?}"
-                    );
-                }
-            }
-            (Action::Reboot { .. }, _, Some(host)) => {
-                assert!(host.cordon.is_some() && !host.is_virtual && !host.reboot_is_queued, "{host:?}");
-                let is_for = |pod: &TruePod| {
-                    let is_in_doubt = pod.reads_killed && self.run.seen_by_agent.contains(&pod.id.uid);
-                    let needs_it = pod.node_lock || pod.reads_running || pod.left == Left::Process || is_in_doubt;
-                    needs_it && pod.hardware == host.hardware
-                };
-                assert!(self.stuck_on(&host.name).any(is_for), "a finalizer is no reason to reboot {host:?}");
-                let under_way = self.reboots_under_way();
-                assert!(under_way.len() < self.run.parallel, "{action} while {under_way:?} are rebooting");
-            }
-            (Action::Uncordon(_), _, Some(host)) => {
-                assert!(host.cordon == Some(true) && host.kubelet == Kubelet::Healthy && !host.is_faulty, "{host:?}");
-                assert!(!host.reboot_is_queued, "the reboot would hit new work");
-            }
-            _ => {}
+    /// As the API server does it: a budget that is spent refuses, and that stops the node.
+    fn evict(&mut self, node: &str, pods: &[Occupant]) -> bool {
+        let host = self.hosts.get_mut(node).unwrap();
+        let mut listed = self.bystanders.iter_mut().filter(|pod| pods.iter().any(|one| one.id == pod.id));
+        listed.all(|pod| {
+            let left = host.disruptions_allowed.checked_sub(pod.is_guarded.into());
+            left.inspect(|left| (host.disruptions_allowed, pod.evicted) = (*left, Some(0))).is_some()
+        })
+    }
+
+    fn reboot(&mut self, permit: &Permit) {
+        let (name, note) = (permit.node().name(), permit.note());
+        for pod in Vec::from_iter(self.bystanders.extract_if(.., |pod| note.covers(&pod.id))) {
+            self.run.scope.add(pod.id.clone(), Role::Neighbour);
+            self.pods.push(pod.wedged(&self.hosts[name]));
+        }
+        let host = self.host(name);
+        (host.note, host.reboot_is_queued) = (Some(note.clone()), true);
+        // Nothing in the API shows when it is over, so the operator waits for the provider.
+        if !host.has_boot_id {
+            self.reset(name);
         }
     }
 
     fn apply(&mut self, action: &Action) {
         match action {
-            Action::SaveNote { node, note } => self.host(node.name()).note.clone_from(note),
+            Action::SaveNote { node, note } => self.host(node.name()).note = Some(note.clone()),
             Action::Cordon { node, note } => {
                 let host = self.host(node.name());
                 (host.cordon, host.note) = (host.cordon.or(Some(true)), Some(note.clone()));
             }
-            Action::Reboot { node, note } => {
-                let host = self.host(node.name());
-                (host.note, host.reboot_is_queued) = (Some(note.clone()), true);
-                // Nothing in the API shows when it is over, so the operator waits for the provider.
-                if !host.has_boot_id {
-                    self.reset(node.name());
-                }
+            Action::Drain { node, pods } if !self.evict(node, pods) => {
+                self.run.progress.halt(&action.topic(), "a budget")
             }
-            Action::Uncordon(node) => (self.host(node.name()).cordon, self.host(node.name()).note) = (None, None),
+            Action::Reboot(permit) => self.reboot(permit),
+            Action::Close { node, .. } => {
+                let host = self.host(node.name());
+                (host.cordon, host.note) = (host.cordon.filter(|_| !node.cordon_is_ours()), None);
+            }
+            Action::AskIfOff { .. } | Action::AskForProof { claim: Claim::Off | Claim::Inspected, .. }
+                if self.run.is_terse => {}
             Action::AskIfOff { node } if self.is_clean(node, Claim::Off) && self.random.bool() => {
                 self.vouch(Claim::Off, node)
             }

@@ -1,16 +1,9 @@
-//! Machines and processes as they really are, and the part of that which the API and the agent show.
+//! Machines, processes, data and budgets as they really are.
 
 use fastrand::Rng;
-use jiff::Timestamp;
 
-use crate::diagnosis::cause::Cause;
-use crate::diagnosis::facts::{Lookup, Ready};
-use crate::diagnosis::node_report::{Mount, NodeReport, Process};
-use crate::diagnosis::route::Route;
-use crate::procedure::note::{Identity, Note, PodRef};
-use crate::procedure::provider::Instance;
+use crate::procedure::note::{Note, PodRef};
 use crate::procedure::scope::Role;
-use crate::procedure::world::{LiveNode, LivePod};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kubelet {
@@ -34,6 +27,9 @@ pub struct Host {
     pub has_agent: bool,
     pub is_virtual: bool,
     pub is_faulty: bool,
+    pub is_control_plane: bool,
+    /// How many more of its guarded pods their disruption budget lets go.
+    pub disruptions_allowed: u8,
     pub reboot_is_queued: bool,
     /// `None` once the Node is deleted.
     pub node_uid: Option<u32>,
@@ -59,12 +55,29 @@ pub struct TruePod {
     /// Its process is in a VM, where no agent sees it.
     pub in_a_vm: bool,
     pub reads_running: bool,
-    /// The runtime lost it, and reports exit code 255.
+    /// The runtime lost it, and reports an exit.
     pub reads_killed: bool,
+    /// A failed kill is on record. The exit code of a lost pod is then 137, and otherwise 255.
+    pub kill_has_failed: bool,
     pub sandbox_fails: bool,
     pub node_lock: bool,
     pub finalizers: Vec<String>,
+    /// It owns a claim, which only the finalizer `orphan` keeps from the garbage collector.
+    pub owns_a_claim: bool,
+    pub was_forced: bool,
     pub in_the_api: bool,
+}
+
+/// A healthy pod that has nothing to do with the recovery.
+#[derive(Clone, Debug)]
+pub struct Bystander {
+    pub id: PodRef,
+    pub is_a_daemon: bool,
+    pub is_guarded: bool,
+    /// It will not end when it is evicted.
+    pub wedges: bool,
+    /// How many waits ago it was evicted.
+    pub evicted: Option<u8>,
 }
 
 impl Host {
@@ -79,6 +92,8 @@ impl Host {
             has_agent: !is_virtual && random.u8(..3) == 0,
             is_virtual,
             is_faulty: false,
+            is_control_plane: random.u8(..5) == 0,
+            disruptions_allowed: random.u8(..4),
             reboot_is_queued: false,
             node_uid: Some(index),
             reported_boots: 0,
@@ -87,44 +102,25 @@ impl Host {
         }
     }
 
-    fn boot_id(&self, boots: u32) -> String {
+    pub fn boot_id(&self, boots: u32) -> String {
         format!("boot-{}-{boots}", self.hardware)
     }
+}
 
-    pub fn node(&self) -> Lookup<LiveNode> {
-        let ready = match self.kubelet {
-            Kubelet::Healthy => Ready::True,
-            Kubelet::Sick => Ready::False,
-            Kubelet::Returning | Kubelet::Silent => Ready::Unknown,
-        };
-        Lookup::from(self.node_uid.map(|uid| LiveNode {
-            instance: Instance { node: self.name.clone(), ..Instance::default() },
-            identity: Identity {
-                node_uid: uid.to_string(),
-                system_uuid: self.hardware.to_string(),
-                ..Identity::default()
-            },
-            is_virtual: self.is_virtual,
-            ready: Some(ready),
-            lease_is_fresh: Some(self.kubelet != Kubelet::Silent),
-            boot_id: if self.has_boot_id { self.boot_id(self.reported_boots) } else { String::new() },
-            cordoned: self.cordon.is_some(),
-            cordon_written_by_us: self.cordon == Some(true),
-            note: self.note.clone(),
-            unhealthy: Vec::from_iter((self.is_faulty || ready != Ready::True).then(String::new)),
-            ..LiveNode::default()
-        }))
+impl Bystander {
+    pub fn any(serial: u32, node: &str, random: &mut Rng) -> Self {
+        let (name, uid) = (format!("healthy-{serial}"), format!("uid-healthy-{serial}"));
+        Self {
+            id: PodRef { namespace: "web".into(), name, uid, node: node.into(), attempt: None },
+            is_a_daemon: random.u8(..4) == 0,
+            is_guarded: random.u8(..3) == 0,
+            wedges: random.u8(..6) == 0,
+            evicted: None,
+        }
     }
 
-    pub fn report(&self, pod: &TruePod, now: Timestamp) -> Option<NodeReport> {
-        let seen = if pod.hardware != self.hardware || pod.in_a_vm { Left::Nothing } else { pod.left };
-        (self.has_agent && self.kubelet != Kubelet::Silent).then(|| NodeReport {
-            boot_id: self.boot_id(self.boots),
-            observed_at: now,
-            processes: Vec::from_iter((seen == Left::Process).then(Process::default)),
-            mounts: Vec::from_iter((seen == Left::Mount).then(Mount::default)),
-            ..NodeReport::default()
-        })
+    pub fn wedged(self, host: &Host) -> TruePod {
+        TruePod { id: self.id, role: Role::Neighbour, hardware: host.hardware, ..TruePod::wedged() }
     }
 }
 
@@ -133,7 +129,9 @@ impl TruePod {
         let left = [Left::Process, Left::Process, Left::Process, Left::Mount, Left::Nothing][random.usize(..5)];
         let reads_running = left != Left::Mount && random.u8(..4) > 0;
         let reads_killed = left == Left::Process && !reads_running;
-        let finalizers = Vec::from_iter((0..random.u8(..3)).map(|number| format!("example.com/{number}")));
+        let mut finalizers = Vec::from_iter((0..random.u8(..3)).map(|number| format!("example.com/{number}")));
+        let orphans = random.u8(..6) == 0;
+        finalizers.extend(orphans.then(|| "orphan".into()));
         let job = if role == Role::Neighbour { "/other/job" } else { "/own/job" };
         Self {
             id: PodRef {
@@ -149,36 +147,36 @@ impl TruePod {
             in_a_vm: random.u8(..6) == 0,
             reads_running,
             reads_killed,
-            sandbox_fails: random.u8(..8) == 0,
+            kill_has_failed: left == Left::Process && random.bool(),
+            sandbox_fails: left != Left::Process && random.u8(..4) == 0,
             // The kubelet lets go only of a pod that it has torn down. A force delete can do so sooner.
             node_lock: finalizers.is_empty() || left == Left::Mount || random.bool(),
             finalizers,
+            owns_a_claim: orphans && random.bool(),
+            ..Self::wedged()
+        }
+    }
+
+    pub fn wedged() -> Self {
+        Self {
+            id: PodRef::default(),
+            role: Role::Selected,
+            hardware: 0,
+            left: Left::Process,
+            in_a_vm: false,
+            reads_running: true,
+            reads_killed: false,
+            kill_has_failed: true,
+            sandbox_fails: false,
+            node_lock: true,
+            finalizers: Vec::new(),
+            owns_a_claim: false,
+            was_forced: false,
             in_the_api: true,
         }
     }
 
     pub fn looks_alive(&self) -> bool {
         self.reads_running || self.reads_killed
-    }
-
-    pub fn pod(&self, host: &Host) -> LivePod {
-        LivePod {
-            id: self.id.clone(),
-            role: self.role,
-            route: match host.kubelet {
-                _ if !self.node_lock && !self.looks_alive() => Route::Object,
-                _ if !self.node_lock && !self.reads_running && host.node_uid.is_some() => Route::Doubt,
-                Kubelet::Healthy if self.sandbox_fails && host.node_uid.is_some() => {
-                    Route::Elsewhere(Cause::SandboxTeardownFailed)
-                }
-                _ => Route::Node,
-            },
-            may_be_running: self.looks_alive(),
-            reads_running: self.reads_running,
-            stays_in_cgroup: !self.in_a_vm,
-            node_lock: self.node_lock,
-            finalizers: self.finalizers.clone(),
-            ..LivePod::default()
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod moves;
 mod notes;
+mod permit;
 mod proof;
 mod resume;
 mod scope;
@@ -9,9 +10,11 @@ mod words;
 
 use super::action::Action;
 use super::agenda::{self, Move};
+use super::departed::Departed;
 use super::note::{Identity, Note, PodRef};
 use super::noting;
 use super::observation::Observation;
+use super::occupancy::Occupancy;
 use super::progress::Progress;
 use super::proof::Claim;
 use super::provider::Instance;
@@ -39,6 +42,7 @@ fn ready_node(name: &str) -> LiveNode {
         identity: Identity { node_uid: format!("uid-{name}"), ..Identity::default() },
         ready: Some(Ready::True),
         boot_id: "boot-1".into(),
+        occupancy: Occupancy { is_whole: true, ..Occupancy::default() },
         ..LiveNode::default()
     }
 }
@@ -52,6 +56,12 @@ fn situation(change: Setup) -> Situation {
     situation
 }
 
+fn check(cases: &[(Setup, &str)]) {
+    let outcomes = cases.iter().enumerate().map(|(row, (change, start))| (row, situation(*change).next(), start));
+    let wrong = Vec::from_iter(outcomes.filter(|(_, next, start)| !next.starts_with(*start)));
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
 /// Changes to "the pod" are to the one added last. "The node" is `n`.
 impl Situation {
     fn with_node(&mut self, name: &str) -> &mut Self {
@@ -61,7 +71,7 @@ impl Situation {
 
     fn with_pod(&mut self, name: &str, node: &str, role: Role) -> &mut Self {
         self.world.scope.add(id(name, node), role);
-        let pod = LivePod { id: id(name, node), role, stays_in_cgroup: true, ..LivePod::default() };
+        let pod = LivePod { id: id(name, node), role, is_observable: true, ..LivePod::default() };
         self.world.pods.edit(|pods| pods.push(pod));
         self.pod(|pod| (pod.node_lock, pod.may_be_running, pod.reads_running) = (true, true, true))
     }
@@ -118,7 +128,20 @@ impl Situation {
     }
 
     fn with_a_ghost(&mut self) -> &mut Self {
-        self.gone().and(|situation| situation.world.scope.ghosts.insert("n".into(), "a ghost".into()))
+        let ghost =
+            Departed { uid: "uid-g".into(), words: "a ghost".into(), needs_reboot: true, ..Departed::default() };
+        self.gone().node(|node| node.departed.push(ghost));
+        self.and(|situation| situation.world.scope.ghosts.insert("n".into(), "a ghost".into()))
+    }
+
+    /// Cordoned, and the ordinary deletion has had its time.
+    fn due_a_reboot(&mut self) -> &mut Self {
+        self.cordoned().passed().passed()
+    }
+
+    fn approved(&mut self) -> &mut Self {
+        let Move::Ask(_, actions) = agenda::next(&self.world, &self.progress) else { panic!("nothing to approve") };
+        self.and(|this| actions.iter().for_each(|action| this.progress.approve(action)))
     }
 
     fn silent(&mut self) -> &mut Self {

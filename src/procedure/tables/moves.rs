@@ -4,28 +4,10 @@ use super::*;
 use crate::diagnosis::cause::Cause;
 use crate::procedure::action::{Stage, Topic, Wait};
 use crate::procedure::forecast;
-use crate::procedure::world::LiveTask;
 
 const ELSEWHERE: Route = Route::Elsewhere(Cause::SandboxTeardownFailed);
 
-fn check(cases: &[(Setup, &str)]) {
-    for (row, (change, start)) in cases.iter().enumerate() {
-        let next = situation(*change).next();
-        assert!(next.starts_with(start), "row {row}: {next}");
-    }
-}
-
 impl Situation {
-    /// Cordoned, and the ordinary deletion has had its time.
-    fn due_a_reboot(&mut self) -> &mut Self {
-        self.cordoned().passed().passed()
-    }
-
-    fn approved(&mut self) -> &mut Self {
-        let Move::Ask(_, actions) = agenda::next(&self.world, &self.progress) else { panic!("nothing to approve") };
-        self.and(|this| this.progress.approved.extend(actions.iter().map(ToString::to_string)))
-    }
-
     fn halted(&mut self, topic: Topic) -> &mut Self {
         self.and(|situation| situation.progress.halt(&topic, "refused"))
     }
@@ -126,8 +108,9 @@ fn a_job_is_stopped_only_when_every_node_is_cordoned_and_it_is_still_the_same_jo
         situation.in_a_job().with_node("m").with_pod("b", "m", Role::Gang).in_a_job().cordoned()
     }
     fn resubmitted(situation: &mut Situation) -> &mut Situation {
-        let later = LiveTask { id: id("new", "m"), is_later_submission: true };
-        situation.in_a_job().cordoned().and(|situation| situation.world.jobs[0].live = Some(vec![later]))
+        let job = &mut situation.in_a_job().cordoned().world.jobs[0];
+        (job.live, job.resubmitted) = (Some(vec![id("new", "m")]), Some(id("new", "m")));
+        situation
     }
     check(&[
         (|s| s.in_a_job().cordoned(), "ask: Stop attempt /u/job/0:0 in namespace ml. Live pods of job /u/job: none"),
@@ -235,7 +218,7 @@ fn a_removal_that_rests_on_proof_is_noted_on_the_node_first() {
         (|s| s.reported("--").approved(), "take: Update the note on n"),
         (|s| s.cordoned().reported("--").approved(), "take: Update the note on n"),
         (|s| s.cordoned().reported("--").note(|n| _ = n.cleared.insert("uid-a".into())).approved(), "take: Force"),
-        (|s| s.cordoned().held_by_a_finalizer(Route::Object).passed().passed().approved(), "take: Remove finalizer"),
+        (|s| s.held_by_a_finalizer(Route::Object).cordoned().passed().passed().approved(), "take: Remove finalizer"),
     ]);
 }
 

@@ -1,7 +1,6 @@
 //! What a removal may rest on.
 
 use super::*;
-use crate::diagnosis::cause::Cause;
 use crate::procedure::proof::Clearance;
 
 fn made_at(situation: &mut Situation, second: i64) -> &mut Situation {
@@ -21,6 +20,7 @@ fn a_pod_is_cleared_by_one_of_four_proofs_or_by_its_kubelet() {
         (|s| s.held_by_a_finalizer(Route::Object), Some("nothing of it runs")),
         (|s| s.pod(|p| p.id.node.clear()), Some("nothing of it runs")),
         (|s| s.held_by_a_finalizer(Route::Object).reported("p"), None),
+        (|s| s.held_by_a_finalizer(Route::Object).pod(|p| p.unanswered = Some("no answer".into())), None),
         (|s| s.held_by_a_finalizer(Route::Doubt), None),
         (|s| s.exited().pod(|p| p.may_be_running = false), None),
         //
@@ -39,6 +39,7 @@ fn a_pod_is_cleared_by_one_of_four_proofs_or_by_its_kubelet() {
         (|s| s.silent().vouched(Claim::Off), OFF),
         (|s| s.lookup(Lookup::Missing).vouched(Claim::Off), OFF),
         (|s| s.silent(), None),
+        (|s| s.silent().node(|n| n.agent_answers = true).vouched(Claim::Off), None),
         (|s| s.lookup(Lookup::Unknown).vouched(Claim::Off), None),
         (|s| s.silent().node(|n| n.lease_is_fresh = None).vouched(Claim::Off), None),
         //
@@ -54,8 +55,7 @@ fn a_pod_is_cleared_by_one_of_four_proofs_or_by_its_kubelet() {
         (|s| s.reported("p-"), None),
         (|s| s.reported("--").silent(), None),
         (|s| s.reported("--").replaced(), None),
-        (|s| s.reported("--").pod(|p| p.stays_in_cgroup = false), None),
-        (|s| s.reported("--").pod(|p| p.route = Route::Elsewhere(Cause::StartupPending)), None),
+        (|s| s.reported("--").pod(|p| p.is_observable = false), None),
     ];
     for (row, (change, basis)) in cases.iter().enumerate() {
         let Situation { world, progress } = situation(*change);

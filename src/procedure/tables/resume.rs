@@ -6,8 +6,10 @@ use super::*;
 use crate::procedure::action::Stage;
 use crate::procedure::arguments::Arguments;
 use crate::procedure::forecast;
+use crate::procedure::history::{Incident, Proof};
 use crate::procedure::resume::{Draft, EarlierRuns, Notes, Request};
 use crate::procedure::scope::Scope;
+use crate::text::bounded;
 
 const PODS_ON_A_NODE: usize = 8;
 
@@ -53,6 +55,7 @@ fn find(request: &Request, notes: &Notes, earlier: &EarlierRuns, stuck: &[PodRef
     };
     let (members, possible_members) = (gangs(&draft.new), gangs(&draft.in_doubt));
     let new_nodes = BTreeSet::from_iter(members.iter().map(|pod| pod.node.clone()));
+    draft.reach(gangs(&request.stuck.iter().map(|pod| pod.uid.clone()).collect()));
     members.into_iter().for_each(|pod| draft.scope.add(pod, Role::Gang));
     let nodes = BTreeSet::from_iter(new_nodes.iter().chain(draft.resumed_nodes()).cloned());
     let on_them = stuck.iter().filter(|pod| nodes.contains(&pod.node));
@@ -87,12 +90,17 @@ fn covers_exactly(scope: &Scope, pods: &[PodRef]) -> bool {
 
 #[test]
 fn a_note_for_eight_pods_stays_within_16_kib_through_every_step() {
+    let long = "x".repeat(1024);
     for pods in [gang(1500), one_pod_jobs(1500), one_pod_jobs(16)] {
         for mut note in begin(&selecting(&"x".repeat(100_000), &pods), &pods, 3).into_values() {
             note.quiesced = note.pods.iter().filter_map(|pod| pod.attempt.clone()).collect();
             note.cleared = note.pods.iter().map(|pod| pod.uid.clone()).collect();
             note.reboot_requested = Some("r".repeat(300));
-            (note.reboot_reference, note.off_reference) = (Some("r".repeat(1024)), Some("o".repeat(1024)));
+            (note.reboot_reference, note.off_reference) = (Some(bounded(&long)), Some(bounded(&long)));
+            note.traces.values_mut().for_each(|trace| (trace.seen, trace.observable) = (true, true));
+            let workloads = (0..9).map(|index| format!("{index}{long}")).collect();
+            note.incident.add(&Incident { deadline: Some(at(0)), workloads, ..Incident::default() });
+            note.proof = Some(Proof::new("inspected", Some(&long)));
             let bytes = serde_json::to_vec(&note).unwrap().len();
             assert!(note.pods.len() == 8 && bytes <= 16 << 10, "{bytes}");
         }
@@ -143,7 +151,7 @@ fn a_gang_that_was_cut_off_beyond_what_its_notes_list_waits_for_the_operator() {
 fn jobs_that_were_cut_off_beyond_what_their_notes_list_are_counted_and_found_by_the_selectors() {
     let pods = one_pod_jobs(400);
     let notes = begin(&selecting("all", &pods), &pods, 2);
-    let by_one = resume(&naming(&[&pods[0]]), &notes, &pods).unwrap();
+    let by_one = resume(&Request { is_whole: true, ..naming(&[&pods[0]]) }, &notes, &pods).unwrap();
     assert!(by_one.unlisted > 0 && by_one.members().len() + by_one.unlisted == 400);
     assert!(covers_exactly(&resume(&selecting("all", &pods), &notes, &pods).unwrap(), &pods));
 }

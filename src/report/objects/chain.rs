@@ -8,6 +8,7 @@ use super::interceptors::Interceptors;
 use super::{holders, namespace};
 use crate::api::objects::{self, ATTACHMENTS, VOLUME_CLAIMS, VOLUMES};
 use crate::api::resource::Resource;
+use crate::api::secrets::without_settings;
 use crate::api::wire::objects::VolumeAttachment;
 use crate::api::wire::{DecodeError, Raw, Time, Typed, model};
 use crate::diagnosis::facts::{Evidence, Lookup, NodeState};
@@ -36,7 +37,9 @@ pub(super) fn remnant(kind: &str, resource: &str, metadata: &model::Metadata) ->
     }
 }
 
+/// Fit to be shown.
 pub(super) fn shortened(message: &str) -> String {
+    let message = without_settings(message);
     let kept = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
     if kept.len() < message.len() { format!("{kept}...") } else { kept.into() }
 }

@@ -69,7 +69,7 @@ impl Holders {
         let mut shown = BTreeMap::new();
         for PodTies { namespace, name, terminating, .. } in self.pods.iter().map(Rc::as_ref) {
             let object = terminating.then(|| cluster.snapshot.get::<model::Pod>(Resource::PODS, namespace, name));
-            let pod = object.and_then(|object| cluster.extractor.pod(object.found()?));
+            let pod = object.and_then(|object| cluster.pod(object.found()?));
             let rank = pod.as_ref().map(|pod| (!pod.has_devices, pod.deadline.sort_key()));
             shown.insert((rank.is_none(), rank, namespace, name), pod);
             if shown.len() > MAX_SHOWN {

@@ -5,38 +5,40 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{agents, all, get, list};
+use super::witness::Witness;
+use super::{all, get, list};
 use crate::api::extract;
 use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::facts::{KillFailure, Lookup, Node};
-use crate::diagnosis::ghost::{self, EventSubject, Status};
+use crate::diagnosis::ghost::{self, EventSubject};
 use crate::report::{Cluster, evidence};
 
-/// By node, the evidence for one of its ghosts in words.
-#[derive(Default)]
-pub(super) struct Ghosts {
-    pub need_reboot: BTreeMap<String, String>,
-    pub others: BTreeMap<String, String>,
+pub(super) struct Ghost {
+    pub node: String,
+    pub uid: String,
+    /// Names it, with the evidence.
+    pub words: String,
+    pub needs_reboot: bool,
 }
 
-pub(super) fn on(
-    cluster: Cluster,
-    nodes: BTreeSet<&String>,
-    settled: &BTreeMap<String, Timestamp>,
-) -> anyhow::Result<Ghosts> {
-    let mut ghosts = Ghosts::default();
+/// Those that the kubelets' events tell of, and then those that only an agent sees.
+pub(super) fn on(cluster: Cluster, nodes: &BTreeSet<&String>, witness: &Witness) -> anyhow::Result<Vec<Ghost>> {
     if nodes.is_empty() {
-        return Ok(ghosts);
+        return Ok(Vec::new());
     }
-    let failures = latest_failures(cluster, &nodes)?;
-    let statuses = all(failures.iter().map(|(pod, &failure)| status(cluster, pod, failure, settled.get(&pod.node))))?;
-    for ((EventSubject { namespace, name, uid, node }, failure), status) in failures.into_iter().zip(statuses) {
-        let Some(status) = status else { continue };
-        let time = Timestamp::from_second(failure.second)?;
-        let words = format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}");
-        let by_node = if status.needs_reboot() { &mut ghosts.need_reboot } else { &mut ghosts.others };
-        by_node.entry(node).or_insert(words);
+    let of_agents = witness.agents().into_iter().flat_map(|agents| {
+        nodes.iter().flat_map(|&node| agents.ghosts(cluster.snapshot, node).into_iter().map(move |uid| (node, uid)))
+    });
+    let of_agents = Vec::from_iter(of_agents);
+    let failures = latest_failures(cluster, nodes)?;
+    let judged = all(failures.into_iter().map(|(pod, failure)| judge(cluster, pod, failure, witness)))?;
+    let mut ghosts = Vec::from_iter(judged.into_iter().flatten());
+    for (node, uid) in of_agents {
+        if ghosts.iter().all(|known| known.uid != uid) {
+            let words = format!("the pod with UID {uid}, which has left the API and whose process the agent sees");
+            ghosts.push(Ghost { node: node.clone(), uid, words, needs_reboot: true });
+        }
     }
     Ok(ghosts)
 }
@@ -54,30 +56,35 @@ fn latest_failures(cluster: Cluster, nodes: &BTreeSet<&String>) -> anyhow::Resul
     Ok(latest)
 }
 
-fn status(
+fn judge(
     cluster: Cluster,
-    pod: &EventSubject,
+    pod: EventSubject,
     failure: KillFailure,
-    settled: Option<&Timestamp>,
-) -> anyhow::Result<Option<Status>> {
+    witness: &Witness,
+) -> anyhow::Result<Option<Ghost>> {
     let in_api = match get::<model::Object>(cluster.snapshot, Resource::PODS, &pod.namespace, &pod.name)? {
-        Lookup::Found(other) if !extract::is_subject(&other.metadata, pod) => Lookup::Missing,
+        Lookup::Found(other) if !extract::is_subject(&other.metadata, &pod) => Lookup::Missing,
         namesake => namesake.map(|_| ()),
     };
     if !in_api.is_missing() {
         return Ok(None);
     }
     let node = get::<Arc<Node>>(cluster.snapshot, Resource::NODES, "", &pod.node)?;
-    let report = agents(cluster)?.and_then(|agents| agents.report(cluster.snapshot, &pod.node, &pod.uid).ok());
+    let testimony = witness.about(cluster.snapshot, &pod.node, &pod.uid);
     let facts = ghost::Facts {
         failure,
-        is_static: pod.is_static(),
+        uid: &pod.uid,
         in_api,
         // Only files can leave it unknown, and what they lack is taken to be absent.
         node: node.found().map(|node| &***node).into(),
-        boot_id: None,
-        stopped_at: settled.map(|time| time.as_second()),
-        agent: report.as_ref().map(|(report, _)| report),
+        agent: testimony.report.as_ref().map(|(report, _)| report),
+        ..ghost::Facts::default()
     };
-    Ok(ghost::status(&facts, cluster.now))
+    let Some(status) = ghost::status(&facts, cluster.now) else { return Ok(None) };
+    let (EventSubject { namespace, name, uid, node }, time) = (pod, Timestamp::from_second(failure.second)?);
+    // The agent might have said that it is gone.
+    let silence = testimony.unanswered.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+    let words =
+        format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}{silence}");
+    Ok(Some(Ghost { node, uid, words, needs_reboot: status.needs_reboot() && silence.is_empty() }))
 }

@@ -65,7 +65,7 @@ fn of_pods(cluster: Cluster, name: &str, facts: &Arc<facts::Node>, scope: &Scope
     };
     let evidence = Evidence { node: Lookup::Found(facts.clone()), ..Evidence::default() };
     let problem = |pod: &model::Pod| {
-        let is_daemon = pod.metadata.owners.iter().any(|owner| owner.kind == "DaemonSet");
+        let is_daemon = pod.metadata.has_owner_of_kind("DaemonSet");
         let is_ready = pod.status.conditions.iter().any(|one| one.kind == "Ready" && one.status == "True");
         let is_wedged = cluster.stuck(pod).is_some_and(|pod| diagnose(&pod, &evidence).may_be_running);
         match reference(pod) {

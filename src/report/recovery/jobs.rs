@@ -1,6 +1,6 @@
 //! The jobs to which the retry policy applies, and the live pods that stopping them would end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::{list, reference};
@@ -8,7 +8,7 @@ use crate::api::extract;
 use crate::api::wire::{Time, model};
 use crate::diagnosis::workload::task::{Launch, Task, TaskScheduler};
 use crate::procedure::note::PodRef;
-use crate::procedure::world::{Job, LiveTask, World};
+use crate::procedure::world::{Job, World};
 use crate::report::{Cluster, gang, has_finished};
 use crate::snapshot::Query;
 
@@ -23,6 +23,7 @@ fn launch(pod: &model::Pod) -> Launch {
         attempt_uid: extract::workload(pod).attempt_uid,
         created: created.timestamp().map(|time| time.as_second()),
         deleted: deleted.timestamp().map(|deadline| deadline.as_second().saturating_sub(grace_seconds.unwrap_or(0))),
+        is_live: !has_finished(pod) && *deleted == Time::Absent,
     }
 }
 
@@ -40,30 +41,37 @@ pub(super) fn of(cluster: Cluster, world: &World, objects: &[Rc<model::Pod>], ex
         let Some(Task { scheduler, .. }) = Task::of(&***first) else { continue };
         let query = if exhaustive { Query::tasks_of(namespace, id) } else { gang::tasks_near(first, id) };
         let launches = Vec::from_iter(stuck.iter().map(|(_, object)| launch(object)));
-        let live = list(cluster.snapshot, &query).ok().map(|pods| live_tasks(scheduler, id, pods, &launches));
-        let stuck = stuck.iter().map(|(pod, _)| pod.id.uid.clone()).collect();
+        let stuck = Vec::from_iter(stuck.iter().map(|(pod, _)| pod.id.uid.clone()));
+        let (live, resubmitted) = list(cluster.snapshot, &query)
+            .ok()
+            .map(|mut pods| {
+                let own = HashSet::<&String>::from_iter(&stuck);
+                pods.retain(|pod: &Rc<model::Pod>| !own.contains(&pod.metadata.uid));
+                other_tasks(scheduler, id, pods, &launches)
+            })
+            .unzip();
         jobs.push(Job {
             namespace: namespace.into(),
             id: id.into(),
             is_inherited: !selected.contains(&(namespace, id)),
             stuck,
             live,
+            resubmitted: resubmitted.flatten(),
         });
     }
     jobs
 }
 
-fn live_tasks(
+/// Those of `pods` that stopping the job would end, and one that belongs to a later submission.
+fn other_tasks(
     scheduler: &dyn TaskScheduler,
     job: &str,
     mut pods: Vec<Rc<model::Pod>>,
     stuck: &[Launch],
-) -> Vec<LiveTask> {
-    pods.retain(|pod| !has_finished(pod) && pod.metadata.deleted == Time::Absent);
+) -> (Vec<PodRef>, Option<PodRef>) {
     pods.retain(|pod| Task::of(&**pod).is_some_and(|task| scheduler.is_within(&task.id, job)));
-    let later = scheduler.later_submissions(&Vec::from_iter(pods.iter().map(|pod| launch(pod))), stuck);
-    pods.iter()
-        .zip(later)
-        .map(|(pod, is_later_submission)| LiveTask { id: reference(pod), is_later_submission })
-        .collect()
+    let launches = Vec::from_iter(pods.iter().map(|pod| launch(pod)));
+    let later = scheduler.later_submissions(&launches, stuck).into_iter().position(|is_later| is_later);
+    let live = pods.iter().zip(&launches).filter(|(_, launch)| launch.is_live).map(|(pod, _)| reference(pod));
+    (live.collect(), later.map(|index| reference(&pods[index])))
 }

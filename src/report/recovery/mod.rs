@@ -3,6 +3,7 @@
 //! A read that fails is an error here, since it could shrink the scope. Files hold only a part of a cluster, so there
 //! the rest is taken to be absent.
 
+mod findings;
 mod ghosts;
 mod health;
 mod jobs;
@@ -10,18 +11,19 @@ mod nodes;
 pub(crate) mod notes;
 pub(crate) mod observer;
 pub(crate) mod scope;
+pub(crate) mod seen;
 pub(crate) mod selection;
+mod surroundings;
+pub(crate) mod witness;
 
 use std::rc::Rc;
 
 use anyhow::{Context, bail};
 
 use super::Cluster;
-use super::agent::Agents;
 use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::facts::Lookup;
-use crate::diagnosis::node_report::NoReport;
 use crate::diagnosis::workload::task::Task;
 use crate::procedure::note::PodRef;
 use crate::snapshot::{Decode, Failure, Query, Snapshot};
@@ -39,14 +41,6 @@ pub(crate) fn reference(pod: &model::Pod) -> PodRef {
 
 pub(crate) fn references(pods: &[Rc<model::Pod>]) -> impl Iterator<Item = PodRef> {
     pods.iter().map(|pod| reference(pod))
-}
-
-/// `None` if there is no agent, or no right to ask it. A failure to find out is an error, since the agent has a veto.
-fn agents(cluster: Cluster) -> anyhow::Result<Option<Agents>> {
-    match Agents::find(cluster) {
-        Some(Err(NoReport::Silent(reason))) => bail!("cannot find out whether stuck-pod-agent is installed: {reason}"),
-        found => Ok(found.and_then(Result::ok)),
-    }
 }
 
 /// `Unknown` only for files that do not tell.

@@ -15,6 +15,7 @@ use crate::api::claims;
 use crate::api::resource::Resource;
 use crate::api::wire::Typed;
 use crate::diagnosis::facts::{self, Lookup, Ready};
+use crate::procedure::history;
 use crate::procedure::note::Identity;
 use crate::procedure::provider::Instance;
 use crate::procedure::world::{LiveNode, Supply};
@@ -27,6 +28,13 @@ pub(crate) const FIELD_MANAGER: &str = "kubectl-stuck";
 pub(super) const CLAIMABLE: &str = "ResourceSlices";
 /// The boot ID of a Node that files do not hold. It is taken to exist, so that its steps can be shown.
 pub(crate) const UNKNOWN_BOOT: &str = "unknown";
+/// The labels and taints of a node that runs the control plane or its etcd.
+pub(super) const CONTROL_PLANE: [&str; 4] = [
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/master",
+    "node-role.kubernetes.io/etcd",
+];
 const LEASES: Resource = Resource::namespaced("/apis/coordination.k8s.io/v1", "leases", "Lease");
 const SLICES: Resource = Resource::cluster_wide(claims::NEWEST.api, "resourceslices", "ResourceSlice");
 
@@ -54,6 +62,7 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
         instance,
         created: metadata.creation_timestamp.as_ref().map(|time| time.0),
         is_virtual: facts.virtual_provider.is_some(),
+        is_control_plane: is_control_plane(&node),
         ready: facts.ready,
         lease_is_fresh: (facts.ready == Some(Ready::Unknown)).then(|| lease_is_fresh(cluster, name)).flatten(),
         boot_id: facts.boot_id.clone(),
@@ -61,7 +70,14 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
         cordon_written_by_us: cordon_managers(&node).eq([Some(FIELD_MANAGER)]),
         gpus: node::gpus(&node, cluster.extractor),
         note: notes::on(name, metadata.annotations.as_ref())?,
+        history: metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(history::ANNOTATION))
+            .cloned()
+            .unwrap_or_default(),
         unhealthy: vec!["it has not been checked".into()],
+        ..LiveNode::default()
     }))
 }
 
@@ -71,6 +87,16 @@ pub(super) fn facts(cluster: Cluster, name: &str) -> Lookup<Arc<facts::Node>> {
         Lookup::Unknown if cluster.snapshot.is_excerpt() => Lookup::Found(Arc::default()),
         facts => facts,
     }
+}
+
+fn is_control_plane(node: &Node) -> bool {
+    let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).map(|taint| &taint.key);
+    node.metadata
+        .labels
+        .iter()
+        .flat_map(|labels| labels.keys())
+        .chain(taints)
+        .any(|key| CONTROL_PLANE.contains(&&**key))
 }
 
 fn cordon_managers(node: &Node) -> impl Iterator<Item = Option<&str>> {

@@ -1,28 +1,32 @@
 //! The state that the plan decides on, from a fresh snapshot before every move.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::Context;
 use jiff::Timestamp;
 
 use super::nodes::CLAIMABLE;
-use super::{agents, all, get, health, is_forbidden, jobs, nodes, reference};
+use super::seen::{Seen, SeenPod};
+use super::witness::Witness;
+use super::{all, findings, get, health, is_forbidden, jobs, nodes, reference, surroundings};
 use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::api::wire::objects::Managed;
+use crate::diagnosis::cause::{Cause, node_cause};
 use crate::diagnosis::diagnose;
-use crate::diagnosis::facts::Lookup;
+use crate::diagnosis::facts::{Evidence, Finalizers, Lookup, Phase, Pod};
 use crate::diagnosis::route::{Route, route};
-use crate::procedure::note::PodRef;
-use crate::procedure::observation::Observation;
+use crate::procedure::history::Incident;
 use crate::procedure::scope::{Member, Role, Scope};
-use crate::procedure::world::{LiveNode, LivePod, Supply, World};
-use crate::report::agent::Agents;
+use crate::procedure::world::{LiveNode, LivePod, World};
 use crate::report::{Cluster, evidence};
 use crate::snapshot::Snapshot;
 
 pub(crate) use super::nodes::{FIELD_MANAGER, UNKNOWN_BOOT};
+
+/// The names under which a kubelet writes: its own, or that of the program that it is built into.
+const KUBELETS: [&str; 4] = ["kubelet", "k3s", "kubelite", "hyperkube"];
 
 pub(crate) struct Observer {
     pub scope: Scope,
@@ -30,24 +34,8 @@ pub(crate) struct Observer {
     operator: Option<String>,
     /// Selected pods that wait for a repair get the node's steps all the same.
     pub escalate: bool,
-    agents: Option<Agents>,
+    witness: Witness,
     pub seen: Seen,
-}
-
-/// What earlier snapshots have shown that a later one may not.
-#[derive(Clone, Default)]
-pub(crate) struct Seen {
-    /// Why the agent gave no report, by node.
-    pub unreported: BTreeMap<String, String>,
-    /// What could not be read of the latest.
-    pub unseen: Vec<String>,
-    /// By UID, as are the next two.
-    gone: BTreeSet<String>,
-    observations: HashMap<String, Observation>,
-    /// When a kubelet last wrote the pod's status.
-    reported: HashMap<String, Timestamp>,
-    /// By node.
-    claimable: HashMap<String, Option<Supply>>,
 }
 
 /// `None` once no pod has the member's UID.
@@ -55,29 +43,24 @@ type MemberObject<'a> = (&'a Member, Option<Rc<model::Pod>>);
 
 impl Observer {
     pub fn new(cluster: Cluster, scope: &Scope, operator: Option<&str>) -> anyhow::Result<Self> {
-        let agents = match agents(cluster) {
-            Err(error) if operator.is_some() => return Err(error),
-            found => found.unwrap_or_default(),
-        };
+        let witness = Witness::find(cluster);
+        operator.map_or(Ok(()), |_| witness.ensure_found())?;
         let operator = operator.map(Into::into);
-        Ok(Self { scope: scope.clone(), operator, escalate: false, agents, seen: Seen::default() })
+        Ok(Self { scope: scope.clone(), operator, escalate: false, witness, seen: Seen::default() })
     }
 
-    pub fn has_agents(&self) -> bool {
-        self.agents.is_some()
-    }
-
-    /// The agent is asked about every pod with `ask_all`, and otherwise only where it last saw nothing.
-    /// Also returns what [`Self::seen`] is to be from now on.
-    pub fn world(&self, cluster: Cluster, ask_all: bool) -> anyhow::Result<(World, Seen)> {
+    /// With `thorough` the costly evidence is read again too: the agent's reports, suspects, dependents and what a
+    /// reboot would hit. Also returns what [`Self::seen`] is to be from now on.
+    pub fn world(&self, cluster: Cluster, thorough: bool) -> anyhow::Result<(World, Seen)> {
         let mut seen = self.seen.clone();
         let (state, unseen) =
-            cluster.snapshot.with_unseen(|| cluster.snapshot.once_read(|| self.state(cluster, ask_all, &mut seen)));
+            cluster.snapshot.with_unseen(|| cluster.snapshot.once_read(|| self.state(cluster, thorough, &mut seen)));
         let (mut world, objects) = state.context("the pods and nodes have not been read yet")??;
         world.jobs = jobs::of(cluster, &world, &objects, self.operator.is_some());
+        surroundings::read(cluster, &self.witness, &mut world, &mut seen, thorough)?;
         if self.operator.is_some() {
             count_claimable(cluster, &mut world, &mut seen)?;
-            health::check(cluster, self.agents.as_ref(), &mut world);
+            health::check(cluster, self.witness.agents(), &mut world);
         }
         Ok((world, Seen { unseen, ..seen }))
     }
@@ -97,33 +80,47 @@ impl Observer {
         Ok(nodes && !self.nodes(cluster)?.values().map(state).eq(world.nodes.values().map(state)))
     }
 
-    /// The world without its jobs and its health checks, and the objects of its pods.
-    fn state(&self, cluster: Cluster, ask_all: bool, seen: &mut Seen) -> anyhow::Result<(World, Vec<Rc<model::Pod>>)> {
+    /// The world with only its pods and nodes, and the objects of its pods.
+    fn state(&self, cluster: Cluster, thorough: bool, seen: &mut Seen) -> anyhow::Result<(World, Vec<Rc<model::Pod>>)> {
         let (members, nodes) = (self.pods(cluster.snapshot), self.nodes(cluster));
         let (members, nodes) = (members?, nodes?);
+        for note in nodes.values().filter_map(|node| node.found()?.note.as_ref()) {
+            note.traces.iter().filter(|(_, trace)| trace.seen).for_each(|(uid, _)| seen.recall(uid, &note.boot_id));
+        }
         let (mut pods, mut objects) = (Vec::new(), Vec::new());
         for (member, object) in members {
             let Some(object) = object else {
-                seen.gone.insert(member.id.uid.clone());
+                seen.pods.entry(member.id.uid.clone()).or_default().is_gone = true;
                 continue;
             };
             // A note can be edited, so the pod is taken at its own word.
             let member = Member { id: reference(&object), role: member.role };
-            seen.reported.extend(last_report(cluster.snapshot, &member.id).map(|time| (member.id.uid.clone(), time)));
-            self.ask_agent(cluster, &member.id, ask_all, seen);
-            let has_node = nodes.get(&member.id.node).is_some_and(|node| *node != Lookup::Unknown);
-            pods.push(self.live_pod(cluster, member, &object, has_node, seen)?);
+            if !member.id.node.is_empty() {
+                seen.ask_agent(cluster, &self.witness, &member.id.node, &member.id.uid, thorough);
+            }
+            let known = seen.pods.entry(member.id.uid.clone()).or_default();
+            if thorough {
+                (known.repair, known.dependents) = (None, None);
+            }
+            let node = nodes.get(&member.id.node).unwrap_or(&Lookup::Unknown);
+            pods.push(self.live_pod(cluster, member, &object, node, known)?);
             objects.push(object);
         }
-        let (scope, operator) = (self.scope.clone(), self.operator.clone().unwrap_or_default());
-        Ok((
-            World { scope, operator, now: cluster.now, pods: pods.into_iter().collect(), nodes, jobs: Vec::new() },
-            objects,
-        ))
+        let world = World {
+            scope: self.scope.clone(),
+            operator: self.operator.clone().unwrap_or_default(),
+            now: cluster.now,
+            pods: pods.into_iter().collect(),
+            nodes,
+            escalate: self.escalate,
+            ..World::default()
+        };
+        Ok((world, objects))
     }
 
     fn pods(&self, snapshot: &Snapshot) -> anyhow::Result<Vec<MemberObject<'_>>> {
-        let members = self.scope.members().into_iter().filter(|member| !self.seen.gone.contains(&member.id.uid));
+        let is_gone = |member: &Member| self.seen.pods.get(&member.id.uid).is_some_and(|pod| pod.is_gone);
+        let members = self.scope.members().into_iter().filter(|member| !is_gone(member));
         all(members.map(|member @ Member { id, .. }| {
             let object = get::<model::Pod>(snapshot, Resource::PODS, &id.namespace, &id.name)?;
             Ok((member, object.found().filter(|pod| pod.metadata.uid == id.uid).cloned()))
@@ -140,72 +137,101 @@ impl Observer {
         Ok(all(self.scope.nodes().into_iter().map(node))?.into_iter().collect())
     }
 
-    fn ask_agent(&self, cluster: Cluster, pod: &PodRef, ask_all: bool, seen: &mut Seen) {
-        let Some(agents) = self.agents.as_ref().filter(|_| !pod.node.is_empty()) else { return };
-        let before = seen.observations.remove(&pod.uid).unwrap_or_default();
-        let is_due = ask_all || matches!(before, Observation::Nothing { .. });
-        let now = match is_due.then(|| agents.report(cluster.snapshot, &pod.node, &pod.uid)) {
-            Some(Ok((report, asked_at))) => before.followed_by(Some(&report), asked_at.unwrap_or(cluster.now)),
-            Some(Err(why)) => {
-                seen.unreported.insert(pod.node.clone(), why.to_string());
-                before.followed_by(None, cluster.now)
-            }
-            None => before.followed_by(None, cluster.now),
-        };
-        seen.observations.insert(pod.uid.clone(), now);
-    }
-
     fn live_pod(
         &self,
         cluster: Cluster,
         member: Member,
         object: &model::Pod,
-        has_node: bool,
-        seen: &Seen,
+        node: &Lookup<LiveNode>,
+        known: &mut SeenPod,
     ) -> anyhow::Result<LivePod> {
-        let pod =
-            &cluster.extractor.pod(object).with_context(|| format!("{} is no longer being deleted", member.id))?;
-        let node = if has_node { nodes::facts(cluster, &member.id.node) } else { Lookup::Unknown };
-        let mut evidence = evidence::for_route(cluster, pod, node);
-        if cluster.snapshot.is_excerpt() && evidence.latest_kill_failure == Lookup::Unknown {
-            evidence.latest_kill_failure = Lookup::Missing;
+        let pod = &cluster.pod(object).with_context(|| format!("{} is no longer being deleted", member.id))?;
+        let facts = if *node == Lookup::Unknown { Lookup::Unknown } else { nodes::facts(cluster, &member.id.node) };
+        let (node, observation) = (node.found(), known.observation.clone().unwrap_or_default());
+        let evidence = Evidence {
+            process_seen: observation.process(node.map(|node| &*node.boot_id)).is_some(),
+            ..evidence::for_route(cluster, pod, facts)
+        };
+        let verdict = diagnose(pod, &evidence);
+        let mut repair = None;
+        let route = match route(pod, &evidence) {
+            Route::Elsewhere(_) | Route::Doubt if self.escalate && member.role != Role::Neighbour => Route::Node,
+            Route::Node
+                if !self.escalate && node.is_some_and(|node| !node.is_down() && node.reboot_requested().is_none()) =>
+            {
+                repair = known.repair.get_or_insert_with(|| findings::repair(cluster, object, pod, &evidence)).clone();
+                if repair.is_some() { Route::Elsewhere(verdict.cause) } else { Route::Node }
+            }
+            route => route,
+        };
+        let orphans = object.metadata.finalizers.iter().any(|name| name == Finalizers::ORPHAN);
+        let dependents = orphans
+            .then(|| known.dependents.get_or_insert_with(|| findings::dependents(cluster.snapshot, pod)).clone());
+        known.reported = last_report(cluster.snapshot, object).or(known.reported);
+        if !pod.phase.is_terminal() {
+            let versions = [&pod.resource_version].into_iter().chain(node.map(|node| &node.version));
+            known.unended_at = versions.max_by_key(|version| version.parse::<u64>().ok()).cloned();
         }
         let mut gpus = cluster.extractor.gpus_by_resource(&object.spec);
         gpus.extend((!pod.claims.is_empty()).then(|| (CLAIMABLE.into(), 1)));
-        let volumes = object.spec.volumes.iter().filter_map(|volume| {
-            let model::VolumeSource { nfs, claim, csi, ephemeral, .. } = &volume.source;
-            let is_shared = nfs.is_some() || csi.is_some() || ephemeral.is_some();
-            claim.as_ref().map(|claim| claim.name.clone()).or(is_shared.then(|| volume.name.clone()))
-        });
+        let is_unfinished =
+            pod.phase == Phase::Pending || node_cause(pod, &evidence) == Some(Cause::SandboxTeardownFailed);
         Ok(LivePod {
             id: member.id,
             role: member.role,
             version: pod.resource_version.clone(),
             created: pod.created,
-            reported: seen.reported.get(&pod.uid).copied(),
+            reported: known.reported,
             attempt_uid: pod.workload.attempt_uid.clone(),
-            route: match route(pod, &evidence) {
-                Route::Elsewhere(_) | Route::Doubt if self.escalate && member.role != Role::Neighbour => Route::Node,
-                route => route,
-            },
-            may_be_running: diagnose(pod, &evidence).may_be_running,
+            route,
+            repair,
+            may_be_running: verdict.may_be_running,
             reads_running: pod.containers.any_running,
-            stays_in_cgroup: pod.stays_in_its_cgroup(),
-            observation: seen.observations.get(&pod.uid).cloned().unwrap_or_default(),
+            is_observable: pod.has_a_plain_runtime() && !pod.can_leave_its_cgroup && !is_unfinished,
+            observation,
+            unanswered: known.unanswered.clone(),
             node_lock: pod.node_lock_holds(),
             finalizers: object.metadata.finalizers.clone(),
+            has_no_dependents: dependents == Some(None),
+            dependents: dependents.flatten().unwrap_or_default(),
             namespace_missing: evidence.namespace.is_missing(),
-            volumes: volumes.collect(),
+            volumes: shared_volumes(object),
             gpus,
+            incident: incident(cluster, pod, verdict.cause, known),
         })
     }
 }
 
-/// When a kubelet last wrote to this pod, by the API server's record.
-fn last_report(snapshot: &Snapshot, pod: &PodRef) -> Option<Timestamp> {
-    let managed = snapshot.try_get::<Managed>(Resource::PODS, &pod.namespace, &pod.name).ok()??;
-    let of_kubelet = managed.metadata.writes.iter().filter(|write| write.manager == "kubelet");
-    of_kubelet.filter_map(|write| write.time.timestamp()).max()
+fn shared_volumes(pod: &model::Pod) -> Vec<String> {
+    let name = |volume: &model::Volume| {
+        let model::VolumeSource { nfs, claim, csi, ephemeral, .. } = &volume.source;
+        let is_shared = nfs.is_some() || csi.is_some() || ephemeral.is_some();
+        claim.as_ref().map(|claim| claim.name.clone()).or(is_shared.then(|| volume.name.clone()))
+    };
+    pod.spec.volumes.iter().filter_map(name).collect()
+}
+
+fn incident(cluster: Cluster, pod: &Pod, cause: Cause, known: &mut SeenPod) -> Incident {
+    let count = || cluster.snapshot.with_unseen(|| Evidence::claims_of(pod, &cluster).gpus(pod)).0;
+    let workload = (!pod.workload.name.is_empty())
+        .then(|| format!("{}/{}", pod.workload.kind, pod.workload.name.trim_start_matches('/')));
+    Incident {
+        deadline: Some(pod.deadline.sort_key()).filter(|_| !pod.deadline.is_invalid()),
+        cause: cause.to_string(),
+        workloads: workload.into_iter().collect(),
+        gpus: *known.gpus.get_or_insert_with(count),
+    }
+}
+
+/// When a kubelet last wrote to this pod, by the API server's record. Without one, when it started the pod.
+fn last_report(snapshot: &Snapshot, pod: &model::Pod) -> Option<Timestamp> {
+    let managed = snapshot.try_get::<Managed>(Resource::PODS, &pod.metadata.namespace, &pod.metadata.name).ok()??;
+    let of_kubelet = managed
+        .metadata
+        .writes
+        .iter()
+        .filter(|write| KUBELETS.contains(&&*write.manager) && write.subresource == "status");
+    of_kubelet.filter_map(|write| write.time.timestamp()).max().or(pod.status.started.timestamp())
 }
 
 /// Once before the note is written, and then whenever the node's health is at stake.

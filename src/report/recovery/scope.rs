@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use super::selection::{Selected, Selection};
-use super::{all, get, ghosts, is_forbidden, notes, reference, references, stuck_pods};
+use super::witness::Witness;
+use super::{all, get, ghosts, is_forbidden, list, notes, reference, references, stuck_pods};
 use crate::api::resource::Resource;
 use crate::api::wire::model;
-use crate::diagnosis::facts::{Evidence, Lookup};
+use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::route::{Route, route};
 use crate::procedure::note::{ANNOTATION, Note, PodRef};
 use crate::procedure::resume::{Draft, EarlierRuns, FoundScope, Request};
 use crate::procedure::scope::Role;
-use crate::report::{Cluster, gang};
+use crate::report::{Cluster, evidence, gang};
 use crate::snapshot::Query;
 
 pub(crate) fn find(
@@ -23,11 +24,14 @@ pub(crate) fn find(
     selected: &Selected,
     earlier: &EarlierRuns,
 ) -> anyhow::Result<FoundScope> {
-    let notes = read_notes(cluster, selection, selected)?;
+    let notes = read_notes(cluster, selection, selected);
+    all(selected.stuck.iter().map(|pod| ensure_judged(cluster, pod)))?;
+    let notes = notes?;
     let by_node_alone = selection.is_by_node_alone();
     let request = Request {
         arguments: selection.arguments.clone(),
         selectors: selection.key(),
+        is_whole: selection.whole_recovery,
         whole_nodes: selected.nodes.clone().filter(|_| by_node_alone).unwrap_or_default(),
         stuck: references(&selected.stuck).collect(),
         not_stuck: references(&selected.not_stuck).collect(),
@@ -39,17 +43,25 @@ pub(crate) fn find(
     let members = stuck_in_gangs(cluster, &new)?;
     let possible_members = Vec::from_iter(references(&stuck_in_gangs(cluster, &in_doubt)?));
     references(&members).for_each(|pod| draft.scope.add(pod, Role::Gang));
+    draft.reach(references(&members));
+    if draft.may_shrink() {
+        draft.reach(references(&stuck_in_gangs(cluster, &Vec::from_iter(&selected.stuck))?));
+    }
 
     let open = selection.nodes.iter().filter(|&node| by_node_alone && !draft.scope.resumed.contains(node));
-    let ghosts = ghosts::on(cluster, open.collect(), &earlier.settled)?;
-    draft.scope.ghosts = ghosts.need_reboot;
+    let (open, mut possible_ghosts) = (BTreeSet::from_iter(open), BTreeMap::new());
+    let ghosts = if open.is_empty() { Vec::new() } else { ghosts::on(cluster, &open, &Witness::find(cluster))? };
+    for ghost in ghosts {
+        let by_node = if ghost.needs_reboot { &mut draft.scope.ghosts } else { &mut possible_ghosts };
+        by_node.entry(ghost.node).or_insert(ghost.words);
+    }
     let drivers = new.into_iter().chain(&members).filter(|pod| may_need_its_node(cluster, pod));
     let new_nodes: BTreeSet<String> =
         drivers.map(|pod| pod.spec.node.clone()).chain(draft.scope.ghosts.keys().cloned()).collect();
     let nodes = BTreeSet::from_iter(new_nodes.iter().chain(draft.resumed_nodes()));
     let stuck = all(nodes.into_iter().map(|node| stuck_pods(cluster, Query::pods_on(node))))?.concat();
     let stuck = stuck.iter().map(|pod| (reference(pod), may_need_its_node(cluster, pod)));
-    Ok(FoundScope { possible_ghosts: ghosts.others, ..draft.finish(&new_nodes, stuck, &possible_members)? })
+    Ok(FoundScope { possible_ghosts, ..draft.finish(&new_nodes, stuck, &possible_members)? })
 }
 
 /// A stuck pod on the node, in any namespace. A node that does not exist is an error.
@@ -62,9 +74,26 @@ pub(crate) fn stuck_elsewhere(cluster: Cluster, node: &str) -> anyhow::Result<Op
     Ok(pods.first().map(|pod| reference(pod)))
 }
 
-/// Judged as if nothing else could be read, which errs towards yes.
+/// A pod that reads as ended takes its events to tell whether its node matters. Their failure is the one to name.
+fn ensure_judged(cluster: Cluster, object: &model::Pod) -> anyhow::Result<()> {
+    let without_failure = Evidence { latest_kill_failure: Lookup::Missing, ..Evidence::default() };
+    let has_ended = |pod: &Pod| pod.node.is_some() && route(pod, &without_failure) == Route::Object;
+    let Some(pod) = cluster.stuck(object).filter(has_ended) else { return Ok(()) };
+    let events = list::<model::Event>(cluster.snapshot, &evidence::kill_failures_of(&pod));
+    events
+        .map(drop)
+        .with_context(|| format!("{} cannot be judged, since its events could not be read", reference(object)))
+}
+
+/// Judged as if its Node could not be read, which errs towards yes.
 fn may_need_its_node(cluster: Cluster, pod: &model::Pod) -> bool {
-    cluster.stuck(pod).is_some_and(|pod| route(&pod, &Evidence::default()) != Route::Object)
+    let needs_it = |pod: &Pod, latest_kill_failure| {
+        route(pod, &Evidence { latest_kill_failure, ..Evidence::default() }) != Route::Object
+    };
+    let pod = cluster.stuck(pod).filter(|pod| pod.node.is_some());
+    pod.is_some_and(|pod| {
+        needs_it(&pod, Lookup::Missing) || needs_it(&pod, evidence::kill_failure_for_route(cluster, &pod))
+    })
 }
 
 /// A list of all nodes is spared where the named pods' own nodes show that no recovery is open.

@@ -22,6 +22,8 @@ pub(crate) struct Selection {
     pub node_selector: Option<Selector>,
     pub selector: Option<Selector>,
     pub causes: Vec<Cause>,
+    /// It also covers the other nodes of the recoveries that it touches.
+    pub whole_recovery: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,10 +48,14 @@ impl Selection {
         self.arguments.names.is_empty() && self.selector.is_none() && self.causes.is_empty()
     }
 
-    /// The same for the same selectors, so that they find their recovery again when its pods are gone.
+    /// The same for the same selection, so that it finds its recovery again when its pods are gone. `None` for one pod.
     pub fn key(&self) -> Option<String> {
         let text = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();
+        let name =
+            |named @ (_, name): &PodName| format!("{}/{name}", self.arguments.namespace_of(named).unwrap_or("*"));
+        let names = BTreeSet::from_iter(self.arguments.names.iter().map(name));
         let parts = [
+            ("pods", Vec::from_iter(names.iter().cloned()).join(",")),
             ("namespace", self.arguments.namespace.clone().unwrap_or("*".into())),
             ("node", Vec::from_iter(self.nodes.iter().cloned()).join(",")),
             ("node-selector", text(&self.node_selector)),
@@ -57,7 +63,7 @@ impl Selection {
             ("cause", Vec::from_iter(self.causes.iter().map(ToString::to_string)).join(",")),
         ];
         let given = parts.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("{name}: {value}"));
-        self.arguments.names.is_empty().then(|| Vec::from_iter(given).join("; "))
+        (names.len() != 1).then(|| Vec::from_iter(given).join("; "))
     }
 
     pub fn read(&self, cluster: Cluster) -> anyhow::Result<Selected> {
@@ -118,7 +124,7 @@ impl Selection {
             return Ok(pods);
         }
         let is_wanted = |object: &Rc<model::Pod>| {
-            let pod = cluster.extractor.pod(object);
+            let pod = cluster.pod(object);
             pod.is_some_and(|pod| self.causes.contains(&cause(&pod, &evidence::about(cluster, &pod))))
         };
         let ((), unseen) = cluster.snapshot.with_unseen(|| pods.retain(is_wanted));

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::api::secrets::without_secrets;
+use crate::api::secrets::{PRIVATE_FIELDS, without_secrets, without_settings};
 use crate::api::wire::{DecodeError, Field, Raw, model};
 use crate::diagnosis::workload;
-use crate::procedure::note;
+use crate::procedure::{history, note};
 use crate::snapshot::kinds::Kind;
 
 /// In the kinds that are saved whole, the fields that hold free text, addresses or a provider's settings. None is read.
@@ -43,10 +43,10 @@ pub(super) fn object(table: &str, object: Value, pods: &Pods) -> Result<Value, D
     };
     let metadata = metadata(&object);
     let mut kept = match kind.name {
-        "Pod" => pod(&object)?,
+        "Pod" => pod(&object),
         "Event" => event(&object, pods)?,
         "AgentPod" | "DaemonSet" => of_agent(object),
-        _ => without(&UNSAFE, object),
+        _ => with_masked_messages(without(&UNSAFE, object)),
     };
     kept["metadata"] = metadata;
     kept["kind"] = kind.name.into();
@@ -60,16 +60,17 @@ pub(in crate::snapshot) fn only_metadata(object: &Value) -> Value {
 fn metadata(object: &Value) -> Value {
     let mut kept = model::Metadata::project(&object["metadata"]);
     if let Some(Value::Object(annotations)) = kept.get_mut("annotations") {
-        annotations.retain(|key, _| key == note::ANNOTATION || workload::reads_annotation(key));
+        annotations.retain(|key, _| {
+            [note::ANNOTATION, history::ANNOTATION].contains(&&**key) || workload::reads_annotation(key)
+        });
     }
     kept
 }
 
-fn pod(object: &Value) -> Result<Value, DecodeError> {
-    let mut kept = model::Pod::project(object);
+fn pod(object: &Value) -> Value {
+    let mut kept = without(&PRIVATE_FIELDS, model::Pod::project(object));
     keep_variables(&mut kept, &workload::reads_variable);
-    redact_messages(&mut kept["status"], &Raw::Parsed(object).decode()?);
-    Ok(kept)
+    kept
 }
 
 fn event(object: &Value, pods: &Pods) -> Result<Value, DecodeError> {
@@ -114,10 +115,11 @@ fn keep_variables(object: &mut Value, wanted: &dyn Fn(&str) -> bool) {
     });
 }
 
-fn redact_messages(status: &mut Value, pod: &model::Pod) {
-    each_object(status, &|members| {
+fn with_masked_messages(mut object: Value) -> Value {
+    each_object(&mut object, &|members| {
         if let Some(Value::String(message)) = members.get_mut("message") {
-            *message = without_secrets(pod, message);
+            *message = without_settings(message);
         }
     });
+    object
 }

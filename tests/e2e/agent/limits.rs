@@ -87,3 +87,14 @@ fn it_says_that_it_is_blind_while_the_scan_blocks_and_then_recovers() {
     drop(writer);
     harness::wait::until(synced, |synced| *synced == Some(1.0));
 }
+
+#[test]
+fn a_process_that_is_wedged_in_exec_costs_only_its_own_details() {
+    let (plane, machine) = (cluster(), Machine::default());
+    let pod = plane.plant(Pod::new("wedged"), 600);
+    [10, 20].into_iter().for_each(|pid| machine.process(pod.uid(), pid, "train", 'D'));
+    block(&machine, "proc/10/task/10/wchan");
+    let processes = report(&agent(&plane, &machine), pod.uid())["processes"].take();
+    let seen = [0, 1].map(|index| json!([processes[index]["state"], processes[index]["wait_channel"]]));
+    assert_eq!(seen, [json!(["uninterruptible", null]), json!(["uninterruptible", "nvidia_close"])]);
+}

@@ -20,8 +20,7 @@ fn ghosts(agent: &Daemon) -> Vec<String> {
 fn a_stuck_pods_processes_mounts_and_devices_are_counted_and_reported() {
     let (plane, machine, hash) = (cluster(), Machine::default(), "ab".repeat(16));
     let [wedged, empty] = ["wedged", "empty"].map(|name| plane.plant(Pod::new(name), 600));
-    let mirror = Pod::new("mirror").with(json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": hash}}}));
-    plane.plant(mirror, 600);
+    plane.plant(Pod::new("mirror").mirror_of(&hash), 600);
     plane.plant(Pod::new("elsewhere").node("node-2"), 600);
     machine.process(plane.create(Pod::new("healthy")).uid(), 5, "healthy", 'D');
     machine.process(&hash, 6, "etcd", 'S');
@@ -129,4 +128,41 @@ fn a_blind_agent_claims_no_ghost_and_no_absence() {
     wait::equal(claims, blind);
     assert_eq!(report(&agent, stuck.uid())["partial"], true);
     assert_eq!(report(&agent, &ghost)["processes"][0]["pid"], 10);
+}
+
+#[test]
+fn a_thread_that_is_in_no_cgroups_list_is_found_by_its_own_cgroup() {
+    let (plane, machine, ghost) = (cluster(), Machine::default(), unknown_uid(1));
+    let stuck = plane.plant(Pod::new("stuck"), 600);
+    machine.exiting_thread(stuck.uid(), 10, 11);
+    machine.exiting_thread(&ghost, 20, 21);
+    let agent = agent(&plane, &machine);
+    let process = report(&agent, stuck.uid())["processes"][0].take();
+    assert_eq!((&process["pid"], &process["state"]), (&json!(10), &json!("uninterruptible")));
+    wait::equal(|| ghosts(&agent), [ghost]);
+}
+
+#[test]
+fn a_pod_neither_hides_a_ghost_nor_borrows_processes_by_an_annotation() {
+    let (plane, machine, ghost) = (cluster(), Machine::default(), unknown_uid(1));
+    let healthy = plane.create(Pod::new("healthy"));
+    machine.process(&ghost, 10, "train", 'D');
+    machine.process(healthy.uid(), 20, "private", 'S');
+    let claims = |name: &str, key: &str, uid: &str| {
+        plane.plant(Pod::new(name).with(json!({"metadata": {"annotations": {key: uid}}})), 600)
+    };
+    let liars = [
+        claims("hides", "kubernetes.io/config.hash", &ghost),
+        claims("borrows", "kubernetes.io/config.hash", healthy.uid()),
+        claims("unowned", "kubernetes.io/config.mirror", &ghost),
+        plane.plant(Pod::new("forged").mirror_of(healthy.uid()), 600),
+    ];
+    let agent = agent(&plane, &machine);
+    wait::equal(|| ghosts(&agent), [ghost]);
+    liars.iter().for_each(|pod| assert_eq!(report(&agent, pod.uid())["processes"], json!([]), "{}", pod.field("name")));
+
+    let refusal = agent.get(&format!("/api/v1/pods/{}", healthy.uid()));
+    assert!(refusal.status == 409 && !refusal.text().contains("private"));
+    plane.delete(&healthy.path());
+    wait::equal(|| agent.get(&format!("/api/v1/pods/{}", healthy.uid())).status, 200);
 }

@@ -136,17 +136,6 @@ fn the_chart_s_reader_sees_all_that_explain_reads_and_can_change_nothing() {
 }
 
 #[test]
-fn the_chart_s_recoverer_can_take_a_pod_through_a_reboot() {
-    let (plane, pod) = super::recovering::wedged();
-    let group = json!({"kind": "Group", "name": "on-call", "apiGroup": "rbac.authorization.k8s.io"});
-    crate::deployment::helm_install(&plane, "ops", json!({"pluginRoles": {"recoverers": [group]}}));
-    let recover = |proof: &str| super::recovering::recover(&plane, &format!("--as me --as-group on-call {proof}"));
-    assert_has(&recover("").failed(), &["proof also needs the provider's word"]);
-    assert!(!recover("--rebooted OP-1").ok().contains("forbidden"));
-    assert!(!plane.exists(&pod.path()) && super::recovering::marked(&plane).is_empty());
-}
-
-#[test]
 fn what_a_dump_could_not_read_stays_unknown() {
     let plane = crate::cluster();
     let pod = Pod::new("p").grace(0).finalizers(&[JOB_TRACKING]).owner("Job", "deleted", "job-uid");

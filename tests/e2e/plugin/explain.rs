@@ -40,7 +40,8 @@ fn for_every_case_proof_comes_before_any_removal_and_the_looks_run() {
         let is_on_a_node = explanation["node"] != "" && explanation["deletion_grace_period_seconds"] != 0;
         assert!(!(may_be_running || is_on_a_node) || !removes(before_proof), "{name}: {ids:?}");
         assert!(may_be_running || is_on_a_node || !ids.contains(&"reboot"), "{name}: {ids:?}");
-        let needs_repair = ["startup_pending", "sandbox_teardown_failed"].contains(&cause);
+        let needs_repair =
+            ["startup_pending", "sandbox_teardown_failed", "bad_timestamp", "kubelet_cleanup_pending"].contains(&cause);
         assert_eq!((removes(&ids), ids.contains(&"escalate")), (!needs_repair, needs_repair), "{name}: {ids:?}");
         assert!(!explanation.to_string().contains(SECRET));
         commands(&explanation, "look").iter().for_each(|line| drop(paste(&plane, "sh", line).ok()));
@@ -234,6 +235,6 @@ fn an_iris_config_gives_the_connection_and_cluster_and_a_long_id_is_printed_whol
         |extra: &[&str]| run(with_plugin(&plane, PLUGIN).args(["explain", "p", "--iris-config", &config]).args(extra));
     let cordon =
         format!("kubectl --kubeconfig {} --context loopback -n iris cordon node-1", plane.kubeconfig.display());
-    assert_has(&explain(&[]).ok(), &[&format!("iris --cluster=cw-east attempt preempt {id}"), &cordon]);
+    assert_has(&explain(&[]).ok(), &[&format!("iris --config {config} attempt preempt {id}"), &cordon]);
     assert_has(&explain(&["--context", "other"]).failed(), &["the Iris config is for \"loopback\""]);
 }

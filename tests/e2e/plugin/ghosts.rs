@@ -53,8 +53,7 @@ fn the_exporter_and_the_plugin_agree_on_ghosts() {
     let pod = gone(&plane, "static").with(json!({"metadata": {"uid": STATIC_UID}}));
     fail(&plane, &pod, KILL_CONTAINER, &[1]);
     let pod = gone(&plane, "mirrored");
-    let mirror = json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": pod.uid()}}});
-    plane.create(Pod::new("mirrored").node("mirrored").with(mirror));
+    plane.create(Pod::new("mirrored").node("mirrored").mirror_of(pod.uid()));
     fail(&plane, &pod, KILL_CONTAINER, &[1]);
     plane.node("live");
     fail(&plane, &plane.create(Pod::new("live").node("live")), KILL_CONTAINER, &[1]);

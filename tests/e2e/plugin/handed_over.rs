@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use harness::objects::{JOB_TRACKING, KILL_CONTAINER, Pod, terminated};
+use harness::objects::{JOB_TRACKING, KILL_CONTAINER, Pod, merge, terminated};
 use harness::process::{Output, command, run, run_with_input};
 use serde_json::{Value, json};
 
@@ -204,7 +204,7 @@ fn a_bundle_says_only_what_its_collector_saw() {
     let bundle = support_bundle(directory.path()).join("cluster-resources");
     let tracked = Pod::new("p").namespace("ml").finalizers(&[JOB_TRACKING]).owner("Job", "gone", "uid");
     let mut tracked = deleted(tracked.state("Failed", terminated(1, "Error")));
-    tracked["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+    merge(&mut tracked, json!({"metadata": {"deletionGracePeriodSeconds": 0, "uid": "without-a-failed-kill"}}));
     let no_jobs = json!({"apiVersion": "batch/v1", "kind": "JobList", "items": null}).to_string();
     write(&bundle, &[("pods/ml.json", list_of("Pod", &[tracked]).to_string()), ("jobs/other.json", no_jobs.clone())]);
     assert_ne!(causes(at(&bundle).ok()), ["job_missing"]);

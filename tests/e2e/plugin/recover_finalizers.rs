@@ -1,6 +1,7 @@
 //! The finalizer steps of `recover`, and the pods for which it does nothing.
 
 use harness::objects::*;
+use harness::proxy::{Fault, Proxy};
 use harness::wait;
 use serde_json::json;
 
@@ -97,4 +98,22 @@ fn stopped_pods_are_removed_and_those_whose_cause_points_elsewhere_are_left() {
         );
     }
     assert!(plane.get(&node_path("node-1"))["metadata"]["annotations"].is_null());
+}
+
+#[test]
+fn the_finalizer_orphan_stays_while_the_pod_has_dependents_or_they_cannot_be_read() {
+    let plane = cluster();
+    let claim = super::recovering::owner_of_a_claim(&plane, "owner");
+    let arguments = "recover owner --approve remove-finalizer --timeout 0.2s";
+    assert_has(&stuck(&plane, arguments).failed(), &["orphan stays", "it owns PersistentVolumeClaim data"]);
+    assert!(!stuck(&plane, "explain owner").ok().contains("/metadata/finalizers"));
+
+    let proxy = Proxy::start(&plane);
+    proxy.set(|request| if request.url.contains("volumeclaims") { Fault::Status(403, "x: y") } else { Fault::None });
+    assert_has(&run(&mut plugin_as(&plane, &proxy.kubeconfig, arguments)).failed(), &["they cannot all be read"]);
+    assert_eq!(plane.get(&Pod::new("owner").path())["metadata"]["finalizers"], json!(["orphan"]));
+
+    plane.patch(&claim, json!({"metadata": {"ownerReferences": null}}));
+    stuck(&plane, arguments).ok();
+    assert!(!plane.exists(&Pod::new("owner").path()));
 }

@@ -7,18 +7,19 @@ use super::recovering::*;
 use super::*;
 
 #[test]
-fn a_gang_of_sixteen_takes_one_question_for_each_step() {
+fn a_gang_of_sixteen_with_healthy_neighbours_takes_ten_questions() {
     let plane = rack(16);
+    (1..=16).for_each(|index| drop(plane.create(healthy(&format!("web-{index}"), &format!("node-{index}")))));
     let (proxy, arguments) = (Proxy::start(&plane), "recover train-1 --iris-cluster prod --timeout 20s");
-    let typed = "y s y y y OP-1 y y y ".replace(' ', "\n");
-    let output = on_terminal_as(&plane, &proxy.kubeconfig, arguments, &typed).ok();
+    let typed = "y s y y y y OP-1 y y y ".replace(' ', "\n");
+    let output = with_kubelets(&plane, || on_terminal_as(&plane, &proxy.kubeconfig, arguments, &typed)).ok();
     assert_has(
         &output,
         &["What a reboot of node-16 would hit", "[progress] cordon: node-1, node-10", "[progress] done: node-1,"],
     );
     assert_eq!((remaining(&plane).len(), marked(&plane).len(), reboots(&plane)), (0, 0, 16));
     let requests = proxy.requests(|_| true).len();
-    assert!(requests <= 600, "{requests}");
+    assert!(requests <= 700, "{requests}");
 }
 
 #[test]

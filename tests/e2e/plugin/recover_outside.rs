@@ -1,6 +1,7 @@
 //! The commands that `recover` gives to Iris and to the provider.
 
 use harness::objects::*;
+use harness::process::{Process, Signal};
 
 use super::recovering::*;
 use super::*;
@@ -111,4 +112,47 @@ fn the_provider_is_chosen_by_a_flag_and_only_suggested_by_the_node() {
         "reset i-0abc eu-west-1b aws:///eu-west-1b/i-0abc",
     ];
     assert_eq!(stand_ins::lines(&plane)[1..], expected);
+}
+
+#[test]
+fn a_later_submission_shows_in_a_pod_that_has_failed() {
+    let plane = rack(0);
+    let attempt = |name: &str, id: &str| Pod::new(name).iris(id).env("IRIS_ATTEMPT_UID", name);
+    plane.plant(attempt("wedged", "/user/job/0:0"), 600);
+    plane.create(attempt("again", "/user/job/0:0").node("elsewhere").state("Failed", terminated(1, "Error")));
+    plane.create(attempt("its-retry", "/user/job/0:1").node("elsewhere"));
+    assert_has(&recover(&plane, "").failed(), &["default/again (attempt /user/job/0:0) belongs to a later submission"]);
+    assert!(stand_ins::calls(&plane).is_empty());
+}
+
+#[test]
+fn iris_gets_the_file_that_was_named_and_azure_a_plain_restart() {
+    let (plane, _) = wedged();
+    let machine = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/virtualMachines/vm";
+    plane.patch(&node_path("node-1"), json!({"spec": {"providerID": format!("azure://{machine}")}}));
+    stand_ins::install(&plane, "az", "exit 1");
+    std::fs::create_dir(plane.path("dir")).unwrap();
+    let file = plane.write_file("dir/east.yaml", "platform: {coreweave: {kube_context: loopback, namespace: default}}");
+    let flags = "--approve cordon,quiesce,delete,reboot --retry-policy stop-job --timeout 2s --provider azure";
+    let arguments = format!("recover wedged {flags} --iris-config dir/east.yaml");
+    let output = run(plugin_as(&plane, &plane.kubeconfig, &arguments).current_dir(plane.path(""))).failed();
+    let expected = [format!("iris --config {file} job cancel /user/job"), format!("az vm restart --ids {machine}")];
+    assert_eq!(stand_ins::lines(&plane), expected, "{output}");
+}
+
+#[test]
+fn no_credential_stays_on_disk_however_a_run_ends_during_the_providers_command() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let plane = rack(0);
+        plane.plant(Pod::new("wedged").grace(0), 600);
+        let (running, temporary) = (plane.path("running"), tempfile::tempdir().unwrap());
+        let script = "grep -q token $GIVEN_KUBECONFIG && touch RUNNING; while [ -e RUNNING ]; do sleep 0.1; done";
+        stand_ins::install(&plane, "cwic", &script.replace("RUNNING", running.to_str().unwrap()));
+        let mut plugin = plugin_as(&plane, &plane.kubeconfig, "recover wedged --approve cordon,reboot");
+        let mut recovery = Process::start(plugin.env("TMPDIR", temporary.path()));
+        wait::eventually(|| running.exists());
+        recovery.signal(signal);
+        assert!(!recovery.exit_status().success());
+        assert_eq!(std::fs::read_dir(&temporary).unwrap().count(), 0);
+    }
 }

@@ -131,12 +131,17 @@ fn another_machine_under_the_same_name_is_neither_proof_nor_rebooted() {
 
 #[test]
 fn a_node_that_is_younger_than_the_kubelets_last_word_is_another_machine() {
-    let plane = rack(0);
-    let kubelet = json!({"manager": "kubelet", "operation": "Update", "apiVersion": "v1", "time": ago(900), "subresource": "status"});
-    let pod = plane.plant(Pod::new("wedged"), 600).with(json!({"metadata": {"managedFields": [kubelet]}}));
-    plane.etcd_put(&[(pod.etcd_key(), pod.0.to_string().into())]);
-    assert_has(&recover(&plane, "").failed(), &["Node node-1 is not the machine on which default/wedged was stuck"]);
-    assert!(plane.exists(&pod.path()) && marked(&plane).is_empty() && reboots(&plane) == 0);
+    for manager in ["kubelet", "k3s"] {
+        let plane = rack(0);
+        let write = json!({"manager": manager, "operation": "Update", "apiVersion": "v1", "time": ago(900), "subresource": "status"});
+        let pod = plane.plant(Pod::new("wedged"), 600).with(json!({"metadata": {"managedFields": [write]}}));
+        plane.etcd_put(&[(pod.etcd_key(), pod.0.to_string().into())]);
+        assert_has(
+            &recover(&plane, "").failed(),
+            &["Node node-1 is not the machine on which default/wedged was stuck"],
+        );
+        assert!(plane.exists(&pod.path()) && marked(&plane).is_empty() && reboots(&plane) == 0);
+    }
 }
 
 #[test]

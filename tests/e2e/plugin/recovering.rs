@@ -1,5 +1,7 @@
 //! What the tests of `recover` share.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use harness::objects::*;
 use harness::process::Process;
 
@@ -7,7 +9,7 @@ use super::*;
 use crate::cluster;
 
 /// The timeout also bounds the stand-ins, whose kubectl takes seconds on a busy machine.
-pub const EVERYTHING: &str = "--approve cordon,quiesce,delete,reboot,force-delete,remove-finalizer,uncordon --retry-policy stop-job --iris-cluster prod --timeout 8s";
+pub const EVERYTHING: &str = "--approve cordon,quiesce,delete,drain,reboot,force-delete,remove-finalizer,uncordon --retry-policy stop-job --iris-cluster prod --timeout 8s";
 
 pub fn wedged() -> (Plane, Pod) {
     let plane = cluster();
@@ -104,4 +106,67 @@ pub fn steps(plane: &Plane, event: &str) -> Vec<Value> {
         .filter(|entry| entry["event"] == event && entry["step"].is_string())
         .map(|entry| entry["step"].clone())
         .collect()
+}
+
+/// A ready pod with the label `app=web`, which is no part of any recovery.
+pub fn healthy(name: &str, node: &str) -> Pod {
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    Pod::new(name).node(node).grace(30).label("app", "web").with(ready)
+}
+
+/// Meanwhile a stand-in for the kubelets ends each [`healthy`] pod that is being deleted.
+pub fn with_kubelets<T>(plane: &Plane, work: impl FnOnce() -> T) -> T {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::SeqCst);
+        }
+    }
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Ordering::SeqCst) {
+                let is_leaving = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+                for name in names(plane, "/api/v1/pods?labelSelector=app%3Dweb", is_leaving) {
+                    plane.force_delete(&Pod::new(&name).path());
+                }
+                std::thread::sleep(std::time::Duration::from_millis(300));
+            }
+        });
+        let _stop = Stop(&is_done);
+        work()
+    })
+}
+
+pub fn is_terminating(plane: &Plane, pod: &Pod) -> bool {
+    plane.get(&pod.path())["metadata"]["deletionTimestamp"].is_string()
+}
+
+pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+
+/// For the [`healthy`] pods. It allows no disruption until its controller has counted them.
+pub fn budget(plane: &Plane, min_available: u32) {
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": "web"}}});
+    let budget = plane.post(BUDGETS, json!({"metadata": {"name": "web"}, "spec": spec}));
+    let status = json!({"status": {"observedGeneration": budget["metadata"]["generation"]}});
+    plane.patch(&format!("{BUDGETS}/web/status"), status);
+}
+
+/// Failed to be killed, then reported as ended with 137, and then force-deleted, which its finalizer held back.
+pub fn left_behind(plane: &Plane, name: &str, reason: &str) -> Pod {
+    let end = json!({"terminated": {"exitCode": 137, "reason": reason, "finishedAt": ago(500)}});
+    let pod = plane.plant(Pod::new(name).gpus(8).grace(30).finalizers(&[KUEUE]).state("Running", end), 600);
+    plane.patch(&plane.event(&pod, "FailedKillPod", KILL_CONTAINER), json!({"lastTimestamp": ago(200)}));
+    plane.force_delete(&pod.path());
+    pod
+}
+
+/// It has ended, and only the finalizer `orphan` keeps its claim `data` from the garbage collector.
+pub fn owner_of_a_claim(plane: &Plane, name: &str) -> String {
+    let pod = plane.plant(Pod::new(name).grace(0).finalizers(&["orphan"]).finished(), 600);
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": pod.uid()});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
+    plane.post(claims, json!({"metadata": {"name": "data", "ownerReferences": [owner]}, "spec": spec}));
+    format!("{claims}/data")
 }

@@ -1,7 +1,7 @@
-//! Dumps of every version give the answers that the release which saved them gave. No server is needed.
+//! Dumps of every version open whole. No server is needed.
 //!
-//! Beside each `NAME.json` in `tests/fixtures/dump-v*`, `NAME.txt` has the questions and those answers. One is sharper:
-//! `one-pod.json` holds its namespace's whole list of pods, which shows that `absent` does not exist.
+//! Beside each `NAME.json` in `tests/fixtures/dump-v*`, `NAME.txt` has questions and their answers. The facts in those
+//! are as the release that saved the dump gave them. Change an answer only for a rule or a wording that has changed.
 
 use std::process::Command;
 

@@ -91,6 +91,11 @@ fn restore(pods: Vec<Pod>, state: &Interruption) -> Plane {
         let patch = json!({"metadata": {"annotations": {NOTE: note}}, "spec": {"unschedulable": stored.cordoned}});
         plane.patch(&format!("{}?fieldManager=kubectl-stuck", node_path(name)), patch);
     }
+    // That release rebooted for a ghost in its note whatever the evidence had become. Here the kill still fails.
+    for (name, _) in state.nodes.iter().filter(|(_, stored)| stored.note["ghost"].is_string()) {
+        let ghost = Pod::new("ghost").node(name).with(json!({"metadata": {"uid": "uid-of-a-ghost"}}));
+        plane.event(&ghost, "FailedKillPod", KILL_CONTAINER);
+    }
     // It got stuck after the recovery began.
     plane.plant(member("train", 4), 600);
     plane
@@ -103,7 +108,7 @@ fn finish(plane: &Plane, program: &str) -> Outcome {
         plugin.args(arguments.split_whitespace()).args(["--context", CONTEXT, "--kubeconfig"]);
         run(plugin.arg(&plane.kubeconfig))
     };
-    let uids = regex::Regex::new(r" --uid[ =]\S+").unwrap();
+    let uids = regex::Regex::new(r" --uid[ =]\S+| --whole-recovery").unwrap();
     let mut runs = Vec::new();
     while let Some(recovery) = parse(plugin("recoveries -o json").ok())["items"].get(0) {
         assert!(runs.len() < 4, "{runs:?}");

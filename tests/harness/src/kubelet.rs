@@ -14,7 +14,7 @@ pub const VERDICTS: [(&str, &str, bool, Option<&str>); 13] = [
     ("cni-del", "sandbox_teardown_failed", false, Some("network_plugin")),
     ("prestop-hook", "containers_running", true, Some("prestop_hook")),
     ("finalizer", "finalizer_pending", false, None),
-    ("runtime-stopped", "node_not_ready", true, None),
+    ("runtime-stopped", "node_not_ready", true, Some("sandbox_runtime")),
     ("kubelet-stopped", "node_unreachable", true, None),
     ("guest-paused", "node_unreachable", true, None),
     ("guest-reset", "finalizer_pending", false, None),

@@ -63,6 +63,15 @@ impl Machine {
         }
     }
 
+    /// A last thread that is wedged in its exit, as Linux 6.19 has it: in no list, and with its cgroup removed.
+    pub fn exiting_thread(&self, uid: &str, pid: u32, thread: u32) {
+        self.thread(uid, pid, pid, "exiting", 'Z');
+        self.thread(uid, pid, thread, "last", 'D');
+        self.remove_cgroup(uid);
+        let path = Self::cgroup(uid).replacen("cgroup", "0::", 1);
+        self.write(&format!("proc/{pid}/task/{thread}/cgroup"), format!("{path}/cri-containerd-1.scope (deleted)\n"));
+    }
+
     pub fn open(&self, thread: u32, descriptor: u32, file: &str) {
         std::os::unix::fs::symlink(file, self.path(&format!("proc/{thread}/fd/{descriptor}"))).unwrap();
     }

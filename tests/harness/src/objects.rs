@@ -91,6 +91,13 @@ impl Pod {
         self.with(json!({"metadata": {"ownerReferences": [owner]}}))
     }
 
+    /// As a kubelet writes it for the static pod that it knows by `id`.
+    pub fn mirror_of(self, id: &str) -> Self {
+        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.0["spec"]["nodeName"], "uid": "uid", "controller": true});
+        let annotations = json!({"kubernetes.io/config.mirror": id, "kubernetes.io/config.hash": id});
+        self.with(json!({"metadata": {"annotations": annotations, "ownerReferences": [owner]}}))
+    }
+
     pub fn state(self, phase: &str, state: Value) -> Self {
         self.with(json!({"status": {"phase": phase, "containerStatuses": [container_status("task", state)]}}))
     }

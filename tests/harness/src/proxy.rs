@@ -117,7 +117,9 @@ impl Proxy {
     }
 
     pub fn listen(&mut self) {
-        let (listener, shared) = (TcpListener::bind(("127.0.0.1", self.port)).unwrap(), self.shared.clone());
+        // A child that another test has just forked still holds the last listener.
+        let listener = crate::wait::until(|| TcpListener::bind(("127.0.0.1", self.port)), Result::is_ok).unwrap();
+        let shared = self.shared.clone();
         shared.listening.store(true, Ordering::SeqCst);
         self.acceptor = Some(std::thread::spawn(move || {
             for socket in listener.incoming().flatten().take_while(|_| shared.listening.load(Ordering::SeqCst)) {

@@ -75,6 +75,7 @@ impl Launch {
                 "--tls-cert-file=tls.crt",
                 "--tls-private-key-file=tls.key",
                 "--token-auth-file=tokens.csv",
+                "--allow-privileged",
                 "--authorization-mode=RBAC",
                 "--service-account-issuer=loopback",
                 "--service-account-key-file=tls.pub",

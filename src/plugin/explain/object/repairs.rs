@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::words::title;
 use crate::api::precondition::Precondition;
+use crate::diagnosis::facts::Finalizers;
 use crate::diagnosis::objects::chain::{Finding, Link, Remnant};
 use crate::diagnosis::objects::facts::ObjectFacts;
 use crate::diagnosis::objects::finalizers::duty;
@@ -187,7 +188,7 @@ impl Repairs<'_> {
 
     fn last_resort(&mut self, root: &Remnant) {
         let precondition = Precondition { namespace: &root.namespace, name: &root.name, uid: &root.uid, version: None };
-        for (index, finalizer) in root.finalizers.iter().enumerate() {
+        for (index, finalizer) in root.finalizers.iter().enumerate().filter(|(_, name)| *name != Finalizers::ORPHAN) {
             let text = format!(
                 "As a last resort, if its controller is gone for good, remove {finalizer} from {}. That orphans {}.",
                 title(root),

@@ -19,6 +19,7 @@ use crate::procedure::world::{Job, World};
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
 use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::{Cluster, failing_jobs};
 
 /// The public JSON shapes. Fields may be added, and never renamed or removed.
 #[derive(Debug, Default, Serialize)]
@@ -80,7 +81,8 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
     } else {
         match play_ahead(question).await {
             Ok((found, world, forecast)) => {
-                steps.procedure(&world, &forecast);
+                let cautions = question.session.read(|cluster| cautions(cluster, &forecast)).await;
+                steps.procedure(&world, &forecast, cautions);
                 steps.possible_ghosts(&found);
                 scope = Some(reach(&world, &forecast));
             }
@@ -101,6 +103,15 @@ async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(FoundScope, Worl
     progress.quiesces_by_hand = true;
     let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;
     Ok((found, world, forecast))
+}
+
+/// What to know before any step of the forecast is taken by hand.
+fn cautions(cluster: Cluster, forecast: &[Planned]) -> Vec<String> {
+    let is_blind = cluster.snapshot.is_excerpt() && forecast.iter().any(|one| one.stage.is_final());
+    let blind = "The files cannot show every pod, budget or event, or what an agent sees. Run explain on the cluster \
+                 before you take a step below.";
+    let jobs = failing_jobs::with_loss_of(cluster, forecast::lost_pods(forecast));
+    is_blind.then(|| blind.into()).into_iter().chain(jobs).collect()
 }
 
 fn reach(world: &World, forecast: &[Planned]) -> Reach {

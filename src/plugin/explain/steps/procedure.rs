@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Steps;
-use crate::api::precondition::Precondition;
 use crate::diagnosis::route::Route;
 use crate::plugin::scheduler::JobRequest;
 use crate::procedure::action::{Stage, Topic};
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
+use crate::procedure::occupancy::Occupant;
 use crate::procedure::proof::{Basis, Claim};
 use crate::procedure::resume::{self, FoundScope};
 use crate::procedure::scope::Role;
@@ -18,12 +18,12 @@ use crate::report::recovery::observer::UNKNOWN_BOOT;
 const OFF: &str = "the provider's word, with a reference, that the machine is off or destroyed";
 const INSPECTED: &str = "no process, VM, mount or device of the pod is left (recover --inspected REFERENCE)";
 
-fn precondition(pod: &PodRef) -> Precondition<'_> {
-    Precondition { namespace: &pod.namespace, name: &pod.name, uid: &pod.uid, version: None }
+fn described(pods: &[Occupant]) -> String {
+    Vec::from_iter(pods.iter().map(|pod| &*pod.words)).join(". ")
 }
 
 impl Steps<'_> {
-    pub(super) fn procedure(&mut self, world: &World, forecast: &[Planned]) {
+    pub(super) fn procedure(&mut self, world: &World, forecast: &[Planned], cautions: Vec<String>) {
         // The procedure stops where admission refuses, so no step is offered that would fail there.
         let explained = self.question.explained.iter().filter(|explanation| explanation.refusal().is_some());
         let held = HashSet::<&String>::from_iter(explained.map(|explanation| &explanation.item.pod.uid));
@@ -37,6 +37,7 @@ impl Steps<'_> {
             let text = "If that does not clear it, this walks the procedure and asks before each step.";
             self.add("recover", text, [self.recover(&[])]);
         }
+        cautions.into_iter().for_each(|text| self.add("caution", text, []));
         for stage in forecast.chunk_by(|a, b| a.stage == b.stage) {
             match stage[0].stage {
                 Stage::ForceDelete | Stage::RemoveFinalizer => self.removals(world, stage, &forecast),
@@ -69,17 +70,20 @@ impl Steps<'_> {
     }
 
     fn left_out(&mut self, world: &World, forecast: &[Planned]) {
+        let nodes = forecast::nodes(forecast);
         for (pod, reason) in forecast::left_out(world, forecast).into_iter().filter(|(pod, _)| world.needs_proof(pod)) {
-            if pod.role != Role::Selected || !matches!(pod.route, Route::Elsewhere(_)) {
+            if pod.role == Role::Neighbour && !nodes.contains(&*pod.id.node) {
+                continue;
+            }
+            if pod.role != Role::Selected {
                 self.add("wait", format!("Left out: {reason}"), []);
                 continue;
             }
             let which = if self.question.explained.len() > 1 { format!(" {}", pod.id) } else { String::new() };
-            self.add(
-                "wait",
-                format!("Do not reboot or force-delete{which}. The kubelet finishes by itself once that is cleared."),
-                [],
-            );
+            // The steps so far have the advice of the first suspect only, and of none that could not be read.
+            let is_covered = matches!(pod.route, Route::Elsewhere(_)) && pod.repair.is_none();
+            let why = if is_covered { "The kubelet finishes by itself once that is cleared." } else { &reason };
+            self.add("wait", format!("Do not reboot or force-delete{which}. {why}"), []);
             let text =
                 "Only if that cannot be repaired: this escalates to a reboot of the node, and still needs proof.";
             self.add("escalate", text, [self.recover(&["--escalate"])]);
@@ -95,9 +99,18 @@ impl Steps<'_> {
             }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
                 let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
-                self.add("delete", text, [self.question.session.kubectl.delete(precondition(pod), false)])
+                self.add("delete", text, [self.question.session.kubectl.delete(pod.into(), false)])
             }
-            (Stage::Reboot, _, Some(node)) => self.reboot(world, node),
+            (Stage::Drain, _, Some(node)) => {
+                let kubectl = &self.question.session.kubectl;
+                let text = format!(
+                    "Evict the other pods of {}, and wait for them to end. If a budget refuses, stop here. This ends: {}.",
+                    node.name(),
+                    described(&one.hits)
+                );
+                self.add("drain", text, Vec::from_iter(one.hits.iter().map(|pod| kubectl.evict((&pod.id).into()))))
+            }
+            (Stage::Reboot, _, Some(node)) => self.reboot(world, node, &one.hits),
             (Stage::AskForProof(claim), Topic::Node(name), _) => self.proof(world, claim, name),
             _ => {}
         }
@@ -134,7 +147,7 @@ impl Steps<'_> {
         self.add("preempt-attempt", text, lines(JobRequest::PreemptAttempt, &attempts));
     }
 
-    fn reboot(&mut self, world: &World, node: &LiveNode) {
+    fn reboot(&mut self, world: &World, node: &LiveNode, hits: &[Occupant]) {
         let (session, outside) = (self.question.session, self.question.outside);
         let is_wedged = world.pods_on(node.name()).any(|pod| pod.may_be_running || world.process_seen(pod).is_some());
         let when = match (is_wedged || world.scope.ghosts.contains_key(node.name()), node.is_ready()) {
@@ -144,6 +157,10 @@ impl Steps<'_> {
         };
         let command = outside.reboot(&node.instance, &world.scope.target.reboot_message());
         let remarks = [
+            Some(match hits {
+                [] => "No other pod is known to be left there by then.".into(),
+                _ => format!("On {} it ends: {}.", node.name(), described(hits)),
+            }),
             command.as_ref().err().map(|reason| format!("There is no command, since {reason}.")),
             outside.suggestion(&node.instance),
             world.doubt_about(node),
@@ -224,17 +241,20 @@ impl Steps<'_> {
                 let text = format!(
                     "{condition} As a last resort, after its controller has had time, remove one finalizer at a time."
                 );
-                self.add("remove-finalizer", text, [kubectl.remove_finalizer(precondition(&pod.id), index, name)]);
+                self.add("remove-finalizer", text, [kubectl.remove_finalizer((&pod.id).into(), index, name)]);
             } else {
                 let text = format!("{condition} Force-delete this UID. That removes the API object and nothing else.");
-                self.add("force-delete", text, [kubectl.delete(precondition(&pod.id), true)]);
+                self.add("force-delete", text, [kubectl.delete((&pod.id).into(), true)]);
             }
         }
     }
 
     fn closing(&mut self, world: &World, forecast: &[Planned]) {
         let of = |stage| forecast.iter().filter(move |one| one.stage == stage);
-        of(Stage::Halt).for_each(|one| self.add("wait", format!("The procedure cannot go on: {}.", one.text), []));
+        for one in of(Stage::Halt) {
+            let escalation = one.text.contains("pass --escalate").then(|| self.recover(&["--escalate"]));
+            self.add("wait", format!("The procedure cannot go on: {}.", one.text), escalation);
+        }
         for node in
             forecast::nodes(forecast).into_iter().filter(|name| world.node(name).is_some_and(|node| !node.is_virtual))
         {
@@ -243,7 +263,8 @@ impl Steps<'_> {
             let on_node = self.on_cluster(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={node}")]);
             self.add("verify", text, [self.on_cluster(&["describe", "node", node]), on_node]);
         }
-        for pod in world.pods.iter().filter(|pod| pod.role == Role::Gang) {
+        let has_a_step = HashSet::<&PodRef>::from_iter(forecast.iter().filter_map(|one| one.topic.pod()));
+        for pod in world.pods.iter().filter(|pod| pod.role == Role::Gang && has_a_step.contains(&pod.id)) {
             let text = "These pods of the gang are part of the steps above. Each node needs its own proof and checks.";
             self.add("gang", text, [self.plugin(&pod.id.namespace, ["explain", &pod.id.name])]);
         }

@@ -1,4 +1,7 @@
-//! Events and admission errors can quote a pod's environment values, annotations, commands and probes.
+//! Events, conditions and admission errors can quote a secret. This hides it, and keeps the rest of the message.
+
+mod pod;
+mod settings;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,19 +9,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::api::extract::is_kill_error_word;
 use crate::api::wire::model;
-use crate::diagnosis::workload::task;
+pub(crate) use pod::PRIVATE_FIELDS;
 
-/// Shorter values are ordinary numbers and letters.
-const SHORTEST: usize = 4;
-/// Shorter ones turn up inside other words by chance, so they are replaced only where they stand alone.
+const REDACTED: &str = "[redacted]";
+/// Shorter values turn up inside other words by chance, so they are replaced only where they stand alone.
 const DISTINCTIVE: usize = 8;
 /// Where the kubelet or the runtime starts to quote a hook, a probe or a command, and what stands in for it. The rest
-/// of the message goes too, since the error and the output repeat the command or the URL.
+/// of the message goes too, since it has the command's output. A probe that "errored" never ran, and has none.
 const QUOTATIONS: [(&str, &str); 3] = [
     (r#"lifecycle hook \((?:.*?\)( for Container "[a-z0-9-]+"))?"#, "lifecycle hook ([redacted])${1} failed"),
-    (r"((?:Liveness|Readiness|Startup) probe (?:failed|errored|warning)[a-z ]*):", "${1}: [redacted]"),
+    (r"((?:Liveness|Readiness|Startup) probe (?:failed|warning)):", "${1}: [redacted]"),
     (
         r"(start(?:ing)? container process(?: caused)?)\W+(?:error during container init: )?exec\b",
         "${1}: exec: [redacted]",
@@ -35,20 +36,24 @@ fn without_commands(message: &str) -> String {
         .fold(message.into(), |message, (pattern, stand_in)| pattern.replace(&message, *stand_in).into_owned())
 }
 
-/// A message about `pod` without those values, whether it has them whole, line by line, or in Go's quotes.
+/// A message about no pod in particular.
+pub(crate) fn without_settings(message: &str) -> String {
+    settings::masked(message, &[])
+}
+
+/// A message about `pod` without its private text, whether it has that whole, line by line, or in Go's quotes.
 pub(crate) fn without_secrets(pod: &model::Pod, message: &str) -> String {
-    let model::PodSpec { containers, init_containers, ephemeral_containers, .. } = &pod.spec;
-    let ephemeral = ephemeral_containers.iter().map(|container| &container.common);
-    let variables = containers.iter().chain(init_containers).chain(ephemeral).flat_map(|one| &one.env);
-    let values = variables.filter(|entry| !task::is_id_variable(&entry.name)).map(|entry| &entry.value);
-    let parts = values.chain(pod.metadata.annotations.values()).flat_map(|value| value.lines().map(str::trim));
-    // A value such as `network` is no secret, and without that word a dump's events would give another verdict.
-    let spellings = parts.filter(|part| part.len() >= SHORTEST && !is_kill_error_word(part)).flat_map(|part| {
+    let spellings = pod::private_text(pod).into_iter().flat_map(|part| {
         let quoted = serde_json::Value::from(part).to_string();
         [part.to_owned(), quoted[1..quoted.len() - 1].to_owned()]
     });
     let secrets: BTreeSet<(Reverse<usize>, String)> = spellings.map(|text| (Reverse(text.len()), text)).collect();
-    secrets.iter().fold(without_commands(message), |message, (_, secret)| redact(&message, secret))
+    let known = secrets.iter().map(|(_, secret)| secret).filter(|secret| !REDACTED.contains(*secret));
+    let names = Vec::from_iter(pod.containers().flat_map(|container| &container.env).map(|entry| &*entry.name));
+    // Masking ends a value at a space, and needs the key, which may be private text too. So it comes in between.
+    let (whole, words): (Vec<_>, Vec<_>) = known.partition(|secret| secret.contains(char::is_whitespace));
+    let message = whole.into_iter().fold(without_commands(message), |message, secret| redact(&message, secret));
+    words.into_iter().fold(settings::masked(&message, &names), |message, secret| redact(&message, secret))
 }
 
 fn redact(message: &str, secret: &str) -> String {
@@ -57,7 +62,7 @@ fn redact(message: &str, secret: &str) -> String {
         let (before, after) = (&message[..at], &message[at + secret.len()..]);
         let continues_a_word = before.ends_with(char::is_alphanumeric) && !before.ends_with("\\n");
         if secret.len() >= DISTINCTIVE || !continues_a_word && !after.starts_with(char::is_alphanumeric) {
-            out.extend([&message[done..at], "[redacted]"]);
+            out.extend([&message[done..at], REDACTED]);
             done = at + secret.len();
         }
     }
@@ -85,6 +90,10 @@ mod tests {
             (
                 r#"unable to start container process: exec: "run KEY": not found"#,
                 "unable to start container process: exec: [redacted]",
+            ),
+            (
+                "Readiness probe errored: container process not found",
+                "Readiness probe errored: container process not found",
             ),
             ("PreStopHook failed", "PreStopHook failed"),
         ] {
