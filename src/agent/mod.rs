@@ -23,10 +23,12 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use serde::Serialize;
+use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::api::resource::is_object_name;
 use crate::daemon::{DaemonFlags, server};
+use crate::diagnosis::node_report::REFUSAL;
 use crate::flags;
 use kernel::{Kernel, KernelFlags};
 use metrics::Scrape;
@@ -115,7 +117,14 @@ async fn answer<T: Serialize>(look: impl FnOnce() -> anyhow::Result<Option<T>> +
                 [(CONTENT_TYPE, "application/json"), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
             (headers, json).into_response()
         }
-        Ok(None) => (StatusCode::CONFLICT, "that pod is neither terminating nor gone\n").into_response(),
-        Err(blind) => (StatusCode::SERVICE_UNAVAILABLE, format!("{blind:#}\n")).into_response(),
+        Ok(None) => refusal(StatusCode::CONFLICT, "that pod is neither terminating nor gone"),
+        Err(blind) => refusal(StatusCode::SERVICE_UNAVAILABLE, &format!("{blind:#}")),
     }
+}
+
+/// A `Status` whose message tells it from those of the pod proxy, since even a refusal shows that the machine is on.
+fn refusal(code: StatusCode, why: &str) -> Response {
+    let status =
+        json!({"apiVersion": "v1", "kind": "Status", "code": code.as_u16(), "message": format!("{REFUSAL}{why}")});
+    (code, [(CONTENT_TYPE, "application/json")], status.to_string()).into_response()
 }

@@ -53,7 +53,7 @@ impl Liveness {
             Self::ContainerRunning => "a container is still reported as running",
             Self::ContainerMaybeLost => "a container was killed or lost, and the kubelet has not confirmed tear-down",
             Self::ShimMayHaveDied => {
-                "a container ended with 255, as one does whose shim has died while its process lives"
+                "a container ended with 137 or 255, as one does whose shim has died while its process lives"
             }
             Self::ContainersTerminated => "every container has terminated and cannot have restarted unseen",
             Self::KubeletReportedEnd => "the kubelet reported a terminal phase",

@@ -75,8 +75,9 @@ pub(crate) fn liveness(pod: &Pod, evidence: &Evidence) -> Liveness {
     } else if containers.any_maybe_lost && pod.node_lock_holds() || may_have_survived(pod, evidence) {
         // A runtime whose shim has died reports an exit, though a process in state D lives on.
         Liveness::ContainerMaybeLost
-    } else if containers.any_maybe_shimless {
+    } else if containers.any_maybe_shimless || containers.any_maybe_lost && !pod.has_ended_by_its_kubelet() {
         // If the shim dies first, the pod has failed by the time of its deletion, and so never gets the node lock.
+        // Without a terminal phase, it may be a force delete that released the lock.
         Liveness::ShimMayHaveDied
     } else if containers.all_terminated && cannot_have_restarted_unseen {
         Liveness::ContainersTerminated

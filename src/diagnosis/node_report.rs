@@ -54,6 +54,9 @@ pub(crate) struct Mount {
     pub filesystem: String,
 }
 
+/// Begins the message with which the agent itself declines.
+pub(crate) const REFUSAL: &str = "stuck-pod-agent: ";
+
 /// Why there is no report. Each holds the detail, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, IntoStaticStr)]
 pub(crate) enum NoReport {
@@ -66,6 +69,16 @@ pub(crate) enum NoReport {
     #[error("no answer from the agent: {0}")]
     #[strum(serialize = "no_answer")]
     Silent(String),
+    /// This and the next come from the agent itself.
+    #[error("no answer from the agent: {0}")]
+    #[strum(serialize = "no_answer")]
+    Declined(String),
+    #[error(
+        "no permission to ask the agent: it wants a token, and the pod proxy passes none; set the chart's \
+         agent.openReports"
+    )]
+    #[strum(serialize = "no_permission")]
+    WantsToken,
 }
 
 impl NodeReport {

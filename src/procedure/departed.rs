@@ -15,6 +15,8 @@ pub(crate) struct Departed {
     pub needs_reboot: bool,
     /// Its kubelet was seen to end it before it went.
     pub ended_in_order: bool,
+    /// It could not leave its cgroup, as far as is known.
+    pub is_observable: bool,
     pub observation: Observation,
 }
 

@@ -110,10 +110,6 @@ impl Projection {
         }
     }
 
-    fn vacate(&mut self, name: &str, state: State) {
-        self.change_node(name, |node| node.occupancy.pods.retain(|pod| pod.state != state));
-    }
-
     /// After a removal, the API server lets go of a pod that neither lock holds.
     fn assume_all(&mut self, actions: &[Action]) {
         actions.iter().for_each(|action| self.assume(action));
@@ -132,7 +128,9 @@ impl Projection {
                 node.cordon_written_by_us |= !node.cordoned;
                 (node.cordoned, node.note) = (true, Some(note.clone()));
             }),
-            Action::Drain { node, .. } => self.vacate(node, State::Evictable),
+            Action::Drain { node, .. } => {
+                self.change_node(node, |node| node.occupancy.pods.retain(|pod| pod.state != State::Evictable))
+            }
             Action::Reboot(permit) => {
                 let node = permit.node();
                 self.change_node(node.name(), |node| node.note = Some(permit.note().clone()));
@@ -184,7 +182,11 @@ impl Projection {
                 self.change_node(name, |node| (node.boot_id, node.ready) = (TO_COME.into(), Some(Ready::True)));
                 self.world.pods.update_on(name, |pod| pod.observation = Default::default());
             }
-            Wait::Drain(name) => self.vacate(name, State::InGracePeriod),
+            // It may outlast its grace period, so it stays among those that the reboot hits.
+            Wait::Drain(name) => self.change_node(name, |node| {
+                let leaving = node.occupancy.pods.iter_mut().filter(|pod| pod.state == State::InGracePeriod);
+                leaving.for_each(|pod| pod.state = State::Overdue)
+            }),
             Wait::Health(name) => self.change_node(name, |node| node.unhealthy.clear()),
             Wait::SecondReport(uid) => {
                 self.world.pods.update(uid, |pod| pod.observation = pod.observation.clone().confirmed())

@@ -38,8 +38,10 @@ pub(super) fn covering(world: &World, node: &LiveNode) -> Note {
     // A note that came from another machine says nothing about this one.
     let mut note =
         node.note.clone().filter(|note| is_same_machine(&note.machine, &node.identity)).unwrap_or_else(fresh);
-    let newcomers =
-        Vec::from_iter(world.pods_on(node.name()).map(|pod| pod.id.clone()).filter(|pod| !note.covers(pod)));
+    let has_left = |pod: &&PodRef| node.departed.iter().any(|gone| gone.uid == pod.uid);
+    let live = world.pods_on(node.name()).map(|pod| &pod.id);
+    let departed = scope.members_on(node.name()).filter(has_left);
+    let newcomers = Vec::from_iter(live.chain(departed).filter(|pod| !note.covers(pod)).cloned());
     let ghost = scope.ghosts.get(node.name()).filter(|_| note.ghost.is_none());
     if !newcomers.is_empty() || ghost.is_some() {
         // A reboot that is still to come ends them too. An earlier one says nothing about them.
@@ -76,11 +78,12 @@ fn trace(note: &mut Note, world: &World, node: &LiveNode) {
         note.traces.insert(pod.id.uid.clone(), Trace { ended, seen, observable: pod.is_observable });
     }
     for pod in &node.departed {
-        let observable = note.pods.iter().all(|noted| noted.uid != pod.uid);
-        if observable && note.traces.len() >= note.pods.len() + MAX_GHOSTS && !note.traces.contains_key(&pod.uid) {
+        let is_a_ghost = note.pods.iter().all(|noted| noted.uid != pod.uid);
+        if is_a_ghost && note.traces.len() >= note.pods.len() + MAX_GHOSTS && !note.traces.contains_key(&pod.uid) {
             continue;
         }
-        let trace = note.traces.entry(pod.uid.clone()).or_insert(Trace { observable, ..Trace::default() });
+        let trace = Trace { observable: pod.is_observable, ..Trace::default() };
+        let trace = note.traces.entry(pod.uid.clone()).or_insert(trace);
         trace.ended |= pod.ended_in_order;
         trace.seen = pod.observation.process(Some(&node.boot_id)).is_some();
     }

@@ -109,7 +109,10 @@ fn has_its_turn(node: &LiveNode, world: &World, progress: &Progress) -> Result<(
     let outside = world.control_plane.iter().filter(|_| node.is_control_plane);
     match world.found_nodes().chain(outside).find(comes_first).map(LiveNode::name) {
         Some(other) => {
-            let what = format!("{other} to be up and Ready, since a node of the control plane reboots alone");
+            let what = format!(
+                "{other} to be up and Ready, since a node of the control plane reboots alone; if {other} has left the \
+                 cluster for good, delete its Node"
+            );
             Err(Obstacle::Awaits(Wait::Turn(other.into()), what))
         }
         None => Ok(()),

@@ -113,6 +113,10 @@ impl Scope {
         nodes.flat_map(|(_, uids)| uids).map(|uid| &self.members[uid])
     }
 
+    pub fn members_on(&self, node: &str) -> impl Iterator<Item = &PodRef> + use<'_> {
+        self.by_node.get(node).into_iter().flatten().map(|uid| &self.members[uid].id)
+    }
+
     pub(super) fn bound_members(&self) -> usize {
         self.by_node.values().map(BTreeSet::len).sum()
     }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::Cluster;
 use crate::api::resource::{Resource, is_object_name};
 use crate::api::wire::Typed;
-use crate::diagnosis::node_report::{NoReport, NodeReport};
+use crate::diagnosis::node_report::{NoReport, NodeReport, REFUSAL};
 use crate::snapshot::kinds::{AGENT_LABEL, AGENT_PODS};
 use crate::snapshot::{Decode, Failure, Key, Query, Snapshot};
 
@@ -80,10 +80,10 @@ impl Agents {
     }
 
     /// The UIDs of the pods that have left the API and still have a process on the node.
-    pub fn ghosts(&self, snapshot: &Snapshot, node: &str) -> Vec<String> {
-        let reports = self.ask(snapshot, node, "ghosts").ok().and_then(|(answer, _)| Vec::deserialize(answer).ok());
-        let uids = reports.into_iter().flatten().map(|report: NodeReport| report.uid);
-        uids.filter(|uid| is_object_name(uid)).collect()
+    pub fn ghosts(&self, snapshot: &Snapshot, node: &str) -> Result<Vec<String>, NoReport> {
+        let reports = Vec::<NodeReport>::deserialize(self.ask(snapshot, node, "ghosts")?.0);
+        let reports = reports.map_err(|_| NoReport::Silent("what came back is not a list of reports".into()))?;
+        Ok(reports.into_iter().map(|report| report.uid).filter(|uid| is_object_name(uid)).collect())
     }
 
     fn ask<'a>(
@@ -98,12 +98,10 @@ impl Agents {
         let (namespace, agent) = self.pod_on(snapshot, node)?;
         let target = format!("{}:{}:{PORT}", scheme(&agent), agent.metadata.name.as_deref().unwrap_or_default());
         let path = format!("{}/{target}/proxy/api/v1/{what}", Resource::PODS.within(Some(namespace)).path());
-        snapshot.agent_report(&path).map_err(|failure| {
-            if failure.code == Some(401) {
-                let hint = "it wants a token, and the pod proxy passes none; set the chart's agent.openReports";
-                return NoReport::Forbidden(hint.into());
-            }
-            no_report(&failure, format!("get on pods/proxy in {namespace}"))
+        snapshot.agent_report(&path).map_err(|failure| match failure.to_string().strip_prefix(REFUSAL) {
+            Some(why) => NoReport::Declined(why.into()),
+            None if failure.code == Some(401) => NoReport::WantsToken,
+            None => no_report(&failure, format!("get on pods/proxy in {namespace}")),
         })
     }
 

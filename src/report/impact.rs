@@ -13,7 +13,7 @@ use crate::api::extract;
 use crate::api::objects::{VOLUME_CLAIMS, VOLUMES};
 use crate::api::resource::Resource;
 use crate::api::wire::{Typed, model};
-use crate::diagnosis::facts::Pod;
+use crate::diagnosis::facts::{Lookup, Pod};
 use crate::diagnosis::workload::iris;
 use crate::diagnosis::workload::task::Task;
 use crate::procedure::occupancy::{Occupancy, Occupant, State};
@@ -115,11 +115,14 @@ fn state(cluster: Cluster, pod: &model::Pod) -> State {
     }
 }
 
-/// `None` unless the claim's volume is tied to one machine.
+/// `None` if the claim's volume is known not to be tied to one machine.
 fn local_volume(snapshot: &Snapshot, namespace: &str, claim: &str) -> Option<String> {
     let bound = snapshot.get::<Typed<PersistentVolumeClaim>>(VOLUME_CLAIMS, namespace, claim);
-    let volume =
-        snapshot.get::<Typed<PersistentVolume>>(VOLUMES, "", bound.found()?.spec.as_ref()?.volume_name.as_ref()?);
+    let name = bound.found().and_then(|claim| claim.spec.as_ref()?.volume_name.as_ref());
+    let volume = name.map_or(Lookup::Missing, |name| snapshot.get::<Typed<PersistentVolume>>(VOLUMES, "", name));
+    if matches!(bound, Lookup::Unknown) || matches!(volume, Lookup::Unknown) {
+        return Some(format!("{claim} (perhaps; its volume could not be read)"));
+    }
     let spec = volume.found()?.spec.as_ref()?;
     let path = spec.local.as_ref().map(|local| &local.path).or(spec.host_path.as_ref().map(|host| &host.path));
     // A driver for local disks names the node in a key of its own.

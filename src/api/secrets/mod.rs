@@ -108,6 +108,7 @@ mod tests {
             ("line-one\nabcd\n", r#"got "line-one\nabcd\n""#, r#"got "[redacted]\n[redacted]\n""#),
             (r#"pa"ss\word"#, r#"got "pa\"ss\\word""#, r#"got "[redacted]""#),
             ("hunter2", "login hunter2: failed", "login [redacted]: failed"),
+            ("serve --token=abcde --password horse", "bad abcde or horse", "bad [redacted] or [redacted]"),
             ("task", "multitasking", "multitasking"),
             ("network", "failed to destroy network", "failed to destroy network"),
             ("1", "exit code 1", "exit code 1"),

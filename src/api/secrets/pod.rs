@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::DISTINCTIVE;
+use super::settings::credentials;
 use crate::api::extract::is_kill_error_word;
 use crate::api::wire::model;
 use crate::diagnosis::workload::{self, task};
@@ -43,9 +44,13 @@ pub(super) fn private_text(pod: &model::Pod) -> BTreeSet<&str> {
 
     let lines = values.flat_map(|value| value.lines().map(str::trim)).filter(|line| line.len() >= SHORTEST);
     let public = public_text(pod);
-    let parts = BTreeSet::from_iter(lines.flat_map(|line| [line].into_iter().chain(odd_words(line))));
+    let parts =
+        BTreeSet::from_iter(lines.flat_map(|line| [line].into_iter().chain(odd_words(line)).chain(credentials(line))));
     // A value such as `network` is no secret, and without that word a dump's events would give another verdict.
-    parts.into_iter().filter(|part| !public.contains(part) && !is_kill_error_word(part)).collect()
+    parts
+        .into_iter()
+        .filter(|part| part.len() >= SHORTEST && !public.contains(part) && !is_kill_error_word(part))
+        .collect()
 }
 
 fn commands(container: &model::Container) -> impl Iterator<Item = &String> {

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::REDACTED;
 
 /// Their values name a component or an error, and are the evidence.
-const SAFE_KEYS: [&str; 18] = [
+const SAFE_KEYS: [&str; 21] = [
     "Kind",
     "Resource",
     "addr",
@@ -16,6 +16,7 @@ const SAFE_KEYS: [&str; 18] = [
     "device",
     "driver",
     "err",
+    "errno",
     "error",
     "name",
     "namespace",
@@ -23,26 +24,53 @@ const SAFE_KEYS: [&str; 18] = [
     "pid",
     "pod",
     "reason",
+    "state",
+    "status",
     "timeout",
     "type",
     "vers",
 ];
 
-/// `message` without the value of each `key=value`, of a login in a URL, or of a bearer token.
+/// A key with what joins it to its value.
+static KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(\\*["'])?([\w.-]+)((?:\\*["'\]])?(?: = |=|: ?)| )"#).expect("the pattern is valid")
+});
+
+/// Whether the key says that a credential follows. A plain word before a colon or a space is only part of a sentence.
+fn announces_a_credential(key: &str, sign: &str) -> bool {
+    let name = key.to_ascii_lowercase();
+    let is_prose = match sign {
+        " " => !key.starts_with('-'),
+        ": " => key.chars().all(|c| c.is_ascii_lowercase()) && key != "password",
+        _ => false,
+    };
+    !is_prose && ["pass", "secret", "token", "key", "credential"].iter().any(|word| name.contains(word))
+}
+
+/// Each value in `line` that follows such a key.
+pub(super) fn credentials(line: &str) -> impl Iterator<Item = &str> {
+    KEY.captures_iter(line).filter(|found| announces_a_credential(&found[2], &found[3])).map(|found| {
+        let rest = &line[found.get_match().end()..];
+        &rest[value_in(rest, None)]
+    })
+}
+
+/// `message` without the value of each `key=value`, of a credential's key, of a login in a URL, or of a bearer token.
 ///
 /// `variables` are names from a pod's environment. None of them is safe, and their values may also follow a colon.
 pub(super) fn masked(message: &str, variables: &[&str]) -> String {
     static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(://)[^/\s]+(@)|\b((?:Bearer|Basic) )[\w.~+/=-]{8,}").expect("the pattern is valid")
+        Regex::new(r"(://)(?:[^/\s]+|[^/\s:]+:[^\d\s]\S*)(@)|\b((?:[Bb]earer|Basic) )[\w.~+/=-]{8,}")
+            .expect("the pattern is valid")
     });
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(\\*["'])?([\w.-]+)(=|(?:\\*")?: ?)"#).expect("the pattern is valid"));
 
     let message = LOGIN.replace_all(message, format!("${{1}}${{3}}{REDACTED}${{2}}"));
     let (mut out, mut rest) = (String::new(), &*message);
     while let Some(found) = KEY.captures(rest) {
         let (start, key, sign) = (found.get_match().end(), &found[2], &found[3]);
-        let is_secret = variables.contains(&key) || sign == "=" && !SAFE_KEYS.contains(&key);
+        let is_secret = variables.contains(&key) && sign != " "
+            || sign == "=" && !SAFE_KEYS.contains(&key)
+            || announces_a_credential(key, sign);
         let around_both = found.get(1).map(|quote| quote.as_str()).filter(|_| sign == "=");
         let value = if is_secret { value_in(&rest[start..], around_both) } else { 0..0 };
         out += &rest[..start + value.start];
@@ -98,6 +126,17 @@ mod tests {
                 r#"code = Unknown desc = plugin type=\"calico\" failed"#,
                 r#"code = Unknown desc = plugin type=\"calico\" failed"#,
             ),
+            (
+                r#"{"password":"x y"} map[token:x] o[key]=x"#,
+                r#"{"password":"[redacted]"} map[token:[redacted]] o[key]=[redacted]"#,
+            ),
+            (
+                "HF_TOKEN: x FROM_SECRET = x --api-key x",
+                "HF_TOKEN: [redacted] FROM_SECRET = [redacted] --api-key [redacted]",
+            ),
+            ("bearer abcdefgh at https://me:p/w@host", "bearer [redacted] at https://[redacted]@host"),
+            ("no token: secret \"a\" not found, status=32", "no token: secret \"a\" not found, status=32"),
+            ("https://host:5000/image@sha256:ab", "https://host:5000/image@sha256:ab"),
             ("é=ü empty= end=", "é=[redacted] empty= end="),
         ] {
             let variables = ["FROM_SECRET", "name"];

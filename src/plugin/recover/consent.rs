@@ -12,7 +12,7 @@ use super::operator::{self, Answer};
 use super::references;
 use crate::plugin::output::notice;
 use crate::plugin::shell::join;
-use crate::procedure::action::{Action, Step, Topic};
+use crate::procedure::action::{Action, Stage, Step, Topic};
 use crate::procedure::proof::Claim;
 use crate::procedure::world::World;
 use crate::report::failing_jobs;
@@ -23,9 +23,11 @@ impl Driver<'_> {
             let refusal = self.refusal(step, actions);
             for action in actions {
                 let unshown = Vec::from_iter(self.progress.unshown(action).map(|pod| &*pod.words)).join(". ");
+                let node = action.topic();
                 let late = format!(
-                    "{} has work that the plan did not show so, and step {step} would end it: {unshown}. Run this again to see the new plan",
-                    action.topic()
+                    "{node} has work that the plan did not show, and step {step} would end it: {unshown}. Run this \
+                     again to see the new plan.{}",
+                    self.about_returning_pods(action).unwrap_or_default()
                 );
                 self.progress.halt(&action.topic(), if unshown.is_empty() { &refusal } else { &late });
             }
@@ -46,6 +48,7 @@ impl Driver<'_> {
             let jobs =
                 self.session.read(|cluster| failing_jobs::with_loss_of(cluster, unshown.iter().map(|pod| &pod.id)));
             jobs.await.iter().for_each(|sentence| notice(&format!("    {sentence}")));
+            self.about_returning_pods(action).iter().for_each(|sentence| notice(&format!("   {sentence}")));
             match self.commands.of(action) {
                 Ok(commands) if commands.is_empty() => {}
                 Ok(commands) => {
@@ -70,6 +73,14 @@ impl Driver<'_> {
         actions.iter().for_each(|action| self.progress.approve(action));
         self.by_hand.extend(topics.into_iter().filter(|_| by_hand).map(|topic| (step, topic)));
         Ok(())
+    }
+
+    /// A pod that names its node, or tolerates the cordon, is made anew after each eviction.
+    fn about_returning_pods(&self, action: &Action) -> Option<&'static str> {
+        let Action::Drain { node, .. } = action else { return None };
+        self.progress
+            .did_to_node(Stage::Drain, node)
+            .then_some(" If an evicted pod keeps coming back, pass --skip-drain.")
     }
 
     fn refusal(&self, step: Step, actions: &[Action]) -> String {

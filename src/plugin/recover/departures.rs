@@ -1,5 +1,6 @@
 //! How a pod left the API. A read cannot tell its kubelet's delete from a force delete, but a watch can replay it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::api::client::Api;
@@ -15,11 +16,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const EXPIRED: u16 = 410;
 const CONCURRENCY: usize = 8;
 
-/// Looks up each noted pod that has gone since it was last done. Returns whether there was any.
+/// Looks up each pod of the recovery that has gone since it was last done. Returns whether there was any.
 pub(super) async fn look_up(api: &Api, world: &World, seen: &mut Seen) -> bool {
     let mut open = Vec::new();
-    for (node, note) in world.found_nodes().filter_map(|node| Some((node, node.note.as_ref()?))) {
-        for pod in note.pods.iter().filter(|pod| node.departed.iter().any(|gone| gone.uid == pod.uid)) {
+    for node in world.found_nodes() {
+        let noted = node.note.iter().flat_map(|note| &note.pods);
+        let pods = BTreeSet::from_iter(noted.chain(world.scope.members_on(node.name())));
+        for pod in pods.into_iter().filter(|pod| node.departed.iter().any(|gone| gone.uid == pod.uid)) {
             let known = seen.pods.entry(pod.uid.clone()).or_default();
             // For a pod that went between two runs, the Node was often last written by its cordon.
             open.extend(

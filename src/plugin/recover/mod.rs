@@ -36,6 +36,7 @@ use crate::procedure::resume::{self, FoundScope};
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
 use crate::report::recovery::selection::Selection;
+use crate::snapshot::Failure;
 use commands::{Commands, RetryPolicy};
 use driver::Driver;
 use journal::{History, Journal};
@@ -123,8 +124,11 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     selection.whole_recovery = flags.whole_recovery;
     let history = History::read(flags.journal.clone(), session.kubectl.context.clone())?;
 
-    let Some(FoundScope { mut scope, newcomers, set_aside, .. }) = find(&session, &selection, &history, flags).await?
-    else {
+    let again = way_on::again(&session, flags, &selection);
+    let offer = |_: &anyhow::Error| way_on::show(&again, [].into_iter());
+    let found = find(&session, &selection, &history, flags).await;
+    let found = found.inspect_err(|error| error.is::<Failure>().then(|| offer(error)).unwrap_or_default())?;
+    let Some(FoundScope { mut scope, newcomers, set_aside, .. }) = found else {
         return Ok(ExitCode::SUCCESS);
     };
     let mut progress = Progress::default();
@@ -143,12 +147,14 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         scope.leave_out(node);
     }
 
-    let mut observer = session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await?;
+    let mut observer =
+        session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await.inspect_err(offer)?;
     observer.escalate = flags.escalate;
     history.sightings().for_each(|(uid, boot_id)| observer.seen.recall(&uid, &boot_id));
-    let world = driver::observe(&session, api, &mut observer, true).await?;
+    let world = driver::observe(&session, api, &mut observer, true).await.inspect_err(offer)?;
     progress.note_machines(&world);
-    let forecast = forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason))?;
+    let forecast =
+        forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason)).inspect_err(offer)?;
     let commands = Commands::new(&session, flags, &world);
     let obstacles = commands.obstacles(&world, &forecast);
     let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
@@ -184,7 +190,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         conflicts: Default::default(),
         reboots: Default::default(),
         waiting: Default::default(),
-        again: way_on::again(&session, flags, &selection),
+        again,
         unfinished: Vec::new(),
     };
     driver.run(world, &explanations).await

@@ -134,7 +134,7 @@ impl Outline<'_> {
             Route::Object if pod.unanswered.is_some() => {
                 format!("it has ended, but the agent on {node} has not confirmed that.")
             }
-            Route::Doubt => format!("it ended with exit code 255, which on {node} can hide a live process."),
+            Route::Doubt => format!("its exit code can hide a live process on {node}."),
             Route::Object | Route::Unread(_) => return "nothing of it runs, so no node is touched for it.".into(),
             Route::Node if !pod.may_be_running => format!(
                 "its containers have ended, but {node} has not confirmed that its volumes and devices are released. \

@@ -4,6 +4,7 @@ use super::{Need, Plan};
 use crate::diagnosis::cause::Cause;
 use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
+use crate::procedure::departed::Departed;
 use crate::procedure::note::{ANNOTATION, Note};
 use crate::procedure::permit::{Obstacle, Permit};
 use crate::procedure::proof::{Claim, not_off};
@@ -97,7 +98,12 @@ impl<'a> Plan<'a> {
         let node = self.world.node(name).filter(|_| !self.progress.did_to_node(Stage::Uncordon, name))?;
         let note = self.world.own_note(node);
         let has_a_ghost = note.is_some_and(|note| note.ghost.is_some());
-        if self.world.scope.ghosts.contains_key(name) && !has_a_ghost {
+        // Someone may have force-deleted a pod before its cordon.
+        let went_early = |pod: &Departed| {
+            let is_noted = note.is_some_and(|note| note.pods.iter().any(|noted| noted.uid == pod.uid));
+            self.world.scope.covers(&pod.uid) && !is_noted && !pod.ended_in_order
+        };
+        if self.world.scope.ghosts.contains_key(name) && !has_a_ghost || node.departed.iter().any(went_early) {
             return self.cordon(name);
         }
         let note = note.filter(|note| node.is_ready() || note.off_reference.is_none())?;

@@ -49,8 +49,8 @@ impl<'a> Plan<'a> {
                 .any(|other| self.world.calls_for_node_steps(other) && other.route == Route::Node);
             let why = match pod.unanswered.as_ref().filter(|_| pod.route == Route::Object) {
                 Some(why) => format!("only the agent could tell whether {} has left a process ({why})", pod.id),
-                None => "an exit code of 255 can hide a live process, and a finalizer is no reason to reboot without \
-                         --escalate"
+                None => "an exit code of 255, or of 137 with no terminal phase, can hide a live process, and a \
+                         finalizer is no reason to reboot without --escalate"
                     .into(),
             };
             (!is_owed).then(|| self.ask(Claim::Inspected, &pod.id.node, &why))

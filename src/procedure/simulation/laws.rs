@@ -7,10 +7,11 @@ use strum::VariantArray;
 
 use super::Simulation;
 use super::chaos::Interference;
-use super::truth::Left;
+use super::truth::{Left, TruePod};
 use super::view::Read;
 use crate::diagnosis::samples::seeded;
 use crate::procedure::action::{Stage, Topic};
+use crate::procedure::scope::Role;
 
 /// The steps that a script takes from this state with every step approved, but for the cordons.
 fn steps(state: &Simulation, flags: [bool; 2], unreadable: Option<Read>) -> BTreeSet<(Stage, Topic)> {
@@ -56,13 +57,16 @@ proptest! {
             for &what in Interference::VARIANTS {
                 let mut simulation = undisturbed.clone();
                 let name = simulation.any_host();
-                let note = simulation.hosts[&name].note.clone();
                 simulation.interfere(what, &name);
                 simulation.finish();
 
-                let noted = simulation.pods.iter().filter(|pod| note.as_ref().is_some_and(|note| note.covers(&pod.id)));
-                let hides_a_process = { noted }.any(|pod| !pod.in_the_api && pod.left == Left::Process);
-                prop_assert!(!hides_a_process || simulation.hosts[&name].note.is_some(), "{:?} ended it", what);
+                let plan = &undisturbed.run.shown;
+                let was_to_go = |pod: &&TruePod| plan.iter().any(|one| one.topic.pod() == Some(&pod.id));
+                let was_to_reboot = plan.iter().any(|one| one.stage == Stage::Reboot && one.topic.node() == Some(&name));
+                let mut pods = simulation.pods.iter().filter(|pod| pod.id.node == name && pod.role != Role::Neighbour);
+                let hides_a_process = pods.any(|pod| was_to_go(&pod) && !pod.in_the_api && pod.left == Left::Process);
+                let is_held = simulation.hosts[&name].note.is_some();
+                prop_assert!(!was_to_reboot || !hides_a_process || is_held, "{:?} ended it", what);
             }
             undisturbed.advance();
         }

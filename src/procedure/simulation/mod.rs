@@ -51,6 +51,8 @@ struct Run {
     progress: Progress,
     observations: HashMap<String, Observation>,
     parallel: usize,
+    /// By UID, the boot in which a pod called for steps on a node that had no note of it.
+    unnoted: HashMap<String, Option<String>>,
     escalate: bool,
     /// The operator gives no reference but for a reboot.
     is_terse: bool,

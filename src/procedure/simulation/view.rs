@@ -104,6 +104,12 @@ impl Simulation {
             resubmitted: (self.job_is_resubmitted && self.can_read(Read::PodsOfJobs)).then(PodRef::default),
         }];
         self.run.progress.note_machines(&world);
+        for (pod, node) in world.pods.iter().filter_map(|pod| Some((pod, world.node(&pod.id.node)?))) {
+            let is_noted =
+                node.has_noted(pod) || node.note.as_ref().is_some_and(|note| note.cleared.contains(&pod.id.uid));
+            let is_open = world.calls_for_node_steps(pod) && !is_noted && !node.is_virtual;
+            self.run.unnoted.insert(pod.id.uid.clone(), is_open.then(|| node.boot_id.clone()));
+        }
         let needs_events = world.found_nodes().any(|node| !node.departed.is_empty());
         (self.can_read(Read::Events) || !needs_events).then_some(world)
     }
@@ -198,9 +204,12 @@ impl Simulation {
     }
 
     fn departed(&self, host: &Host) -> Vec<Departed> {
-        let is_open = |pod: &&TruePod| {
-            let note = host.note.as_ref().filter(|note| note.covers(&pod.id) && !note.cleared.contains(&pod.id.uid));
-            note.is_some_and(|note| note.traces.get(&pod.id.uid).is_none_or(|trace| !trace.ended))
+        let boot_id = if host.has_boot_id { host.boot_id(host.reported_boots) } else { String::new() };
+        let is_open = |pod: &&TruePod| match host.note.as_ref().filter(|note| note.covers(&pod.id)) {
+            Some(note) => {
+                !note.cleared.contains(&pod.id.uid) && note.traces.get(&pod.id.uid).is_none_or(|one| !one.ended)
+            }
+            None => pod.id.node == host.name && self.run.unnoted.get(&pod.id.uid) == Some(&Some(boot_id.clone())),
         };
         let departed = |pod: &TruePod| {
             let observation = self.run.observations[&pod.id.uid].clone();

@@ -128,8 +128,13 @@ impl Situation {
     }
 
     fn with_a_ghost(&mut self) -> &mut Self {
-        let ghost =
-            Departed { uid: "uid-g".into(), words: "a ghost".into(), needs_reboot: true, ..Departed::default() };
+        let ghost = Departed {
+            uid: "uid-g".into(),
+            words: "a ghost".into(),
+            needs_reboot: true,
+            is_observable: true,
+            ..Departed::default()
+        };
         self.gone().node(|node| node.departed.push(ghost));
         self.and(|situation| situation.world.scope.ghosts.insert("n".into(), "a ghost".into()))
     }

@@ -28,7 +28,9 @@ pub(super) fn on(cluster: Cluster, nodes: &BTreeSet<&String>, witness: &Witness)
         return Ok(Vec::new());
     }
     let of_agents = witness.agents().into_iter().flat_map(|agents| {
-        nodes.iter().flat_map(|&node| agents.ghosts(cluster.snapshot, node).into_iter().map(move |uid| (node, uid)))
+        nodes
+            .iter()
+            .flat_map(|&node| agents.ghosts(cluster.snapshot, node).into_iter().flatten().map(move |uid| (node, uid)))
     });
     let of_agents = Vec::from_iter(of_agents);
     let failures = latest_failures(cluster, nodes)?;

@@ -34,6 +34,9 @@ pub(super) fn check(cluster: Cluster, agents: Option<&Agents>, world: &mut World
         if let Some(agents) = agents.filter(|_| problems.is_empty()) {
             let gone = note.pods.iter().map(|pod| &*pod.uid).filter(|uid| world.pod(uid).is_none());
             problems.extend(gone.filter_map(|uid| remains(cluster.snapshot, agents, name, uid)));
+            if node.agent_answers && !node.shows_a_reboot() {
+                problems.extend(ghost(cluster.snapshot, agents, name));
+            }
         }
         if node.is_ready() {
             problems.extend(of_twins(cluster.snapshot, note, &mut tasks));
@@ -81,6 +84,15 @@ fn of_pods(cluster: Cluster, name: &str, facts: &Arc<facts::Node>, scope: &Scope
 fn remains(snapshot: &Snapshot, agents: &Agents, node: &str, uid: &str) -> Option<String> {
     let (report, _) = agents.report(snapshot, node, uid).ok()?;
     report.sees_a_process().then(|| format!("the agent still sees the pod with UID {uid}: {}", report.summary()))
+}
+
+fn ghost(snapshot: &Snapshot, agents: &Agents, node: &str) -> Option<String> {
+    match agents.ghosts(snapshot, node) {
+        Ok(uids) => {
+            Some(format!("the agent sees a process of the pod with UID {}, which has left the API", uids.first()?))
+        }
+        Err(why) => Some(format!("its ghosts cannot be listed ({why})")),
+    }
 }
 
 /// The unfinished tasks of a job with their attempt UIDs, or why they cannot be read.

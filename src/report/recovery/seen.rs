@@ -31,6 +31,8 @@ pub(crate) struct SeenPod {
     /// `None` until the agent has been asked, or an earlier run's word recalled.
     pub(super) observation: Option<Observation>,
     pub(super) unanswered: Option<String>,
+    /// It called for steps on its node, which has no note of it yet: the boot, and whether the agent would see it.
+    pub(super) unnoted: Option<(String, bool)>,
     /// When a kubelet last wrote its status.
     pub(super) reported: Option<Timestamp>,
     /// The next three are `None` until they have been read.
@@ -78,7 +80,7 @@ impl Seen {
         pod.observation = Some(before.followed_by(report.as_ref(), asked_at.flatten().unwrap_or(cluster.now)));
         pod.unanswered = testimony.unanswered;
         self.unreported.extend(testimony.why_not.map(|why| (node.into(), why)));
-        if report.is_some() {
+        if testimony.is_up {
             self.answering.insert(node.into())
         } else {
             self.answering.remove(node)

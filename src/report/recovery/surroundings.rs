@@ -22,6 +22,7 @@ pub(super) fn read(
     seen: &mut Seen,
     thorough: bool,
 ) -> anyhow::Result<()> {
+    mark_unnoted(world, seen);
     let mut departed = departed(cluster, witness, world, seen)?;
     let may_reboot = |node: &&LiveNode| {
         let has_a_ghost =
@@ -52,6 +53,16 @@ pub(super) fn read(
     Ok(())
 }
 
+/// Someone may force-delete such a pod before its cordon.
+fn mark_unnoted(world: &World, seen: &mut Seen) {
+    for (pod, node) in world.pods.iter().filter_map(|pod| Some((pod, world.node(&pod.id.node)?))) {
+        let is_noted = node.note.as_ref().is_some_and(|note| note.covers(&pod.id) || has_proof(note, &pod.id.uid));
+        let is_open = world.calls_for_node_steps(pod) && !is_noted && !node.is_virtual;
+        seen.pods.entry(pod.id.uid.clone()).or_default().unnoted =
+            is_open.then(|| (node.boot_id.clone(), pod.is_observable));
+    }
+}
+
 fn control_plane(cluster: Cluster, world: &World) -> anyhow::Result<Vec<LiveNode>> {
     let labelled =
         |label| list::<model::Object>(cluster.snapshot, &Query::all(Resource::NODES, None).narrowed_by_labels(label));
@@ -74,13 +85,24 @@ fn departed(
         world.found_nodes().filter(|node| !node.shows_a_reboot() || world.scope.ghosts.contains_key(node.name()))
     {
         let note = world.own_note(node).unwrap_or(&blank);
-        let of_pods = unproven(cluster, world, note)?
-            .into_iter()
-            .map(|pod| (pod.uid.clone(), format!("{pod} (UID {}), which left the API without proof", pod.uid)));
-        let of_ghosts =
-            note.ghost_uids().map(|uid| (uid.clone(), format!("the pod with UID {uid}, which has left the API")));
-        let pods =
-            Vec::from_iter(of_pods.chain(of_ghosts).map(|(uid, words)| Departed { uid, words, ..Departed::default() }));
+        let went_early = world.scope.members_on(node.name()).filter_map(|pod| {
+            let (boot_id, is_observable) = seen.pods.get(&pod.uid)?.unnoted.as_ref()?;
+            let is_open = world.pod(&pod.uid).is_none() && *boot_id == node.boot_id && !note.covers(pod);
+            is_open.then_some((pod, *is_observable))
+        });
+        let of_pods = unproven(cluster, world, note)?.into_iter().map(|pod| (pod, false)).chain(went_early);
+        let of_pods = of_pods.map(|(pod, is_observable)| Departed {
+            uid: pod.uid.clone(),
+            words: format!("{pod} (UID {}), which left the API without proof", pod.uid),
+            is_observable,
+            ..Departed::default()
+        });
+        let of_ghosts = note.ghost_uids().map(|uid| Departed {
+            uid: uid.clone(),
+            words: format!("the pod with UID {uid}, which has left the API"),
+            ..Departed::default()
+        });
+        let pods = Vec::from_iter(of_pods.chain(of_ghosts));
         if !pods.is_empty() || note.ghost.is_some() || world.scope.ghosts.contains_key(node.name()) {
             by_node.insert(node.name().into(), pods);
         }
@@ -89,9 +111,10 @@ fn departed(
         let is_proven =
             world.node(&ghost.node).and_then(|node| node.note.as_ref()).is_some_and(|note| has_proof(note, &ghost.uid));
         let pods = by_node.entry(ghost.node).or_default();
-        pods.retain(|pod| pod.uid != ghost.uid);
+        let known = pods.extract_if(.., |pod| pod.uid == ghost.uid).last();
+        let is_observable = known.is_none_or(|pod| pod.is_observable);
         let (uid, words, needs_reboot) = (ghost.uid, ghost.words, ghost.needs_reboot);
-        pods.extend((!is_proven).then(|| Departed { uid, words, needs_reboot, ..Departed::default() }));
+        pods.extend((!is_proven).then(|| Departed { uid, words, needs_reboot, is_observable, ..Departed::default() }));
     }
     for (node, pod) in by_node.iter_mut().flat_map(|(node, pods)| pods.iter_mut().map(move |pod| (node, pod))) {
         seen.ask_agent(cluster, witness, node, &pod.uid, true);

@@ -18,6 +18,8 @@ pub(crate) struct Witness(Result<Agents, NoReport>);
 pub(crate) struct Testimony {
     /// With when it was asked for, unless it was saved.
     pub report: Option<(NodeReport, Option<Timestamp>)>,
+    /// The agent replied, if only to decline.
+    pub is_up: bool,
     /// Why there is no report.
     pub why_not: Option<String>,
     /// Why it is not known whether the pod has a process, though an agent may be there to tell.
@@ -45,17 +47,18 @@ impl Witness {
         match self.0.as_ref().map(|agents| agents.report(snapshot, node, uid)) {
             Ok(Ok((report, asked_at))) => {
                 let unanswered = (report.partial && !report.sees_a_process()).then(|| report.summary());
-                Testimony { report: Some((report, asked_at)), why_not: None, unanswered }
+                Testimony { report: Some((report, asked_at)), is_up: true, why_not: None, unanswered }
             }
             Ok(Err(why)) => {
                 let unanswered = (!matches!(why, NoReport::Absent(_))).then(|| why.to_string());
-                Testimony { report: None, why_not: Some(why.to_string()), unanswered }
+                let is_up = matches!(why, NoReport::Declined(_) | NoReport::WantsToken);
+                Testimony { report: None, is_up, why_not: Some(why.to_string()), unanswered }
             }
             Err(NoReport::Absent(_)) => Testimony::default(),
             Err(_) if has_no_agent(snapshot, node) => Testimony::default(),
             Err(why) => {
                 let unanswered = Some(format!("{why}; if no agent is installed, set --agent-namespace=none"));
-                Testimony { report: None, why_not: unanswered.clone(), unanswered }
+                Testimony { report: None, is_up: false, why_not: unanswered.clone(), unanswered }
             }
         }
     }

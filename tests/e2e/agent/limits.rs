@@ -78,7 +78,7 @@ fn it_says_that_it_is_blind_while_the_scan_blocks_and_then_recovers() {
     block(&machine, boot_id);
     assert_eq!(synced(), Some(0.0));
     let refusal = agent.get(&format!("/api/v1/pods/{}", unknown_uid(1)));
-    assert_eq!((refusal.status, refusal.text()), (503, "a read of the node's cgroups does not return\n".into()));
+    assert!(refusal.status == 503 && refusal.text().contains("a read of the node's cgroups does not return"));
 
     // A writer ends the reads that wait.
     let writer = std::fs::File::options().read(true).write(true).open(machine.path(boot_id)).unwrap();

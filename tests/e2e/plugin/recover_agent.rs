@@ -42,6 +42,10 @@ fn the_agent_refutes_a_reference_and_decides_about_a_ghost() {
 
     plane.make_unreachable("node-1");
     assert_has(&recover(plane, "--machine-off T-1").failed(), &["has an agent that still answers"]);
+    std::fs::rename(machine.path("cgroup"), machine.path("hidden")).unwrap();
+    let without_memory = format!("--machine-off T-1 --journal {}", plane.path("another").display());
+    assert_has(&recover(plane, &without_memory).failed(), &["has an agent that still answers"]);
+    std::fs::rename(machine.path("hidden"), machine.path("cgroup")).unwrap();
     assert!(plane.exists(&pod.path()));
     plane.set_ready("node-1", "True");
     plane.set_taints("node-1", &[]);

@@ -135,6 +135,7 @@ fn each_printed_reboot_comes_with_what_it_hits_and_its_evictions_are_tied_to_a_u
     assert!(!is_terminating(&plane, &web));
     paste(&step("train-1", "drain", "node-2")).ok();
     assert!(is_terminating(&plane, &web));
+    assert_has(&stuck(&plane, "explain train-1").ok(), &["have had their grace period: default/web-node-2"]);
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! What other people do to a pod is no proof. What another operator has proven is.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use harness::objects::*;
+use harness::proxy::{Fault, Proxy};
 
 use super::recovering::*;
 use super::*;
@@ -22,7 +26,10 @@ fn a_force_delete_behind_a_finalizer_neither_clears_a_pod_nor_hides_it() {
         assert_eq!(exporter.item(name)["may_be_running"], true);
         let removal = format!("recover {name} --approve force-delete,remove-finalizer --timeout 0.2s --threshold 0");
         assert_has(&stuck(&plane, &removal).failed(), &["it may be running", "step cordon is not approved"]);
-        assert_has(&run(&mut plugin_as(&plane, &without_events, &removal)).failed(), &["its events could not be read"]);
+        assert_has(
+            &run(&mut plugin_as(&plane, &without_events, &removal)).failed(),
+            &["its events could not be read", "this goes on: kubectl stuck recover"],
+        );
         assert!(plane.exists(&pod.path()));
     }
 
@@ -89,4 +96,33 @@ fn one_operators_proof_holds_for_the_next_and_for_the_exporter() {
     plane.event(&other, "FailedKillPod", KILL_CONTAINER);
     let exporter = crate::exporter(&plane, &[]);
     wait::equal(|| exporter.metrics().label_values("stuck_pod_ghost_active", "pod"), ["other"]);
+}
+
+#[test]
+fn a_pod_that_goes_before_its_cordon_holds_its_node_unless_its_kubelet_ended_it() {
+    for is_forced in [true, false] {
+        let plane = Arc::new(rack(0));
+        let pod = plane.plant(Pod::new("wedged").gpus(8), 600);
+        let (proxy, cluster, has_gone) = (Proxy::start(&plane), Arc::downgrade(&plane), AtomicBool::new(false));
+        proxy.set(move |request| {
+            if request.method == "PATCH" && !has_gone.swap(true, Ordering::SeqCst) {
+                let plane = cluster.upgrade().unwrap();
+                (!is_forced).then(|| plane.set_status(&pod.clone().finished()));
+                plane.force_delete(&pod.path());
+                // The cordon then meets a conflict, and the run reads again.
+                plane.patch(&node_path("node-1"), json!({"metadata": {"labels": {"changed": "yes"}}}));
+            }
+            Fault::None
+        });
+        let output = run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("recover wedged {EVERYTHING}")));
+        assert_eq!(
+            (output.code, marks(&plane, "node-1")),
+            (Some(is_forced.into()), (is_forced, is_forced)),
+            "{output:?}"
+        );
+        if is_forced {
+            recover(&plane, "--inspected T-1").ok();
+        }
+        assert!(marked(&plane).is_empty() && reboots(&plane) == 0);
+    }
 }

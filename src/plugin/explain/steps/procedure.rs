@@ -8,7 +8,7 @@ use crate::plugin::scheduler::JobRequest;
 use crate::procedure::action::{Stage, Topic};
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
-use crate::procedure::occupancy::Occupant;
+use crate::procedure::occupancy::{Occupant, State};
 use crate::procedure::proof::{Basis, Claim};
 use crate::procedure::resume::{self, FoundScope};
 use crate::procedure::scope::Role;
@@ -155,6 +155,10 @@ impl Steps<'_> {
             (true, true) => "Reboot",
             (true, false) => "Unless the machine is off, reboot",
         };
+        let leaving = Vec::from_iter(node.occupancy.in_state(State::InGracePeriod).cloned());
+        if !leaving.is_empty() && !node.is_down() {
+            self.add("drain", format!("Wait until these have had their grace period: {}.", described(&leaving)), []);
+        }
         let command = outside.reboot(&node.instance, &world.scope.target.reboot_message());
         let remarks = [
             Some(match hits {
