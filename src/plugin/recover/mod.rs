@@ -127,7 +127,11 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     let again = way_on::again(&session, flags, &selection);
     let offer = |_: &anyhow::Error| way_on::show(&again, [].into_iter());
     let found = find(&session, &selection, &history, flags).await;
-    let found = found.inspect_err(|error| error.is::<Failure>().then(|| offer(error)).unwrap_or_default())?;
+    let found = found.inspect_err(|error| {
+        if error.is::<Failure>() {
+            offer(error)
+        }
+    })?;
     let Some(FoundScope { mut scope, newcomers, set_aside, .. }) = found else {
         return Ok(ExitCode::SUCCESS);
     };

@@ -164,7 +164,7 @@ fn a_pod_whose_node_is_done_resumes_the_rest_if_it_is_the_target_or_in_the_journ
     notes.retain(|node, _| *node == left[0].node);
     notes.values_mut().for_each(|note| note.reboot_requested = Some("earlier".into()));
     let targets = pods.iter().map(|pod| (pod.uid.clone(), pods[0].uid.clone())).collect();
-    let journal = EarlierRuns { pods: pods.clone(), targets, ..EarlierRuns::default() };
+    let journal = EarlierRuns { pods: pods.clone(), targets };
 
     for (gone, earlier, resumes) in
         [(0, &EarlierRuns::default(), true), (9, &journal, true), (9, &EarlierRuns::default(), false)]
