@@ -148,7 +148,10 @@ fn no_credential_stays_on_disk_however_a_run_ends_during_the_providers_command()
         let (running, temporary) = (plane.path("running"), tempfile::tempdir().unwrap());
         let script = "grep -q token $GIVEN_KUBECONFIG && touch RUNNING; while [ -e RUNNING ]; do sleep 0.1; done";
         stand_ins::install(&plane, "cwic", &script.replace("RUNNING", running.to_str().unwrap()));
-        let mut plugin = plugin_as(&plane, &plane.kubeconfig, "recover wedged --approve cordon,reboot");
+        // Tests that run in the background pass on an ignored SIGINT.
+        let mut plugin = with_plugin(&plane, "env");
+        plugin.args(["--default-signal", PLUGIN, "recover", "wedged", "--approve=cordon,reboot", "--context", CONTEXT]);
+        plugin.arg("--kubeconfig").arg(&plane.kubeconfig);
         let mut recovery = Process::start(plugin.env("TMPDIR", temporary.path()));
         wait::eventually(|| running.exists());
         recovery.signal(signal);
