@@ -63,7 +63,7 @@ pub(super) fn text(text: &str, max_bytes: usize) -> String {
 
 pub(super) struct Scan {
     pub at: Timestamp,
-    began: Instant,
+    pub began: Instant,
     boot_id: String,
     cgroups: PodCgroups,
     threads: PodThreads,

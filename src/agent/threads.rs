@@ -20,14 +20,24 @@ pub(super) fn find(proc_root: &Path) -> (PodThreads, Option<&'static str>) {
     let mut note = |error: io::Error| is_whole &= has_exited(&error);
     for process in numbered(proc_root).map_err(|_| note(io::ErrorKind::Other.into())).into_iter().flatten() {
         let tasks = proc_root.join(format!("{process}/task"));
-        // The threads of a process are all in one pod, so the first that names one will do.
-        for thread in numbered(&tasks).map_err(&mut note).into_iter().flatten() {
-            let lines = std::fs::read(tasks.join(format!("{thread}/cgroup"))).map_err(&mut note).unwrap_or_default();
-            let lines = String::from_utf8_lossy(&lines);
-            if let Some(pod) = lines.lines().find_map(|line| cgroups::pod_of_path(line.splitn(3, ':').nth(2)?)) {
+        let paths = |thread: u32| {
+            let lines = std::fs::read(tasks.join(format!("{thread}/cgroup")))?;
+            let paths = String::from_utf8_lossy(&lines).into_owned();
+            io::Result::Ok(Vec::from_iter(
+                paths.lines().filter_map(|line| Some(line.splitn(3, ':').nth(2)?.to_owned())),
+            ))
+        };
+        // The threads of a process are all in one pod or in none, so the first that names a cgroup speaks for all.
+        // Under cgroup v1 one that has exited names only the root.
+        let mut names_one = |thread: u32, paths: Vec<String>| {
+            if let Some(pod) = paths.iter().find_map(|path| cgroups::pod_of_path(path)) {
                 pods.entry(pod).or_default().insert(thread);
-                break;
             }
+            paths.iter().any(|path| path != "/")
+        };
+        if !names_one(process, paths(process).map_err(&mut note).unwrap_or_default()) {
+            let mut others = numbered(&tasks).map_err(&mut note).into_iter().flatten().filter(|id| *id != process);
+            others.any(|thread| names_one(thread, paths(thread).map_err(&mut note).unwrap_or_default()));
         }
     }
     let gap = (!is_whole).then_some("a thread's cgroup could not be read");

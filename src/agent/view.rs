@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
@@ -17,8 +17,8 @@ pub(super) struct View {
     pub node: String,
     pub cache: Mutex<PodCache>,
     pub kernel: Kernel,
-    /// Why the last scan failed.
-    scan_error: Mutex<Option<String>>,
+    /// The last one, or why it failed. Whoever scans holds the lock.
+    last_scan: Mutex<Option<Result<Arc<Scan>, String>>>,
     is_ready: AtomicBool,
     scan_is_due: Notify,
 }
@@ -29,7 +29,7 @@ impl View {
             node,
             cache: PodCache::new(threshold).into(),
             kernel,
-            scan_error: None.into(),
+            last_scan: None.into(),
             is_ready: false.into(),
             scan_is_due: Notify::new(),
         }
@@ -54,14 +54,20 @@ impl View {
         self.scan_is_due.notify_one();
     }
 
-    /// Finds the pods' cgroups, and starts the clock for those that belong to no pod.
-    pub fn scan(&self) -> anyhow::Result<Scan> {
-        let scan = self.kernel.scan();
-        let problem = scan.as_ref().err().map(|error| format!("{error:#}"));
-        if std::mem::replace(&mut *self.scan_error.lock(), problem.clone()) != problem {
+    /// Finds the pods' cgroups, and starts the clock for those that belong to no pod. Callers that wait together share one.
+    pub fn scan(&self) -> anyhow::Result<Arc<Scan>> {
+        let (asked, mut last) = (Instant::now(), self.last_scan.lock());
+        if let Some(Ok(scan)) = &*last
+            && scan.began >= asked
+        {
+            return Ok(scan.clone());
+        }
+        let scan = self.kernel.scan().map(Arc::new).map_err(|error| format!("{error:#}"));
+        let problem = scan.as_ref().err();
+        if last.replace(scan.clone()).and_then(Result::err).as_ref() != problem {
             problem.map_or_else(|| tracing::info!("reading the node again"), |problem| tracing::warn!("{problem}"));
         }
-        let (scan, mut cache) = (scan?, self.cache.lock());
+        let (scan, mut cache) = (scan.map_err(anyhow::Error::msg)?, self.cache.lock());
         cache.note_cgroups(&scan.pods(), scan.at);
         self.is_ready.fetch_or(cache.is_current, Ordering::Relaxed);
         Ok(scan)

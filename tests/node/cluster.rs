@@ -71,8 +71,9 @@ impl Cluster {
         );
         let exporter =
             Daemon::start(env!("CARGO_BIN_EXE_stuck-pod-exporter"), &plane.kubeconfig, &["--threshold=15s"]).ready();
-        let values =
-            "agent.enabled=true,agent.startSpread=0s,threshold=20s,image.repository=localhost/agent,image.tag=v1";
+        // An unoptimised agent on one emulated processor needs a larger share of it.
+        let values = "agent.enabled=true,agent.startSpread=0s,agent.resources.requests.cpu=500m,threshold=20s,\
+                      image.repository=localhost/agent,image.tag=v1";
         let install =
             ["install", "stuck-pod-exporter", "--namespace=stuck-pod-exporter", "--create-namespace", "--set", values];
         run(plane.tool("helm").args(install).arg(repository("deploy/chart"))).ok();

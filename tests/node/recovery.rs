@@ -97,10 +97,10 @@ pub fn a_reset_clears_the_node(cluster: &Cluster, pods: &Pods, removals: &Remova
     pods.start(&["neighbour"]);
     cluster.shell.run("sync -f /");
     // The provider's reference cannot come before its reboot, so a script runs twice.
-    recover(cluster, &["state-d", "cni-and-state-d", "--approve=cordon,delete,drain,reboot"]).failed();
+    recover(cluster, &["state-d", "cni-and-state-d", "--approve=cordon,delete,drain,reboot", PATIENT]).failed();
     // No DaemonSet will make it anew, which the health checks would wait for.
     cluster.plane.patch(&pods["guest-reset"].path(), json!({"metadata": {"ownerReferences": null}}));
-    recover(cluster, &["cni-and-state-d", ALL_STEPS, "--rebooted=RESET-1"]).ok();
+    recover(cluster, &["cni-and-state-d", ALL_STEPS, "--rebooted=RESET-1", PATIENT]).ok();
     assert_ne!(boot_id(cluster), before);
     assert_eq!(cluster.shell.run("cat /var/lib/last-words/boot"), before, "the neighbour got its SIGTERM in that boot");
     ["state-d", "cni-and-state-d", "killed-shim", "last-thread"]
