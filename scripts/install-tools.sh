@@ -101,7 +101,7 @@ case "${1:-}" in
     ;;
   test)
     control_plane
-    provide kubernetes-server=1.34.3 kube-controller-manager
+    provide kubernetes-server=1.34.3 kube-controller-manager kube-scheduler
     helm
     conda_env kubernetes-oldest kubernetes-server=1.25.3
     ln -sf "$tools/kubernetes-oldest/bin/kube-apiserver" "$bin/kube-apiserver-oldest"

@@ -94,7 +94,15 @@ fn a_scheduler_or_a_provider_is_named_only_in_its_own_files() {
     // The released labels and fields carry Iris' name, and `iris::own` fills them.
     let released = regex::Regex::new(r"iris_task_id|iris_job|IRIS-TASK-ID|iris: |iris::own|workload::iris;").unwrap();
     for (name, homes) in [
-        ("iris", &["diagnosis/workload/iris.rs", "diagnosis/workload/mod.rs", "plugin/scheduler"][..]),
+        (
+            "iris",
+            &[
+                "diagnosis/workload/iris.rs",
+                "diagnosis/workload/mod.rs",
+                "diagnosis/controllers.rs",
+                "plugin/scheduler",
+            ][..],
+        ),
         ("kueue.x-k8s.io", &["diagnosis/workload/kueue.rs"]),
         ("cwic", &["procedure/provider/coreweave.rs"]),
     ] {

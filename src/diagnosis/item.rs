@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::cause::Cause;
 use super::classification::Classification;
+use super::controllers::Mark;
 use super::facts::{Evidence, Node, Pod};
 use super::workload::iris;
 use super::workload::task::Task;
@@ -79,6 +80,11 @@ impl Item {
 
     pub fn node_name(&self) -> &str {
         self.pod.node.as_deref().unwrap_or_default()
+    }
+
+    /// Of the other controllers that are at work on its node.
+    pub fn marks(&self) -> &[Mark] {
+        self.node.as_ref().map_or(&[], |node| &node.marks)
     }
 
     /// The pods that page. The scheduler counts the GPUs of a `node_cleanup` pod though its containers have ended.

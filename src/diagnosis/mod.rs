@@ -3,6 +3,7 @@
 pub(crate) mod advice;
 pub(crate) mod cause;
 pub(crate) mod classification;
+pub(crate) mod controllers;
 pub(crate) mod deadline;
 pub(crate) mod facts;
 pub(crate) mod ghost;

@@ -116,6 +116,17 @@ impl Collector for Scrape {
             "When the recovery began whose note is on the Node.",
             recoveries.iter().map(|recovery| ([("node", &recovery.node)], recovery.started_at.as_second())),
         )?;
+        let last = || self.snapshot.last_recoveries.iter().map(|(node, recovery)| ([("node", node)], recovery));
+        out.gauges(
+            "stuck_pod_recovery_finished_timestamp_seconds",
+            "When the latest recovery in the Node's history ended.",
+            last().map(|(node, recovery)| (node, recovery.finished)),
+        )?;
+        out.gauges(
+            "stuck_pod_recovery_duration_seconds",
+            "From the deadline of its first pod to the end of that recovery.",
+            last().filter_map(|(node, recovery)| Some((node, (recovery.finished - recovery.deadline?).max(0)))),
+        )?;
         super::objects::encode(&mut out, &self.snapshot.objects)?;
         let help = "How long after their deadline deletions finished; 0 if on time.";
         lateness.encode(out.0.encode_descriptor(

@@ -90,7 +90,8 @@ impl Removal {
     fn is_over(&self, node: &Lookup<Arc<Node>>, now: Timestamp) -> bool {
         let machine_is_lost = node.is_missing() && self.boot_id.is_none();
         let same_boot = node.found().and_then(|node| node.is_in_boot(self.boot_id.as_ref()?));
-        let has_proof = node.found().is_some_and(|node| node.proven_gone_at(&self.item.pod.uid).is_some());
+        let has_proof =
+            node.found().is_some_and(|node| node.is_fenced() || node.proven_gone_at(&self.item.pod.uid).is_some());
         machine_is_lost || has_proof || same_boot == Some(false) || now.duration_since(self.at) >= LIFETIME
     }
 }

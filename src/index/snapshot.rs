@@ -10,7 +10,7 @@ use super::removals::Removal;
 use super::sources::{Coverage, Sources};
 use super::view::{SharedView, View};
 use crate::diagnosis::classification::Classification;
-use crate::diagnosis::facts::Surroundings;
+use crate::diagnosis::facts::{LastRecovery, Surroundings};
 use crate::diagnosis::item::Item;
 
 /// Label text that any pod may put in a scrape. An ordinary pod needs about half.
@@ -35,6 +35,8 @@ pub(crate) struct Snapshot {
     pub ghosts: Vec<Ghost>,
     /// Oldest first.
     pub recoveries: Vec<OpenRecovery>,
+    /// By node, in order.
+    pub last_recoveries: Vec<(String, LastRecovery)>,
     pub objects: ObjectSnapshot,
     pub lateness: Histogram,
 }
@@ -65,7 +67,7 @@ impl Snapshot {
         let (gpu_seconds, lateness) = (view.gpu_time.seconds(), view.lateness.clone());
         let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
         let ghosts = view.ghosts.list(|name| view.node(name), |node, uid| view.removals.had_proof(node, uid), taken);
-        let objects = ObjectSnapshot::take(&view, taken);
+        let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         drop(view);
 
         let count = |&class| (class, items.iter().filter(|item| item.verdict.classification == class).count());
@@ -84,6 +86,7 @@ impl Snapshot {
             removals,
             ghosts,
             recoveries,
+            last_recoveries,
             objects,
             lateness,
         }
@@ -99,6 +102,14 @@ fn open_recoveries(view: &View) -> Vec<OpenRecovery> {
     let mut open = Vec::from_iter(open);
     open.sort_unstable();
     open
+}
+
+fn last_recoveries(view: &View) -> Vec<(String, LastRecovery)> {
+    let last =
+        view.nodes.entries.iter().filter_map(|(name, node)| Some((name, node.found()?.last_recovery.as_deref()?)));
+    let mut last = Vec::from_iter(last.map(|(name, recovery)| (name.clone(), *recovery)));
+    last.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    last
 }
 
 /// Keeps the pods that hold GPUs first, then the most overdue. Oversized pods cannot displace ordinary ones.

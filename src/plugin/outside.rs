@@ -29,7 +29,7 @@ fn provider() -> impl TypedValueParser<Value = &'static Provider> {
 pub(crate) struct Outside {
     #[command(flatten)]
     pub schedulers: SchedulerFlags,
-    #[arg(help = format!("Whose commands reboot and describe a machine [default: {}]", Provider::ALL[0].name))]
+    /// Whose commands reboot and describe a machine [default: the one that its Node shows]
     #[arg(long, env = "STUCK_POD_PROVIDER", value_name = "NAME", ignore_case = true, value_parser = provider())]
     provider: Option<&'static Provider>,
     /// How to reboot a node; {node}, {provider_id}, {instance}, {zone} and {message} are replaced [default: the provider's]
@@ -38,6 +38,9 @@ pub(crate) struct Outside {
     /// How to ask the provider about a node, with the same placeholders [default: the provider's]
     #[arg(long, env = "STUCK_POD_DESCRIBE_COMMAND", value_name = "COMMAND", value_parser = node_command)]
     describe_command: Option<Words>,
+    /// Your own check of a node, with the same placeholders; the node stays cordoned unless it succeeds
+    #[arg(long, env = "STUCK_POD_VERIFY_COMMAND", value_name = "COMMAND", value_parser = node_command)]
+    verify_command: Option<Words>,
 }
 
 /// One of the provider's commands, for one machine.
@@ -58,44 +61,55 @@ impl ProviderCommand {
 impl Outside {
     /// The flags that differ from their defaults.
     pub fn as_flags(&self, session: &Session) -> Vec<String> {
-        let [reboot, describe] =
-            [&self.reboot_command, &self.describe_command].map(|given| given.as_ref().map_or("", |words| &words.text));
+        let [reboot, describe, verify] = [&self.reboot_command, &self.describe_command, &self.verify_command]
+            .map(|given| given.as_ref().map_or("", |words| &words.text));
         let of_provider = flags::spell_changed([
             ("provider", self.provider.map_or("", |provider| provider.name), ""),
             ("reboot-command", reboot, ""),
             ("describe-command", describe, ""),
+            ("verify-command", verify, ""),
         ]);
         [self.schedulers.as_flags(session), of_provider].concat()
     }
 
-    pub fn reboot(&self, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {
-        self.fill(self.reboot_command.as_ref(), |commands| commands.reboot, instance, message)
+    pub fn reboot(&self, session: &Session, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {
+        match &self.reboot_command {
+            Some(given) => own(given, instance, message),
+            None => self.of_provider(session, |commands| commands.reboot, instance, message),
+        }
     }
 
-    pub fn describe(&self, instance: &Instance) -> Result<ProviderCommand, String> {
-        self.fill(self.describe_command.as_ref(), |commands| commands.describe, instance, "")
+    pub fn describe(&self, session: &Session, instance: &Instance) -> Result<ProviderCommand, String> {
+        match &self.describe_command {
+            Some(given) => own(given, instance, ""),
+            None => self.of_provider(session, |commands| commands.describe, instance, ""),
+        }
     }
 
-    fn fill(
+    pub fn verifies(&self) -> bool {
+        self.verify_command.is_some()
+    }
+
+    pub fn verify(&self, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {
+        own(self.verify_command.as_ref().ok_or("there is no --verify-command")?, instance, message)
+    }
+
+    fn of_provider(
         &self,
-        given: Option<&Words>,
+        session: &Session,
         choose: fn(MachineCommands) -> Vec<String>,
         instance: &Instance,
         message: &str,
     ) -> Result<ProviderCommand, String> {
-        let provider = self.provider.unwrap_or(Provider::ALL[0]);
-        let template =
-            given.map_or_else(|| provider.commands(instance).map(choose), |given| Ok(given.words.clone()))?;
-        let reads_kubeconfig = given.is_some() || provider.reads_kubeconfig;
-        Ok(ProviderCommand { words: instance.fill(&template, message)?, reads_kubeconfig })
+        let configured = || Provider::named(session.cluster_file.provider?);
+        let provider = self.provider.or_else(|| Provider::of(instance)).or_else(configured).ok_or_else(|| {
+            format!("nothing tells which provider runs {}: pass --provider or --reboot-command", instance.node)
+        })?;
+        let words = instance.fill(&choose(provider.commands(instance)?), message)?;
+        Ok(ProviderCommand { words, reads_kubeconfig: provider.reads_kubeconfig })
     }
+}
 
-    /// Advice for a machine of another provider than the default's.
-    pub fn suggestion(&self, instance: &Instance) -> Option<String> {
-        let name =
-            Provider::of(instance).map(|provider| provider.name).filter(|name| *name != Provider::ALL[0].name)?;
-        (self.provider.is_none() && self.reboot_command.is_none()).then(|| {
-            format!("The provider ID of {} points elsewhere than this command: pass --provider {name}.", instance.node)
-        })
-    }
+fn own(given: &Words, instance: &Instance, message: &str) -> Result<ProviderCommand, String> {
+    Ok(ProviderCommand { words: instance.fill(&given.words, message)?, reads_kubeconfig: true })
 }

@@ -26,7 +26,7 @@ pub(crate) enum Step {
 impl Step {
     pub fn purpose(self) -> &'static str {
         match self {
-            Self::Cordon => "keep retries off the nodes, and note their boot IDs",
+            Self::Cordon => "keep new work off with a cordon and a taint, and note the boot IDs",
             Self::Quiesce => "stop the job, or preempt its stuck attempts",
             Self::Delete => "ask for an ordinary deletion, and watch",
             Self::Drain => "evict the other pods, as their budgets allow, and wait for them",
@@ -53,6 +53,8 @@ pub(crate) enum Stage {
     ForceDelete,
     Probe,
     RemoveFinalizer,
+    LiftTaint,
+    Verify,
     Uncordon,
 }
 
@@ -67,8 +69,23 @@ impl Stage {
             Self::ForceDelete => Step::ForceDelete,
             Self::RemoveFinalizer => Step::RemoveFinalizer,
             Self::Uncordon => Step::Uncordon,
-            Self::Halt | Self::SaveNote | Self::AskIfOff | Self::AskForProof(_) | Self::Probe => return None,
+            Self::Halt
+            | Self::SaveNote
+            | Self::AskIfOff
+            | Self::AskForProof(_)
+            | Self::Probe
+            | Self::LiftTaint
+            | Self::Verify => return None,
         })
+    }
+
+    /// As the journal has it. The upkeep of a note has none.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::LiftTaint => Some("lift-taint"),
+            Self::Verify => Some("verify"),
+            other => other.step().map(Into::into),
+        }
     }
 
     /// It cannot be undone, so the costly evidence is read once more before it.
@@ -117,14 +134,18 @@ pub(crate) enum Wait {
     Namespace(String),
     /// By job.
     Cordons(String),
-    /// For the provider's command, which has its own time limit.
+    /// For the provider's command or the operator's check, which has its own time limit.
     Command(String),
     Drain(String),
     /// For this other node to be up.
     Turn(String),
     Boot(String),
+    /// For another controller to remove this node.
+    Removal(String),
     Health(String),
-    /// The rest give others a chance, and the plan goes on when they run out. The next four are by UID.
+    /// The rest give others a chance, and the plan goes on when they run out. The next five are by UID.
+    /// For Kubernetes to remove a pod whose machine has rebooted or gone.
+    Cleanup(String),
     Eviction(String),
     SecondReport(String),
     Deletion(String),
@@ -142,7 +163,12 @@ pub(crate) enum Action {
         node: LiveNode,
         note: Note,
     },
-    /// Writes the note, and cordons the node unless it is cordoned.
+    /// Puts back the part of an approved cordon that someone has lifted.
+    Hold {
+        node: LiveNode,
+        note: Note,
+    },
+    /// Writes the note, taints the node, and cordons it unless it is cordoned.
     Cordon {
         node: LiveNode,
         note: Note,
@@ -169,10 +195,15 @@ pub(crate) enum Action {
     /// A dry run of removing the first finalizer.
     Probe(LivePod),
     RemoveFinalizer(Clearance, String),
+    /// Lets the DaemonSets back in. They tolerate the cordon, which stays.
+    LiftTaint(LiveNode),
+    Verify(LiveNode),
     /// Turns the note into an entry of the history, and lifts the cordon if it is this procedure's.
     Close {
         node: LiveNode,
         recovery: Recovery,
+        /// The health checks that still fail.
+        despite: Vec<String>,
     },
 }
 
@@ -180,7 +211,9 @@ impl Action {
     pub fn stage(&self) -> Stage {
         match self {
             Self::Halt(..) => Stage::Halt,
-            Self::SaveNote { .. } => Stage::SaveNote,
+            Self::SaveNote { .. } | Self::Hold { .. } => Stage::SaveNote,
+            Self::LiftTaint(_) => Stage::LiftTaint,
+            Self::Verify(_) => Stage::Verify,
             Self::Cordon { .. } => Stage::Cordon,
             Self::Quiesce { .. } => Stage::Quiesce,
             Self::Delete(_) => Stage::Delete,
@@ -191,7 +224,7 @@ impl Action {
             Self::ForceDelete(_) => Stage::ForceDelete,
             Self::Probe(_) => Stage::Probe,
             Self::RemoveFinalizer(..) => Stage::RemoveFinalizer,
-            Self::Close { node, .. } if node.cordon_is_ours() => Stage::Uncordon,
+            Self::Close { node, .. } if node.may_be_uncordoned() => Stage::Uncordon,
             Self::Close { .. } => Stage::SaveNote,
         }
     }
@@ -199,9 +232,12 @@ impl Action {
     pub fn topic(&self) -> Topic {
         match self {
             Self::Halt(topic, _) => topic.clone(),
-            Self::SaveNote { node, .. } | Self::Cordon { node, .. } | Self::Close { node, .. } => {
-                Topic::Node(node.name().into())
-            }
+            Self::SaveNote { node, .. }
+            | Self::Hold { node, .. }
+            | Self::Cordon { node, .. }
+            | Self::LiftTaint(node)
+            | Self::Verify(node)
+            | Self::Close { node, .. } => Topic::Node(node.name().into()),
             Self::Reboot(permit) => Topic::Node(permit.node().name().into()),
             Self::AskIfOff { node } | Self::Drain { node, .. } | Self::AskForProof { node, .. } => {
                 Topic::Node(node.clone())
@@ -237,9 +273,12 @@ impl std::fmt::Display for Action {
         match self {
             Self::Halt(_, reason) => out.write_str(reason),
             Self::SaveNote { node, .. } => write!(out, "Update the note on {}", node.name()),
+            Self::Hold { node, .. } => write!(out, "Restore the cordon and the taint of {}", node.name()),
+            Self::LiftTaint(node) => write!(out, "Lift the taint from {}, which stays cordoned", node.name()),
+            Self::Verify(node) => write!(out, "Run your check on {}", node.name()),
             Self::Cordon { node, note } => {
                 let reasons = Vec::from_iter(note.pods.iter().map(ToString::to_string).chain(note.ghost.clone()));
-                let change = if node.cordoned { "leave it cordoned and note that on it" } else { "cordon it" };
+                let change = if node.cordoned { "taint it under its cordon" } else { "cordon and taint it" };
                 write!(out, "Start node-level recovery of {} for {}, and {change}", node.name(), reasons.join(", "))
             }
             Self::Quiesce { job, attempts } => {
@@ -263,7 +302,12 @@ impl std::fmt::Display for Action {
             Self::ForceDelete(clearance) => write!(out, "Force-delete {clearance}"),
             Self::Probe(pod) => write!(out, "Try the removal of a finalizer from {} as a dry run", pod.id),
             Self::RemoveFinalizer(clearance, name) => write!(out, "Remove finalizer {name} from {clearance}"),
-            Self::Close { node, .. } if !node.cordon_is_ours() => write!(out, "Remove the note from {}", node.name()),
+            Self::Close { node, .. } if !node.may_be_uncordoned() => {
+                write!(out, "Remove the note from {}", node.name())
+            }
+            Self::Close { node, despite, .. } if !despite.is_empty() => {
+                write!(out, "Uncordon {}, though {}", node.name(), despite.join("; "))
+            }
             Self::Close { node, .. } => {
                 let confirmed =
                     "the old processes are gone, and the provider's self-test and the workload's health checks passed";

@@ -83,6 +83,7 @@ pub(crate) fn states(world: &World, progress: &Progress) -> BTreeMap<String, &'s
         None => "done",
         Some(Stage::Halt) => "stopped",
         Some(Stage::SaveNote) => "noting",
+        Some(Stage::LiftTaint | Stage::Verify) => "checks",
         Some(Stage::AskForProof(_)) if world.node(name).is_some_and(|node| node.awaits_a_reboot()) => "rebooting",
         Some(stage) => stage.step().map_or("proof", Into::into),
     };

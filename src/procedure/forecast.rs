@@ -64,7 +64,7 @@ pub(crate) fn of(world: &World, progress: &Progress) -> Result<Vec<Planned>, Str
 /// The nodes that the forecast cordons, reboots or takes proof about.
 pub(crate) fn nodes(forecast: &[Planned]) -> BTreeSet<&str> {
     let on_a_node = |one: &&Planned| match one.stage {
-        Stage::Cordon | Stage::Drain | Stage::Reboot | Stage::Uncordon => true,
+        Stage::Cordon | Stage::Drain | Stage::Reboot | Stage::LiftTaint | Stage::Uncordon => true,
         _ => one.basis.as_ref().is_some_and(|basis| *basis != Basis::NoneNeeded),
     };
     forecast.iter().filter(on_a_node).filter_map(|one| one.topic.node()).collect()
@@ -124,16 +124,19 @@ impl Projection {
     fn assume(&mut self, action: &Action) {
         match action {
             Action::SaveNote { node, note } => self.change_node(node.name(), |node| node.note = Some(note.clone())),
-            Action::Cordon { node, note } => self.change_node(node.name(), |node| {
+            Action::Cordon { node, note } | Action::Hold { node, note } => self.change_node(node.name(), |node| {
                 node.cordon_written_by_us |= !node.cordoned;
-                (node.cordoned, node.note) = (true, Some(note.clone()));
+                (node.cordoned, node.is_tainted, node.note) = (true, true, Some(note.clone()));
             }),
+            Action::LiftTaint(node) => self.change_node(node.name(), |node| node.is_tainted = false),
             Action::Drain { node, .. } => {
                 self.change_node(node, |node| node.occupancy.pods.retain(|pod| pod.state != State::Evictable))
             }
             Action::Reboot(permit) => {
                 let node = permit.node();
-                self.change_node(node.name(), |node| node.note = Some(permit.note().clone()));
+                self.change_node(node.name(), |node| {
+                    (node.is_tainted, node.note) = (true, Some(permit.note().clone()))
+                });
                 // What the operator can see after the reboot is not known yet.
                 self.world.pods.update_on(node.name(), |pod| {
                     pod.reads_running &= !node.boot_id.is_empty();
@@ -150,13 +153,14 @@ impl Projection {
                 self.world.pods.update(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(pod.index_of(name)))
             }
             Action::Close { node, .. } => self.change_node(node.name(), |node| {
-                (node.cordoned, node.note) = (node.cordoned && !node.cordon_is_ours(), None)
+                (node.cordoned, node.is_tainted, node.note) = (node.cordoned && !node.may_be_uncordoned(), false, None)
             }),
             Action::Halt(..)
             | Action::Quiesce { .. }
             | Action::Delete(_)
             | Action::AskIfOff { .. }
-            | Action::Probe(_) => {}
+            | Action::Probe(_)
+            | Action::Verify(_) => {}
         }
         self.progress.record(action);
     }
@@ -187,7 +191,12 @@ impl Projection {
                 let leaving = node.occupancy.pods.iter_mut().filter(|pod| pod.state == State::InGracePeriod);
                 leaving.for_each(|pod| pod.state = State::Overdue)
             }),
-            Wait::Health(name) => self.change_node(name, |node| node.unhealthy.clear()),
+            Wait::Health(name) => self.change_node(name, |node| {
+                let open = Vec::from_iter(node.open_marks().cloned());
+                node.marks.retain(|mark| !open.contains(mark));
+                (node.unhealthy, node.leftovers) = Default::default();
+            }),
+            Wait::Removal(name) => _ = self.world.nodes.insert(name.clone(), Lookup::Missing),
             Wait::SecondReport(uid) => {
                 self.world.pods.update(uid, |pod| pod.observation = pod.observation.clone().confirmed())
             }
@@ -195,6 +204,7 @@ impl Projection {
             Wait::Cordons(_) => return,
             Wait::Namespace(_)
             | Wait::Turn(_)
+            | Wait::Cleanup(_)
             | Wait::Eviction(_)
             | Wait::Deletion(_)
             | Wait::Controllers(_)

@@ -27,6 +27,13 @@ pub(crate) struct Incident {
     /// Each as `KIND/NAME`.
     pub workloads: BTreeSet<String>,
     pub gpus: u32,
+    /// What those lost since their pods' deadlines: in a note up to its start, and in a history up to the end.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub gpu_seconds: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,6 +80,13 @@ impl Incident {
         let room = MAX_WORKLOADS.saturating_sub(self.workloads.len());
         self.workloads.extend(other.workloads.iter().take(room).map(|name| cut(name)));
         self.gpus = self.gpus.saturating_add(other.gpus);
+        self.gpu_seconds = self.gpu_seconds.saturating_add(other.gpu_seconds);
+    }
+
+    /// With the GPU time that has been lost since it was counted.
+    pub fn carried(&self, from: Timestamp, to: Timestamp) -> Self {
+        let more = u64::from(self.gpus).saturating_mul(to.duration_since(from).as_secs().try_into().unwrap_or(0));
+        Self { gpu_seconds: self.gpu_seconds.saturating_add(more), ..self.clone() }
     }
 }
 
@@ -99,14 +113,17 @@ pub(crate) fn with(stored: &str, recovery: &Recovery) -> Option<String> {
     (1..=MAX_RECOVERIES).rev().find_map(latest)
 }
 
-/// Each cleared UID, with the end of its recovery in Unix seconds. What cannot be read proves nothing.
-pub(crate) fn proven(stored: &str) -> Box<[(Box<str>, i64)]> {
-    let history =
-        serde_json::from_str::<History>(stored).ok().filter(|one| one.version == VERSION && stored.len() <= MAX_BYTES);
-    let recoveries = history.into_iter().flat_map(|history| history.recoveries);
-    let cleared =
-        |Recovery { cleared, finished, .. }| cleared.into_iter().map(move |uid| (uid.into(), finished.as_second()));
-    recoveries.filter_map(|entry| serde_json::from_value(entry).ok()).flat_map(cleared).collect()
+/// The latest comes last. What cannot be read is left out, and so proves nothing.
+pub(crate) fn read(stored: &str) -> Vec<Recovery> {
+    let history = Some(stored).filter(|text| text.len() <= MAX_BYTES).and_then(|text| serde_json::from_str(text).ok());
+    let entries = history.into_iter().filter(|one: &History| one.version == VERSION).flat_map(|one| one.recoveries);
+    entries.filter_map(|entry| serde_json::from_value(entry).ok()).collect()
+}
+
+/// Each cleared UID, with the end of its recovery in Unix seconds.
+pub(crate) fn proven(recoveries: &[Recovery]) -> Box<[(Box<str>, i64)]> {
+    let cleared = recoveries.iter().flat_map(|one| one.cleared.iter().map(|uid| (uid, one.finished.as_second())));
+    cleared.map(|(uid, second)| (uid.as_str().into(), second)).collect()
 }
 
 #[cfg(test)]
@@ -115,6 +132,10 @@ mod tests {
     use crate::diagnosis::samples::at;
 
     const VERSION_1: &str = include_str!("../../tests/fixtures/node-history-v1.json");
+
+    fn proven(text: &str) -> Box<[(Box<str>, i64)]> {
+        super::proven(&read(text))
+    }
 
     fn recoveries(text: &str) -> Vec<Value> {
         serde_json::from_str::<History>(text).unwrap().recoveries

@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Not;
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::history::{Incident, Proof};
 use crate::diagnosis::workload::task;
 
 pub(crate) const ANNOTATION: &str = "stuck-pod-exporter/recovery";
+/// The key of a `NoSchedule` taint. Unlike a cordon, no other controller lifts it.
+pub(crate) const TAINT: &str = "stuck-pod-exporter/recovery";
 pub(crate) const VERSION: u32 = 3;
 const MAX_SELECTION_BYTES: usize = 512;
 
@@ -142,6 +145,12 @@ pub(crate) struct Note {
     /// What `cleared` last rested on.
     #[serde(default)]
     pub proof: Option<Proof>,
+    /// The marks of other controllers, in spite of which the operator went on.
+    #[serde(default)]
+    pub taken_over: BTreeSet<String>,
+    /// The operator's own check has failed, and none has passed since.
+    #[serde(default)]
+    pub check_failed: bool,
 }
 
 /// What was last known of a pod in the note's boot. The pod cannot tell once it has left the API.
@@ -193,6 +202,10 @@ impl Note {
 
     pub fn covers(&self, pod: &PodRef) -> bool {
         self.pods.iter().any(|noted| noted.uid == pod.uid)
+    }
+
+    pub fn incident_at(&self, now: Timestamp) -> Incident {
+        self.incident.carried(self.started.parse().unwrap_or(now), now)
     }
 
     pub fn ghost_uids(&self) -> impl Iterator<Item = &String> {

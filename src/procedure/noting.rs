@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::action::Stage;
 use super::health;
 use super::history::{Incident, Proof, Recovery};
 use super::note::{Note, PodRef, Trace, VERSION};
@@ -63,9 +64,15 @@ pub(super) fn covering(world: &World, node: &LiveNode) -> Note {
     note.selection = note.selection.or(scope.selection.clone());
     let attempt_uids = world.pods_on(node.name()).map(|pod| pod.attempt_uid.clone());
     note.attempt_uids.extend(attempt_uids.filter(|uid| !uid.is_empty()));
+    note.taken_over.extend(taken_over(world, node));
     health::expect(&mut note, node, world.pods_on(node.name()));
     list_members(&mut note, scope, node.name());
     Note { cordoned: node.cordon_is_ours(), ..note }
+}
+
+pub(super) fn taken_over(world: &World, node: &LiveNode) -> impl Iterator<Item = String> {
+    let is_before_our_reboot = node.reboot_requested().is_none();
+    node.marks.iter().filter(move |_| world.take_over && is_before_our_reboot).map(|one| one.mark.clone())
 }
 
 /// Keeps what is known now of each pod, for when it has left the API.
@@ -146,6 +153,9 @@ pub(super) fn updated(world: &World, progress: &Progress, node: &LiveNode) -> Op
     let reference = |claim| progress.reference(claim, node.name()).map(|text| bounded(text));
     note.reboot_reference = note.reboot_reference.or(reference(Claim::Rebooted).filter(|_| node.shows_a_reboot()));
     note.off_reference = reference(Claim::Off).filter(|_| not_off(world, node.name()).is_none()).or(note.off_reference);
+    note.taken_over.extend(taken_over(world, node));
+    note.check_failed = progress.failed_checks.contains_key(node.name())
+        || note.check_failed && !progress.did_to_node(Stage::Verify, node.name());
     trace(&mut note, world, node);
     (note != *before).then_some(note)
 }
@@ -170,7 +180,7 @@ pub(super) fn finished(note: &Note, world: &World, progress: &Progress, node: &L
         started: note.started.clone(),
         finished: world.now.round(jiff::Unit::Second).unwrap_or(world.now),
         operator: note.operator.clone(),
-        incident: note.incident.clone(),
+        incident: note.incident_at(world.now),
         // Another machine's word says nothing of the pods of the first.
         cleared: cleared.into_iter().filter(|_| proof.kind != "replaced").cloned().collect(),
         proof,

@@ -6,6 +6,7 @@ use super::occupancy::{Occupant, State};
 use super::progress::Progress;
 use super::proof::Claim;
 use super::world::{LiveNode, World};
+use crate::diagnosis::controllers::Mark;
 use crate::text::bounded;
 
 /// Shows that one node, at one resource version, may be rebooted under these pods.
@@ -36,6 +37,9 @@ impl Permit {
         let Some(note) = node.note.as_ref().filter(|_| node.cordoned) else {
             return Err(Obstacle::Refused(format!("{name} is not cordoned")));
         };
+        if let Some(mark) = world.left_to(node) {
+            return Err(Obstacle::Refused(about_another_repair(mark, name)));
+        }
         has_a_reason(node, reason, world)?;
         has_its_turn(node, world, progress)?;
         has_a_known_impact(node)?;
@@ -57,10 +61,17 @@ impl Permit {
         &self.node
     }
 
-    /// To be written before the provider is called.
+    /// To be written, with the taint, before the provider is called.
     pub fn note(&self) -> &Note {
         &self.note
     }
+}
+
+pub(super) fn about_another_repair(mark: &Mark, node: &str) -> String {
+    format!(
+        "{}. That may itself be waiting for the stuck pod: to go on in spite of it, pass --take-over",
+        mark.on(node)
+    )
 }
 
 fn has_a_reason(node: &LiveNode, reason: &str, world: &World) -> Result<(), Obstacle> {

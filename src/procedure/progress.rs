@@ -20,6 +20,15 @@ pub(crate) struct Progress {
     pub quiesces_by_hand: bool,
     pub reboots_by_hand: bool,
     pub skips_drain: bool,
+    /// The operator has a check of their own.
+    pub verifies: bool,
+    /// The nodes on which it is running, and by node why it has failed.
+    pub checks: HashSet<String>,
+    pub failed_checks: HashMap<String, String>,
+    /// By node, the failing health checks that the operator has seen and accepted.
+    pub accepted: HashMap<String, Vec<String>>,
+    /// The nodes that another controller was seen to be removing.
+    pub leaving: HashSet<String>,
     /// What the flags approve: their steps, for what the plan showed.
     pub approved_in_advance: HashSet<(Step, Topic)>,
     /// What was approved at the terminal, in the words that were shown.
@@ -43,6 +52,8 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub fn note_machines(&mut self, world: &World) {
+        let leaving = world.found_nodes().filter(|node| node.marks.iter().any(|mark| mark.removes_node));
+        self.leaving.extend(leaving.map(|node| node.name().into()));
         for pod in world.pods.iter() {
             if let Some(node) = world.node(&pod.id.node) {
                 self.machines.entry(pod.id.uid.clone()).or_insert_with(|| node.identity.clone());

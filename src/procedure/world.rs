@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::departed::Departed;
 use super::history::Incident;
@@ -12,6 +13,7 @@ use super::occupancy::Occupancy;
 use super::pods::Pods;
 use super::provider::Instance;
 use super::scope::{Role, Scope};
+use crate::diagnosis::controllers::Mark;
 use crate::diagnosis::facts::{Finalizers, Lookup, Ready};
 use crate::diagnosis::route::Route;
 
@@ -29,6 +31,8 @@ pub(crate) struct World {
     pub control_plane: Vec<LiveNode>,
     /// The operator allows a reboot for which the evidence gives no reason.
     pub escalate: bool,
+    /// The operator allows steps on nodes that another controller is at work on.
+    pub take_over: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -82,6 +86,11 @@ pub(crate) struct LiveNode {
     pub cordoned: bool,
     /// The API server records this program as the last to have set the cordon.
     pub cordon_written_by_us: bool,
+    /// It has the recovery's taint.
+    pub is_tainted: bool,
+    /// All the others, as they stand.
+    pub other_taints: Vec<Value>,
+    pub marks: Vec<Mark>,
     /// By resource name.
     pub gpus: BTreeMap<String, Supply>,
     pub note: Option<Note>,
@@ -91,8 +100,10 @@ pub(crate) struct LiveNode {
     pub occupancy: Occupancy,
     /// Read only until it has been.
     pub departed: Vec<Departed>,
-    /// The health checks that fail. They run only once the node's pods are gone.
+    /// The health checks that fail. Most run only once the node has rebooted or its pods are gone.
     pub unhealthy: Vec<String>,
+    /// Those that no operator can waive, since a process may be left.
+    pub leftovers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -168,6 +179,25 @@ impl LiveNode {
     /// The note alone is not enough: someone may have uncordoned the node, and cordoned it again for their own reasons.
     pub fn cordon_is_ours(&self) -> bool {
         self.cordoned && self.cordon_written_by_us && self.note.as_ref().is_some_and(|note| note.cordoned)
+    }
+
+    /// Another controller may have come to rely on the cordon.
+    pub fn may_be_uncordoned(&self) -> bool {
+        self.cordon_is_ours() && self.marks.is_empty()
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.cordoned || self.is_tainted
+    }
+
+    /// Those that no operator has gone on in spite of.
+    pub fn open_marks(&self) -> impl Iterator<Item = &Mark> {
+        self.marks.iter().filter(|one| self.note.as_ref().is_none_or(|note| !note.taken_over.contains(&one.mark)))
+    }
+
+    /// Whether a reboot has been requested or has happened since its note was written.
+    pub fn is_past_the_permit(&self) -> bool {
+        self.reboot_requested().is_some() || self.shows_a_reboot()
     }
 
     pub fn has_noted(&self, pod: &LivePod) -> bool {
@@ -254,6 +284,16 @@ impl World {
         };
         let is_named = pod.role != Role::Neighbour || self.node(&pod.id.node).is_some_and(|node| node.has_noted(pod));
         on_node && is_named && self.missing_report(pod).is_none()
+    }
+
+    /// The mark of the controller to which the node is left.
+    pub fn left_to<'a>(&self, node: &'a LiveNode) -> Option<&'a Mark> {
+        node.open_marks().filter(|_| !self.take_over).min_by_key(|mark| !mark.removes_node)
+    }
+
+    /// Whether nothing in the cluster contradicts that its machine is off.
+    pub fn may_be_off(&self, node: &str) -> bool {
+        super::proof::not_off(self, node).is_none()
     }
 
     /// A node can hold the note of another recovery, which this one must leave alone.

@@ -13,7 +13,7 @@ use crate::api::extract;
 use crate::api::objects::{VOLUME_CLAIMS, VOLUMES};
 use crate::api::resource::Resource;
 use crate::api::wire::{Typed, model};
-use crate::diagnosis::facts::{Lookup, Pod};
+use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::workload::iris;
 use crate::diagnosis::workload::task::Task;
 use crate::procedure::occupancy::{Occupancy, Occupant, State};
@@ -133,13 +133,13 @@ fn local_volume(snapshot: &Snapshot, namespace: &str, claim: &str) -> Option<Str
     path.map(|path| format!("{claim} ({path})")).or(is_tied.then(|| claim.into()))
 }
 
-/// Leaves out `subject` itself.
-pub(crate) fn of(cluster: Cluster, name: &str, subject: &Pod) -> Impact {
+/// Leaves out the pods with the UIDs that `is_subject` picks. `namespace` is theirs.
+pub(crate) fn of(cluster: Cluster, name: &str, namespace: &str, is_subject: impl Fn(&str) -> bool) -> Impact {
     let Cluster { snapshot, extractor, .. } = cluster;
     let (node, facts) = (snapshot.get::<Node>(Resource::NODES, "", name), node::facts(snapshot, name));
     let node = node.found().zip(facts.found());
-    let ((pods, complete), (budgets, budgets_complete)) = pods_and_budgets(snapshot, name, &subject.namespace);
-    let others = pods.iter().filter(|pod| pod.metadata.uid != subject.uid && !has_finished(pod));
+    let ((pods, complete), (budgets, budgets_complete)) = pods_and_budgets(snapshot, name, namespace);
+    let others = pods.iter().filter(|pod| !is_subject(&pod.metadata.uid) && !has_finished(pod));
     let pods: Vec<Neighbour> = others.map(|pod| neighbour(cluster, pod, &budgets)).collect();
     let allocatable = |node| node::gpus(node, extractor).into_values().map(|supply| supply.allocatable);
     Impact {

@@ -12,7 +12,7 @@ use crate::api::resource::Resource;
 use crate::api::wire::{DecodeError, Raw, Typed};
 use crate::diagnosis::facts::{self, Lookup};
 use crate::diagnosis::gpus::parse_quantity;
-use crate::procedure::provider::Instance;
+use crate::procedure::provider::{Instance, Provider};
 use crate::procedure::world::Supply;
 use crate::snapshot::{Decode, Snapshot};
 
@@ -55,6 +55,7 @@ pub(super) fn instance(node: &Node, facts: &facts::Node) -> Instance {
         node: node.metadata.name.clone().unwrap_or_default(),
         provider_id: node.spec.as_ref().and_then(|spec| spec.provider_id.clone()).unwrap_or_default(),
         zone: facts.zone.clone(),
+        labelled_by: node.metadata.labels.iter().flatten().find_map(|(key, _)| Provider::of_label(key)),
     }
 }
 

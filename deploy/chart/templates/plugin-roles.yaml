@@ -20,7 +20,7 @@
 {{- /* That is how the plugin finds the agent's namespace. */}}
 {{- $reading = append $reading (list "rbac.authorization.k8s.io" "clusterrolebindings" "list") }}
 {{- end }}
-{{- $changing := list (list "" "pods" "patch delete") (list "" "pods/eviction" "create") (list "" "nodes" "patch") }}
+{{- $changing := list (list "" "pods" "patch delete") (list "" "pods/eviction events" "create") (list "" "nodes" "patch") }}
 {{- range $role, $rules := dict "reader" $reading "recoverer" (concat $reading $changing) }}
 {{- $this := dict "root" $ "program" $role "unbound" true "subjects" (get $roles (printf "%ss" $role)) }}
 {{- $name := include "stuck.name" $this }}

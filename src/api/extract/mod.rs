@@ -16,7 +16,7 @@ use crate::diagnosis::workload::task::Task;
 use crate::diagnosis::workload::{Environment, Marks, Workload, kueue};
 use crate::text::bounded;
 pub(crate) use kill_failure::{FAILED_KILL_POD, event_subject, is_kill_error_word, is_subject, kill_failure};
-pub(crate) use node::{OUT_OF_SERVICE_TAINT, node};
+pub(crate) use node::node;
 
 pub(crate) const RELEASED_CONDITION: &str = "StuckPodReleased";
 

@@ -4,20 +4,13 @@ use heck::ToSnakeCase;
 use serde::Deserialize;
 
 use crate::api::wire::{Time, model};
-use crate::diagnosis::facts::{Fault, Node, Outage, Removal};
+use crate::diagnosis::controllers::{self, Mark, Place};
+use crate::diagnosis::facts::{Fault, LastRecovery, Node, Outage, Removal};
 use crate::procedure::history;
 use crate::procedure::note::ANNOTATION;
 use crate::text::bounded;
 
-pub(crate) const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
-
-/// Those of the cluster autoscaler, of Karpenter, and of GKE before it ends a machine.
-const SCALE_DOWN_TAINTS: [&str; 4] = [
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/disrupted",
-    "karpenter.sh/disruption",
-    "cloud.google.com/impending-node-termination",
-];
+const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 
 /// Anyone can add a condition, and some are true on a healthy node. One that reports a fault has such a word.
 const FAULT_WORDS: &str = "bad broken corrupt crash dead deadlock degraded down error errors fail failed failing \
@@ -34,6 +27,9 @@ pub(crate) fn node(node: &model::Node) -> Node {
         .iter()
         .find_map(|key| metadata.labels.get(*key));
     let faults = status.conditions.iter().filter(|condition| reports_fault(condition));
+    let (marks, recoveries) =
+        (marks(node), metadata.annotations.get(history::ANNOTATION).map(|text| history::read(text)));
+    let recoveries = recoveries.unwrap_or_default();
     Node {
         ready: ready.and_then(|condition| condition.status.parse().ok()),
         ready_changed: ready.and_then(|condition| condition.changed.timestamp()).map(|time| time.as_second()),
@@ -44,8 +40,13 @@ pub(crate) fn node(node: &model::Node) -> Node {
         virtual_provider: virtual_provider(node).map(|name| bounded(name).into()),
         faults: faults.take(MAX_FAULTS).map(fault).collect(),
         outage: ready.filter(|ready| ready.status == "False").and_then(|ready| outage(&ready.message)),
-        proven: metadata.annotations.get(history::ANNOTATION).map(|text| history::proven(text)).unwrap_or_default(),
-        removal: removal(node).map(Box::new),
+        proven: history::proven(&recoveries),
+        last_recovery: recoveries.last().map(|last| {
+            let deadline = last.incident.deadline.map(|time| time.as_second());
+            LastRecovery { finished: last.finished.as_second(), deadline }.into()
+        }),
+        removal: removal(metadata, &marks).map(Box::new),
+        marks,
         recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
     }
 }
@@ -75,13 +76,23 @@ fn reports_fault(condition: &model::NodeCondition) -> bool {
     }
 }
 
-fn removal(model::Node { metadata, spec, .. }: &model::Node) -> Option<Removal> {
+fn marks(model::Node { metadata, spec, status }: &model::Node) -> Box<[Mark]> {
+    controllers::marks(|place, key| match place {
+        Place::Label => metadata.labels.get(key).map(|value| &**value),
+        Place::Annotation => metadata.annotations.get(key).map(|value| &**value),
+        Place::Taint => spec.taints.iter().find(|taint| taint.key == key).map(|taint| &*taint.value),
+        Place::Condition => status.conditions.iter().find(|one| one.kind == key).map(|one| &*one.status),
+        Place::Field => (metadata.deleted != Time::Absent).then_some(""),
+    })
+}
+
+fn removal(metadata: &model::Metadata, marks: &[Mark]) -> Option<Removal> {
     let is_deleted = metadata.deleted != Time::Absent;
-    let taint = spec.taints.iter().map(|taint| &taint.key).find(|key| SCALE_DOWN_TAINTS.contains(&key.as_str()));
+    let taint = marks.iter().filter(|one| one.removes_node).find_map(|one| one.mark.strip_prefix("taint "));
     (is_deleted || taint.is_some()).then(|| Removal {
         is_deleted,
         finalizers: metadata.finalizers.iter().take(MAX_FINALIZERS).map(|name| bounded(name)).collect(),
-        scale_down_taint: taint.cloned(),
+        scale_down_taint: taint.map(Into::into),
     })
 }
 

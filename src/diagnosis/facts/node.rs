@@ -2,6 +2,8 @@
 
 use strum::{Display, EnumString, IntoStaticStr};
 
+use crate::diagnosis::controllers::Mark;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Node {
     pub ready: Option<Ready>,
@@ -18,10 +20,21 @@ pub(crate) struct Node {
     /// What its kubelet gives as the reason that it is not ready, where a repair is known.
     pub outage: Option<Outage>,
     pub removal: Option<Box<Removal>>,
+    /// Of the other controllers that are at work on it.
+    pub marks: Box<[Mark]>,
+    pub last_recovery: Option<Box<LastRecovery>>,
     /// From its history: the UID of each pod that a recovery proved gone, and when, in Unix seconds.
     pub proven: Box<[(Box<str>, i64)]>,
     /// When the recovery began whose note it carries, in Unix seconds. 0 if the note does not say.
     pub recovery_started: Option<i64>,
+}
+
+/// The latest in a Node's history. Both are in Unix seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LastRecovery {
+    pub finished: i64,
+    /// A ghost has none.
+    pub deadline: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +85,11 @@ impl Node {
     /// The unreachable taint stays for a moment after a kubelet has come back, and so is not enough.
     pub fn is_silent(&self) -> bool {
         self.ready.map_or(self.unreachable_taint, |ready| ready == Ready::Unknown)
+    }
+
+    /// Someone has declared its machine off, so Kubernetes removes its pods.
+    pub fn is_fenced(&self) -> bool {
+        self.out_of_service_taint && self.ready != Some(Ready::True)
     }
 
     pub fn state(&self) -> NodeState {

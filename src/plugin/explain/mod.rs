@@ -16,6 +16,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use crate::api::wire::model;
+use crate::diagnosis::controllers::Mark;
 use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
@@ -52,6 +53,8 @@ pub(crate) struct Explanation {
     liveness: &'static str,
     /// Strongest first.
     pub suspects: Vec<Suspect>,
+    /// Those that are at work on its node.
+    other_controllers: Vec<Mark>,
     containers: Vec<ShownContainer>,
     #[serde(flatten)]
     on_the_node: OnTheNode,
@@ -145,6 +148,7 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         stuck: cluster.is_stuck(pod),
         liveness: liveness(pod, &evidence).meaning(),
         suspects: suspects::of(snapshot, known),
+        other_controllers: evidence.node.found().map(|node| node.marks.to_vec()).unwrap_or_default(),
         containers: containers(&object.status),
         on_the_node,
         blockers: blockers::all(pod, &evidence),
@@ -158,7 +162,7 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         gang_idle_gpus: bound.map(|member| u64::from(member.gpus)).sum(),
         gang_healthy: healthy,
         gang_complete: members.complete,
-        reboot_impact: node.map(|node| impact::of(cluster, node, pod)),
+        reboot_impact: node.map(|node| impact::of(cluster, node, &pod.namespace, |uid| uid == pod.uid)),
         advice: steps::Advice::default(),
         unseen: Vec::new(),
         object,

@@ -44,6 +44,7 @@ impl Explanation {
         );
         let suspects = self.suspects.iter().map(|one| format!("{}: {} Advice: {}", one.id, one.evidence, one.advice));
         document.numbered("Suspects", suspects);
+        document.section("Other controllers", self.marks());
         document.section("Evidence", self.evidence());
         document.section("Report of the node's agent", self.on_the_node.details());
         document.section(
@@ -94,6 +95,10 @@ impl Explanation {
         }
         document.section("Could not see", &self.unseen);
         document
+    }
+
+    pub(super) fn marks(&self) -> impl Iterator<Item = String> {
+        self.other_controllers.iter().map(|mark| mark.on(self.item.node_name()) + ".")
     }
 
     fn evidence(&self) -> Vec<String> {

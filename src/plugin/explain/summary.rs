@@ -28,9 +28,10 @@ impl Explanation {
         let (cause, runs) = (self.item.verdict.cause, self.item.verdict.may_be_running);
         let runs = if runs { "it MAY BE RUNNING" } else { "no container runs" };
         let mut document = Document::new(format!("{}{}: {cause}, and {runs}.", self.headline(), self.holding()));
+        let with_mark = |finding: &str| [cut(finding)].into_iter().chain(self.marks().take(1).map(|mark| cut(&mark)));
         match self.suspects.first() {
-            Some(suspect) => document.section(&format!("Suspect: {}", suspect.id), [cut(&suspect.evidence)]),
-            None => document.section("No suspect", [cause.meaning()]),
+            Some(suspect) => document.section(&format!("Suspect: {}", suspect.id), with_mark(&suspect.evidence)),
+            None => document.section("No suspect", with_mark(cause.meaning())),
         }
         document.section(
             "Force delete",

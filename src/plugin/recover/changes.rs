@@ -20,11 +20,11 @@ use crate::procedure::scope::Role;
 const CONCURRENCY: usize = 8;
 const MAX_CONFLICTS: u32 = 10;
 
-/// A provider's command that has ended.
-pub(super) struct Rebooting {
+/// A provider's command or an operator's check that has ended.
+pub(super) struct Ended {
     action: Action,
     intent: JournalEntry,
-    /// The Node's resource version once the request was noted on it.
+    /// For a reboot, the Node's resource version once the request was noted on it.
     version: String,
     outcome: anyhow::Result<()>,
 }
@@ -105,25 +105,16 @@ impl Driver<'_> {
             let Action::Reboot(permit) = &action else { continue };
             let (node, note) = (permit.node(), permit.note());
             let Some((commands, intent)) = self.intend_outside(Step::Reboot, &action)? else { continue };
-            let noted = execute::patch_node(self.api, node.name(), &node.version, execute::noting(Some(note))).await;
+            let noted = execute::patch_node(self.api, node.name(), &node.version, execute::holding(node, note)).await;
             if noted.is_ok() {
                 let wedged = permit.node().occupancy.pods.iter().filter(|pod| note.covers(&pod.id));
                 wedged.for_each(|pod| self.observer.scope.add(pod.id.clone(), Role::Neighbour));
             }
             match (noted, commands.into_iter().next()) {
                 (Ok(version), Some(command)) => {
-                    let mut child = Child::new(self.session, &self.commands.namespace, &command);
-                    // With several nodes the operator may be asked about one while the command for another runs.
-                    if let Some(child) = child.as_mut().ok().filter(|_| has_several_nodes) {
-                        child.command.stdin(Stdio::null());
-                    }
                     self.progress.commands.insert(node.name().into());
-                    let timeout = self.flags.timeout;
-                    self.reboots.spawn(async move {
-                        let outcome =
-                            run(child, &command, timeout).await.and_then(|output| succeeded(&output, &command));
-                        Rebooting { action, intent, version, outcome }
-                    });
+                    // With several nodes the operator may be asked about one while the command for another runs.
+                    self.start(command, !has_several_nodes, action, intent, version);
                 }
                 (outcome, _) => self.conclude(&action, intent, outcome.map(drop))?,
             }
@@ -131,9 +122,44 @@ impl Driver<'_> {
         Ok(())
     }
 
-    pub(super) async fn settle_reboot(&mut self, ended: Rebooting) -> anyhow::Result<()> {
-        let Rebooting { action: ref action @ Action::Reboot(ref permit), intent, version, outcome } = ended else {
-            return Ok(());
+    /// The checks run in the background, side by side.
+    pub(super) fn verify(&mut self, actions: Vec<Action>) -> anyhow::Result<()> {
+        for action in actions {
+            let Action::Verify(node) = &action else { continue };
+            match self.commands.verify(node) {
+                Ok(command) => {
+                    let intent = self.intend(&action, "", Some(join(&command)))?;
+                    self.progress.checks.insert(node.name().into());
+                    self.start(command, false, action, intent, String::new());
+                }
+                Err(reason) => self.progress.halt(&action.topic(), &reason),
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, command: Argv, may_ask: bool, action: Action, intent: JournalEntry, version: String) {
+        let mut child = Child::new(self.session, &self.commands.namespace, &command);
+        if let Some(child) = child.as_mut().ok().filter(|_| !may_ask) {
+            child.command.stdin(Stdio::null());
+        }
+        let timeout = self.flags.timeout;
+        self.running.spawn(async move {
+            let outcome = run(child, &command, timeout).await.and_then(|output| succeeded(&output, &command));
+            Ended { action, intent, version, outcome }
+        });
+    }
+
+    pub(super) async fn settle(&mut self, ended: Ended) -> anyhow::Result<()> {
+        let Ended { ref action, intent, version, outcome } = ended;
+        let Action::Reboot(permit) = action else {
+            let node = action.topic().to_string();
+            self.progress.checks.remove(&node);
+            let Err(error) = outcome else { return self.conclude(action, intent, Ok(())) };
+            // The plan notes that on the Node before it stops there.
+            self.progress.failed_checks.insert(node, format!("{error:#}"));
+            return self
+                .record(action, JournalEntry { event: EntryKind::Failed, text: format!("{error:#}"), ..intent });
         };
         let node = permit.node();
         self.progress.commands.remove(node.name());
@@ -166,11 +192,14 @@ impl Driver<'_> {
     }
 
     fn intend(&mut self, action: &Action, remark: &str, command: Option<String>) -> anyhow::Result<JournalEntry> {
-        let (topic, step) = (action.topic(), action.stage().step().map(|step| step.to_string()));
+        let (topic, step) = (action.topic(), action.stage().name().map(String::from));
         let about = JournalEntry::about_node(topic.node().unwrap_or_default(), format!("{action}{remark}"));
         let intent = JournalEntry { event: EntryKind::Intent, step, command, ..about };
         self.journal.write(intent.clone())?;
-        intent.step.iter().for_each(|step| notice(&format!("{step}: {}", intent.text)));
+        // The question has just said the same.
+        let was_asked =
+            action.stage().step().is_some_and(|step| !self.progress.approved_in_advance.contains(&(step, topic)));
+        intent.step.iter().filter(|_| !was_asked).for_each(|step| notice(&format!("{step}: {}", intent.text)));
         Ok(intent)
     }
 
@@ -194,6 +223,15 @@ impl Driver<'_> {
                 (EntryKind::Failed, format!("{error:#}"))
             }
         };
+        if event == EntryKind::Done {
+            return self.record(action, JournalEntry { event, text, ..intent });
+        }
         self.journal.write(JournalEntry { event, text, ..intent })
+    }
+
+    /// In the journal, and on the Node.
+    fn record(&mut self, action: &Action, entry: JournalEntry) -> anyhow::Result<()> {
+        self.events.add(action, &entry);
+        self.journal.write(entry)
     }
 }

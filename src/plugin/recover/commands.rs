@@ -74,15 +74,16 @@ impl<'a> Commands<'a> {
     }
 
     fn reboot(&self, node: &LiveNode) -> Result<Argv, String> {
-        let command = self.flags.outside.reboot(&node.instance, &self.message).and_then(|command| found(command.words));
-        command.map_err(|reason| {
-            [reason].into_iter().chain(self.flags.outside.suggestion(&node.instance)).collect::<Vec<_>>().join(". ")
-        })
+        found(self.flags.outside.reboot(self.session, &node.instance, &self.message)?.words)
     }
 
-    /// For pasting, or why there is none.
-    pub fn line(&self, command: Result<ProviderCommand, String>) -> String {
-        command.map_or_else(|reason| reason, |command| command.line(self.session, &self.namespace))
+    pub fn verify(&self, node: &LiveNode) -> Result<Argv, String> {
+        found(self.flags.outside.verify(&node.instance, &self.message)?.words)
+    }
+
+    /// For pasting.
+    pub fn line(&self, command: Result<ProviderCommand, String>) -> Option<String> {
+        command.ok().map(|command| command.line(self.session, &self.namespace))
     }
 
     /// Why a step of the forecast can only be done by hand. An operator who is present will be asked for the policy.

@@ -1,6 +1,6 @@
 //! One question for each step, over the list that is shown.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::bail;
 use clap::ValueEnum;
@@ -123,10 +123,7 @@ impl Driver<'_> {
         let names = Vec::from_iter(actions.iter().map(|action| action.topic().to_string()));
         let shown = Vec::from_iter(names.iter().map(|name| &**name));
         if claim != Claim::Inspected {
-            for node in &shown {
-                let describe = self.commands.line(self.flags.outside.describe(&world.instance(node)));
-                notice(&format!("To ask the provider about {node}: {describe}"));
-            }
+            self.offer_to_describe(&shown, world);
         }
         let (about, some) =
             (claim.about(&shown.join(", ")), if shown.len() > 1 { ", or NODE,NODE=REFERENCE for some" } else { "" });
@@ -135,8 +132,37 @@ impl Driver<'_> {
         if let Some(Answer::LeaveOut(nodes)) = typed.as_ref().map(|text| operator::read(text, &all)) {
             return nodes.iter().try_for_each(|node| self.leave_out(node));
         }
+        match self.take_reference(claim, typed, &shown).await? {
+            Some(nodes) => {
+                let answered = names.iter().zip(actions).filter(|(name, _)| nodes.contains(name));
+                answered.for_each(|(_, action)| self.progress.record(action))
+            }
+            None => actions.iter().for_each(|action| self.progress.record(action)),
+        }
+        Ok(())
+    }
+
+    fn offer_to_describe(&self, nodes: &[&str], world: &World) {
+        let describe =
+            |node: &&str| self.commands.line(self.flags.outside.describe(self.session, &world.instance(node)));
+        let lines = Vec::from_iter(nodes.iter().filter_map(|node| Some((node, describe(node)?))));
+        let shown = if self.flags.is_brief(world) { 1 } else { lines.len() };
+        for (node, line) in lines.into_iter().take(shown) {
+            notice(&format!("To ask the provider about {node}: {line}"));
+        }
+    }
+
+    /// The nodes that `typed` is a reference for, of those that were `shown`.
+    pub(super) async fn take_reference(
+        &mut self,
+        claim: Claim,
+        typed: Option<String>,
+        shown: &[&str],
+    ) -> anyhow::Result<Option<Vec<String>>> {
         let answer = match typed.map(|text| references::parse(&text)) {
-            Some(Ok(text)) => references::resolve(&text, &all, &shown, self.api).await.map(Some),
+            Some(Ok(text)) => {
+                references::resolve(&text, &shown.iter().copied().collect(), shown, self.api).await.map(Some)
+            }
             Some(Err(reason)) => Err(anyhow::anyhow!(reason)),
             None => Ok(None),
         };
@@ -155,15 +181,12 @@ impl Driver<'_> {
         let Some((nodes, reference)) =
             answer.inspect_err(|error| notice(&error.to_string())).ok().flatten().filter(is_meant)
         else {
-            actions.iter().for_each(|action| self.progress.record(action));
-            return Ok(());
+            return Ok(None);
         };
-        let by_node: BTreeMap<&String, &Action> = names.iter().zip(actions).collect();
-        for node in nodes {
-            self.journal.write(JournalEntry::reference(claim, &node, &reference))?;
-            self.progress.record(by_node[&node]);
-            self.progress.references.insert((claim, node), reference.clone());
+        for node in &nodes {
+            self.journal.write(JournalEntry::reference(claim, node, &reference))?;
+            self.progress.references.insert((claim, node.clone()), reference.clone());
         }
-        Ok(())
+        Ok(Some(nodes))
     }
 }

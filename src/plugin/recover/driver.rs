@@ -7,8 +7,10 @@ use anyhow::{Context, anyhow, bail};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::changes::Rebooting;
+use super::changes::Ended;
 use super::commands::Commands;
+use super::events::Events;
+use super::incident::Findings;
 use super::journal::{EntryKind, Journal, JournalEntry};
 use super::waiting::Waits;
 use super::{RecoverFlags, departures, summary, way_on};
@@ -37,7 +39,10 @@ pub(super) struct Driver<'a> {
     pub by_hand: HashSet<(Step, Topic)>,
     pub left_out: Vec<String>,
     pub conflicts: HashMap<Topic, u32>,
-    pub reboots: JoinSet<Rebooting>,
+    /// The providers' commands and the operator's checks.
+    pub running: JoinSet<Ended>,
+    pub events: Events,
+    pub findings: Findings,
     pub waiting: Waits,
     /// The command that runs this again.
     pub again: String,
@@ -78,12 +83,14 @@ impl Driver<'_> {
         for ((claim, node), reference) in &self.progress.references {
             self.journal.write(JournalEntry::reference(*claim, node, reference))?;
         }
+        self.note_news(&first)?;
 
-        let mut outcome = self.walk().await.and_then(|world| self.verdict(&world).map(|()| world));
+        let mut outcome = self.walk(&first).await.and_then(|world| self.verdict(&world).map(|()| world));
         // A reboot that is cut off half-way is worse than one that is waited for.
-        while let Some(ended) = self.reboots.join_next().await {
-            outcome = self.settle_reboot(ended?).await.and(outcome);
+        while let Some(ended) = self.running.join_next().await {
+            outcome = self.settle(ended?).await.and(outcome);
         }
+        self.events.send(self.api, &first).await;
         let recorded = self.journal.write(match &outcome {
             Ok(world) => summary::finished(world, &self.left_out),
             Err(error) => JournalEntry {
@@ -91,22 +98,24 @@ impl Driver<'_> {
                 ..JournalEntry::new(EntryKind::Stopped, format!("{error:#}"))
             },
         });
-        output::print(&summary::text(&first.scope, &self.journal))?;
+        output::print(&summary::text(&first.scope, &self.journal, &self.findings, self.flags.is_brief(&first)))?;
         if outcome.is_err() {
             way_on::show(&self.again, self.progress.halted.values().chain(&self.unfinished));
         }
         outcome.context("stopped (running this again resumes)").and(recorded).map(|()| ExitCode::SUCCESS)
     }
 
-    async fn walk(&mut self) -> anyhow::Result<World> {
+    async fn walk(&mut self, first: &World) -> anyhow::Result<World> {
         let mut thorough = false;
         loop {
-            while let Some(ended) = self.reboots.try_join_next() {
-                self.settle_reboot(ended?).await?;
+            while let Some(ended) = self.running.try_join_next() {
+                self.settle(ended?).await?;
             }
+            self.events.send(self.api, first).await;
             self.session.source.refresh();
             let world = observe(self.session, self.api, &mut self.observer, thorough).await?;
             self.progress.note_machines(&world);
+            self.note_news(&world)?;
             let next = agenda::next(&world, &self.progress);
             let is_final = matches!(&next, Move::Take(all) if all[0].stage().is_final());
             thorough = is_final && !thorough;
@@ -124,6 +133,16 @@ impl Driver<'_> {
         }
     }
 
+    /// What has happened by itself goes into the journal when it is first seen.
+    fn note_news(&mut self, world: &World) -> anyhow::Result<()> {
+        for text in self.findings.update(world) {
+            if self.journal.entries.iter().all(|entry| entry.text != text) {
+                self.journal.write(JournalEntry::new(EntryKind::Observed, text))?;
+            }
+        }
+        Ok(())
+    }
+
     async fn take(&mut self, actions: Vec<Action>, world: &World) -> anyhow::Result<()> {
         match actions[0].stage() {
             Stage::Halt => actions.iter().for_each(|action| self.progress.record(action)),
@@ -132,6 +151,7 @@ impl Driver<'_> {
             Stage::Probe => self.probe(actions).await,
             Stage::Quiesce => self.quiesce(actions).await?,
             Stage::Reboot => self.reboot(actions).await?,
+            Stage::Verify => self.verify(actions)?,
             _ => self.write(actions).await?,
         }
         Ok(())

@@ -15,9 +15,9 @@ use crate::plugin::probe;
 use crate::plugin::session::Session;
 use crate::procedure::action::Action;
 use crate::procedure::history;
-use crate::procedure::note::{ANNOTATION, Note, PodRef};
+use crate::procedure::note::{ANNOTATION, Note, PodRef, TAINT};
 use crate::procedure::occupancy::Occupant;
-use crate::procedure::world::LivePod;
+use crate::procedure::world::{LiveNode, LivePod};
 use crate::report::recovery::observer::FIELD_MANAGER;
 use crate::report::webhooks;
 
@@ -34,9 +34,17 @@ fn precondition(pod: &LivePod) -> Precondition<'_> {
 
 /// The kubectl equivalent of an action, for the record.
 pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) -> Option<String> {
+    let taint = |node: &LiveNode, sign| {
+        kubectl.line(namespace, &["taint", "node", node.name(), &format!("{TAINT}:NoSchedule{sign}")])
+    };
     Some(match action {
-        Action::Cordon { node, .. } if !node.cordoned => kubectl.line(namespace, &["cordon", node.name()]),
-        Action::Close { node, .. } if node.cordon_is_ours() => kubectl.line(namespace, &["uncordon", node.name()]),
+        Action::Cordon { node, .. } | Action::Hold { node, .. } => {
+            let cordon = (!node.cordoned).then(|| kubectl.line(namespace, &["cordon", node.name()]));
+            let taint = (!node.is_tainted).then(|| taint(node, ""));
+            cordon.into_iter().chain(taint).reduce(|first, second| format!("{first} && {second}"))?
+        }
+        Action::LiftTaint(node) => taint(node, "-"),
+        Action::Close { node, .. } if node.may_be_uncordoned() => kubectl.line(namespace, &["uncordon", node.name()]),
         Action::Drain { pods, .. } => {
             Vec::from_iter(pods.iter().map(|pod| kubectl.evict((&pod.id).into()))).join(" && ")
         }
@@ -57,10 +65,12 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
         judge(api, pod, answer).await
     };
     let (node, patch) = match action {
-        Action::Cordon { node, note } => (node, with_cordon(noting(Some(note)), (!node.cordoned).then_some(true))),
+        Action::Cordon { node, note } | Action::Hold { node, note } => (node, holding(node, note)),
+        Action::LiftTaint(node) => (node, with_taint(json!({}), node, false)),
         Action::SaveNote { node, note } => (node, noting(Some(note))),
-        Action::Close { node, recovery } => {
-            let mut patch = with_cordon(noting(None), node.cordon_is_ours().then_some(false));
+        Action::Close { node, recovery, .. } => {
+            let mut patch =
+                with_taint(with_cordon(noting(None), node.may_be_uncordoned().then_some(false)), node, false);
             if let Some(text) = history::with(&node.history, recovery) {
                 patch["metadata"]["annotations"][history::ANNOTATION] = text.into();
             }
@@ -101,6 +111,20 @@ async fn drain(api: &Api, node: &str, pods: &[Occupant]) -> anyhow::Result<()> {
 /// The patch that writes the note, or removes it.
 pub(super) fn noting(note: Option<&Note>) -> Value {
     json!({"metadata": {"annotations": {ANNOTATION: note.map(|note| json!(note).to_string())}}})
+}
+
+/// The patch that writes the note, and adds whichever of the cordon and the taint is missing.
+pub(super) fn holding(node: &LiveNode, note: &Note) -> Value {
+    with_taint(with_cordon(noting(Some(note)), (!node.cordoned).then_some(true)), node, true)
+}
+
+/// It replaces the whole list, which the resource version makes safe.
+fn with_taint(mut patch: Value, node: &LiveNode, is_wanted: bool) -> Value {
+    if node.is_tainted != is_wanted {
+        let own = is_wanted.then(|| json!({"key": TAINT, "effect": "NoSchedule"}));
+        patch["spec"]["taints"] = node.other_taints.iter().cloned().chain(own).collect();
+    }
+    patch
 }
 
 fn with_cordon(mut patch: Value, cordon: Option<bool>) -> Value {

@@ -29,6 +29,8 @@ pub(super) enum EntryKind {
     Failed,
     /// The operator gave a reference, or left out a node.
     Reference,
+    /// Something that happened in the cluster.
+    Observed,
     Stopped,
     Finished,
 }

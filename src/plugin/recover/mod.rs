@@ -5,22 +5,26 @@ mod commands;
 mod consent;
 mod departures;
 mod driver;
+mod events;
 mod execute;
+mod incident;
 mod journal;
 mod operator;
 mod outline;
+mod overview;
 mod references;
 mod summary;
 pub(crate) mod unfinished;
 mod waiting;
 mod way_on;
 
+use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::output::{self, notice};
 use super::outside::Outside;
@@ -28,11 +32,12 @@ use super::selecting::{SELECTORS, SelectionFlags, node_name};
 use super::session::{FileFlags, Session, SessionFlags};
 use super::target::Target;
 use crate::flags;
-use crate::procedure::action::Step;
-use crate::procedure::forecast;
+use crate::procedure::action::{Stage, Step};
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
 use crate::procedure::resume::{self, FoundScope};
+use crate::procedure::world::World;
+use crate::procedure::{forecast, health};
 use crate::report::recovery::observer::Observer;
 use crate::report::recovery::scope;
 use crate::report::recovery::selection::Selection;
@@ -70,6 +75,15 @@ pub(crate) struct RecoverFlags {
     /// Reboot under the pods and disruption budgets that the plan shows, and evict none
     #[arg(long)]
     skip_drain: bool,
+    /// Take steps on a node though another controller is at work on it
+    #[arg(long)]
+    take_over: bool,
+    /// Free a node in spite of the health checks that the plan shows as failing
+    #[arg(long)]
+    accept_degraded: bool,
+    /// Show every detail of a recovery of more than three nodes too
+    #[arg(long)]
+    full: bool,
     /// Also cover the other nodes of each unfinished recovery that the selection touches
     #[arg(long)]
     whole_recovery: bool,
@@ -107,6 +121,13 @@ pub(crate) struct RecoverFlags {
     outside: Outside,
 }
 
+impl RecoverFlags {
+    /// Whether what is alike for several nodes is said once.
+    fn is_brief(&self, world: &World) -> bool {
+        !self.full && world.nodes.len() > outline::MAX_EXPLAINED
+    }
+}
+
 fn outside_step(text: &str) -> Result<Step, &'static str> {
     match text {
         "quiesce" => Ok(Step::Quiesce),
@@ -141,7 +162,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         (operator::is_present(), Some(flags.parallel.get()), history.machines());
     progress.quiesces_by_hand = flags.by_hand.contains(&Step::Quiesce);
     progress.reboots_by_hand = flags.by_hand.contains(&Step::Reboot);
-    progress.skips_drain = flags.skip_drain;
+    (progress.skips_drain, progress.verifies) = (flags.skip_drain, flags.outside.verifies());
     for node in flags.leave_out.iter().filter(|node| !set_aside.contains(node)) {
         ensure!(
             scope.nodes().contains(&**node),
@@ -153,15 +174,27 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
 
     let mut observer =
         session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await.inspect_err(offer)?;
-    observer.escalate = flags.escalate;
+    (observer.escalate, observer.take_over) = (flags.escalate, flags.take_over);
     history.sightings().for_each(|(uid, boot_id)| observer.seen.recall(&uid, &boot_id));
     let world = driver::observe(&session, api, &mut observer, true).await.inspect_err(offer)?;
     progress.note_machines(&world);
+    let failing =
+        HashMap::from_iter(world.found_nodes().map(|node| (node.name().into(), health::failing(node, &progress))));
+    if flags.accept_degraded {
+        progress.accepted.clone_from(&failing);
+    }
     let forecast =
         forecast::of(&world, &progress).map_err(|reason| driver::unread(&observer, &reason)).inspect_err(offer)?;
     let commands = Commands::new(&session, flags, &world);
     let obstacles = commands.obstacles(&world, &forecast);
-    let outline = Outline { session: &session, flags, world: &world, forecast: &forecast, commands: &commands };
+    let outline = Outline {
+        session: &session,
+        flags,
+        world: &world,
+        forecast: &forecast,
+        commands: &commands,
+        failing: &failing,
+    };
     let explanations = outline.show(&newcomers, &set_aside, &observer.seen.unreported, &obstacles).await?;
 
     let nodes = forecast::nodes(&forecast).len();
@@ -174,6 +207,12 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
     }
     if let Some((step, reason)) = obstacles.iter().find(|(step, _)| flags.approve.contains(step)) {
         bail!("step {step} cannot be taken, so nothing was changed: {reason}");
+    }
+    for node in forecast.iter().filter(|one| one.stage == Stage::Verify).filter_map(|one| world.node(one.topic.node()?))
+    {
+        commands
+            .verify(node)
+            .map_err(|reason| anyhow!("your check cannot be run, so nothing was changed: {reason}"))?;
     }
     progress.show(forecast.iter().flat_map(|one| &one.hits));
     let shown = forecast.iter().filter_map(|one| Some((one.stage.step()?, one.topic.clone())));
@@ -192,7 +231,9 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
         by_hand: Default::default(),
         left_out: Default::default(),
         conflicts: Default::default(),
-        reboots: Default::default(),
+        running: Default::default(),
+        events: events::Events::new(&world),
+        findings: Default::default(),
         waiting: Default::default(),
         again,
         unfinished: Vec::new(),

@@ -1,7 +1,11 @@
 //! The operator's answers at the terminal. Without one, the answer is to stop.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::IsTerminal;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use crate::text::printable;
 
@@ -14,6 +18,52 @@ pub(super) enum Answer {
     No,
 }
 
+/// What was typed while no question was open.
+struct Unasked {
+    lines: VecDeque<String>,
+    /// A read cannot be called off, so the next question takes it over.
+    reading: Option<JoinHandle<Option<String>>>,
+    has_ended: bool,
+}
+
+static UNASKED: Mutex<Unasked> = Mutex::new(Unasked { lines: VecDeque::new(), reading: None, has_ended: false });
+
+fn read_line() -> Option<String> {
+    std::io::stdin().lines().next()?.ok()
+}
+
+/// Waits for a line that begins with `word`, and returns its rest. Any other line is kept for the next question.
+pub(super) async fn interjection(word: &str) -> String {
+    loop {
+        if let Some(rest) = UNASKED.lock().listen(word) {
+            return rest;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+impl Unasked {
+    fn listen(&mut self, word: &str) -> Option<String> {
+        if self.has_ended || !self.reading.get_or_insert_with(|| std::thread::spawn(read_line)).is_finished() {
+            return None;
+        }
+        let line = self.reading.take()?.join().ok().flatten();
+        self.has_ended = line.is_none();
+        let line = line?;
+        let rest = line.trim().split_once(' ').filter(|(first, _)| first.eq_ignore_ascii_case(word));
+        let rest = rest.map(|(_, rest)| rest.to_owned());
+        self.lines.extend(rest.is_none().then_some(line));
+        rest
+    }
+
+    fn next_line(&mut self) -> Option<String> {
+        self.lines.pop_front().or_else(|| match self.reading.take() {
+            Some(reading) => reading.join().ok().flatten(),
+            None => (!self.has_ended).then(read_line).flatten(),
+        })
+    }
+}
+
 pub(super) fn is_present() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
@@ -21,7 +71,7 @@ pub(super) fn is_present() -> bool {
 /// `None` without a terminal, or for an empty answer.
 pub(super) fn ask(question: &str) -> Option<String> {
     is_present().then(|| eprint!("{} ", printable(question)))?;
-    let answer = std::io::stdin().lines().next()?.ok()?;
+    let answer = UNASKED.lock().next_line()?;
     Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
 }
 

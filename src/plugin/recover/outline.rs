@@ -1,12 +1,13 @@
 //! What `recover` shows before it starts. An approval in a flag covers this and nothing more.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::SignedDuration;
 
 use super::commands::Commands;
-use super::{RecoverFlags, unfinished};
+use super::{RecoverFlags, overview, unfinished};
 use crate::api::resource::Resource;
 use crate::api::wire::model;
-use crate::diagnosis::facts::Pod;
 use crate::diagnosis::route::Route;
 use crate::plugin::document::Document;
 use crate::plugin::explain::{Explanation, diagnose};
@@ -14,6 +15,7 @@ use crate::plugin::output;
 use crate::plugin::session::Session;
 use crate::procedure::action::{Stage, Step, Topic};
 use crate::procedure::forecast::{self, Planned};
+use crate::procedure::history;
 use crate::procedure::note::PodRef;
 use crate::procedure::occupancy::State;
 use crate::procedure::scope::Role;
@@ -21,9 +23,11 @@ use crate::procedure::world::{LiveNode, LivePod, World};
 use crate::report::gang::Gangs;
 use crate::report::impact::{self, Impact};
 use crate::report::{Cluster, failing_jobs};
+use crate::text::counted;
 
-/// For more nodes than this, only the first pod's diagnosis is printed in full.
-const MAX_EXPLAINED: usize = 3;
+/// For more nodes than this, only the first pod is diagnosed in full.
+pub(super) const MAX_EXPLAINED: usize = 3;
+const RECENTLY: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub(super) struct Outline<'a> {
     pub session: &'a Session,
@@ -31,6 +35,8 @@ pub(super) struct Outline<'a> {
     pub world: &'a World,
     pub forecast: &'a [Planned],
     pub commands: &'a Commands<'a>,
+    /// By node, the health checks that fail now.
+    pub failing: &'a HashMap<String, Vec<String>>,
 }
 
 impl Outline<'_> {
@@ -42,16 +48,21 @@ impl Outline<'_> {
         unreported: &BTreeMap<String, String>,
         obstacles: &[(Step, String)],
     ) -> anyhow::Result<Vec<Explanation>> {
-        let world = self.world;
+        let (world, is_brief) = (self.world, self.flags.is_brief(self.world));
         let (explanations, impacts) = self.session.read(|cluster| self.findings(cluster)).await;
-        let failing =
-            self.session.read(|cluster| failing_jobs::with_loss_of(cluster, forecast::lost_pods(self.forecast))).await;
-        for explanation in &explanations {
+        let failing = self.session.read(|cluster| failing_jobs::costs(cluster, self.forecast)).await;
+        for explanation in explanations.iter().filter(|_| !is_brief) {
             output::print(&(explanation.diagnosis().text() + "\n"))?;
         }
         let mut document = Document::new(format!("Recovery of {}", world.scope.target));
-        document.section("So far", world.found_nodes().filter_map(so_far));
-        document.section("Pods", self.pods());
+        if is_brief {
+            document.section("So far", overview::so_far(world));
+            document.section("Pods (--full shows every detail)", overview::pods(world));
+        } else {
+            document.section("So far", world.found_nodes().filter_map(so_far));
+            document.section("Pods", self.pods());
+        }
+        document.section("Other controllers", self.marks());
         document.section("Jobs", self.jobs().into_iter().chain(failing));
         let late =
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
@@ -64,6 +75,9 @@ impl Outline<'_> {
         for impact in impacts {
             document.section(&impact.title(), impact.lines());
         }
+        document
+            .section("Other pods that it ends", is_brief.then(|| overview::hits(self.forecast)).unwrap_or_default());
+        document.section("Health checks that fail now", self.failing_checks());
         document.numbered("Plan", self.steps());
         let halts =
             self.forecast.iter().filter(|one| one.stage == Stage::Halt).map(|one| format!("Stop: {}", one.text));
@@ -78,13 +92,15 @@ impl Outline<'_> {
     /// The diagnoses, and what the reboots would hit that these do not show.
     fn findings(&self, cluster: Cluster) -> (Vec<Explanation>, Vec<Impact>) {
         let explanations = self.explanations(cluster);
-        let nobody = Pod { namespace: self.commands.namespace.clone(), ..Pod::default() };
         let rebooted =
             BTreeSet::from_iter(self.topics(Stage::Drain).chain(self.topics(Stage::Reboot)).filter_map(Topic::node));
         let unshown = rebooted
             .into_iter()
+            .filter(|_| !self.flags.is_brief(self.world))
             .filter(|node| explanations.iter().all(|explained| explained.item.node_name() != *node));
-        let impacts = unshown.map(|node| impact::of(cluster, node, &nobody)).collect();
+        let impacts = unshown
+            .map(|node| impact::of(cluster, node, &self.commands.namespace, |uid| self.world.scope.covers(uid)))
+            .collect();
         (explanations, impacts)
     }
 
@@ -151,6 +167,26 @@ impl Outline<'_> {
         state + &volumes.unwrap_or_default()
     }
 
+    fn marks(&self) -> Vec<String> {
+        let of_node = |node: &LiveNode| {
+            let is_let_go = self.world.left_to(node).is_some_and(|mark| mark.removes_node);
+            let plan = if is_let_go { " The plan is to let the machine go, and to take that as proof." } else { "" };
+            Vec::from_iter(node.marks.iter().map(|mark| format!("{}.{plan}", mark.on(node.name()))))
+        };
+        self.world.found_nodes().flat_map(of_node).collect()
+    }
+
+    /// All that `--accept-degraded` covers.
+    fn failing_checks(&self) -> Vec<String> {
+        let nodes =
+            forecast::nodes(self.forecast).into_iter().chain(self.world.scope.resumed.iter().map(|name| &**name));
+        let checks = BTreeSet::from_iter(nodes).into_iter().flat_map(|node| {
+            self.failing.get(node).into_iter().flatten().map(move |check| (check.clone(), node.to_owned()))
+        });
+        let accepted = if self.flags.accept_degraded { " (accepted)" } else { "" };
+        overview::grouped(checks).map(|(check, nodes)| format!("{}: {check}{accepted}", nodes.join(", "))).collect()
+    }
+
     fn jobs(&self) -> Vec<String> {
         let stopped =
             self.forecast.iter().filter(|one| one.stage == Stage::Quiesce).map(|one| format!("{}.", one.text));
@@ -170,23 +206,37 @@ impl Outline<'_> {
     /// Any of them falls away if the pods go sooner.
     fn steps(&self) -> Vec<String> {
         let describe = |batch: &[Planned]| {
+            let topics = Vec::from_iter(batch.iter().map(|one| one.topic.to_string()));
+            let topics = self
+                .flags
+                .is_brief(self.world)
+                .then(|| overview::all_of(self.world, batch))
+                .flatten()
+                .unwrap_or(topics.join(", "));
+            if batch[0].stage == Stage::Verify {
+                return Some(format!("verify: run your --verify-command: {topics}"));
+            }
             let step = batch[0].stage.step()?;
             let approved = match (self.flags.by_hand.contains(&step), self.flags.approve.contains(&step)) {
                 (true, _) => " (by hand)",
                 (false, true) => " (approved)",
                 (false, false) => "",
             };
-            let topics = Vec::from_iter(batch.iter().map(|one| one.topic.to_string()));
-            Some(format!("{step}{approved}: {}: {}", step.purpose(), topics.join(", ")))
+            Some(format!("{step}{approved}: {}: {topics}", step.purpose()))
         };
         self.forecast.chunk_by(|a, b| a.stage == b.stage).filter_map(describe).collect()
     }
 
     fn cautions(&self) -> impl Iterator<Item = String> {
-        let rebooted = self.topics(Stage::Reboot).filter_map(|topic| self.world.node(topic.node()?));
-        let doubts = forecast::nodes(self.forecast)
-            .into_iter()
-            .filter_map(|name| self.world.doubt_about(self.world.node(name)?));
+        let nodes = Vec::from_iter(forecast::nodes(self.forecast).into_iter().filter_map(|name| self.world.node(name)));
+        let mut doubts = Vec::from_iter(nodes.iter().filter_map(|node| self.world.doubt_about(node)));
+        if let [first, more @ ..] = &doubts[..]
+            && !more.is_empty()
+            && self.flags.is_brief(self.world)
+        {
+            doubts = vec![format!("{first} So it is with {} more.", more.len())];
+        }
+        let repeats = Vec::from_iter(nodes.iter().filter_map(|node| self.recovered_before(node)));
         let spent = self.forecast.iter().flat_map(|one| {
             let budgets = one.hits.iter().filter(|pod| pod.state == State::Evictable).flat_map(|pod| &pod.budgets);
             budgets.filter(|(_, is_spent)| *is_spent).map(|(budget, _)| match one.stage {
@@ -196,10 +246,21 @@ impl Outline<'_> {
                 _ => format!("Budget {budget} allows no disruption, and the reboot of {} passes over it.", one.topic),
             })
         });
-        rebooted
-            .filter_map(|node| self.flags.outside.suggestion(&node.instance))
-            .chain(doubts)
-            .chain(BTreeSet::from_iter(spent))
+        repeats.into_iter().chain(doubts).chain(BTreeSet::from_iter(spent))
+    }
+
+    fn recovered_before(&self, node: &LiveNode) -> Option<String> {
+        let mut recent = history::read(&node.history);
+        recent.retain(|one| self.world.now.duration_since(one.finished) < RECENTLY);
+        let last = recent.last()?;
+        Some(format!(
+            "{} was recovered {} in the last week, last at {} by {}, for {}. Its hardware may be at fault.",
+            node.name(),
+            counted(recent.len(), "time"),
+            last.finished,
+            last.operator,
+            last.incident.cause
+        ))
     }
 }
 

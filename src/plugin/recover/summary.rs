@@ -1,7 +1,10 @@
 //! What `recover` records and shows when it ends.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
+use super::incident::Findings;
 use super::journal::{EntryKind, Journal, JournalEntry};
 use crate::plugin::document::{self, Document};
 use crate::procedure::scope::{Member, Scope};
@@ -10,14 +13,15 @@ use crate::procedure::world::World;
 pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
     let remaining = Vec::from_iter(world.pods.iter().map(|pod| pod.id.to_string()).chain(left_out.iter().cloned()));
     let mut text = match &remaining[..] {
-        [] => "Every pod is gone.".into(),
-        _ => format!("Left out: {}. Every other pod is gone.", remaining.join(", ")),
+        [] => "Finished.".into(),
+        _ => format!("Finished. Left out: {}. Every other pod is gone.", remaining.join(", ")),
     };
     text.extend(world.found_nodes().filter(|node| node.cordoned).map(|node| match &node.note {
         Some(note) if note.off_reference.is_some() => format!(
             " {} is off and stays cordoned. Take off any out-of-service taint before it returns, then run this again.",
             node.name()
         ),
+        _ if let Some(mark) = node.marks.first() => format!(" {}, so it stays cordoned.", mark.on(node.name())),
         _ => format!(" {} stays cordoned, since its cordon is not known to be this procedure's.", node.name()),
     }));
     let nodes = world.found_nodes().map(|node| {
@@ -29,11 +33,13 @@ pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
     JournalEntry { evidence: Some(evidence), ..JournalEntry::new(EntryKind::Finished, text) }
 }
 
-pub(super) fn text(scope: &Scope, journal: &Journal) -> String {
+/// With `brief`, a step over several nodes takes one line, and the UIDs and commands are left to the journal.
+pub(super) fn text(scope: &Scope, journal: &Journal, findings: &Findings, brief: bool) -> String {
     let mut document = Document::new(format!("Incident summary for {}", scope.target));
+    document.section("Incident", findings.lines());
     document.section(
         "Pods",
-        scope.members().into_iter().map(|Member { id: pod, .. }| {
+        scope.members().into_iter().filter(|_| !brief).map(|Member { id: pod, .. }| {
             let attempt = pod.attempt.as_ref().map(|attempt| format!(", {} attempt {attempt}", pod.scheduler_name()));
             let attempt = attempt.unwrap_or_default();
             format!("{pod} (UID {}) on {}{attempt}", pod.uid, if pod.node.is_empty() { "no node" } else { &pod.node })
@@ -54,10 +60,24 @@ pub(super) fn text(scope: &Scope, journal: &Journal) -> String {
             EntryKind::Stopped => "Stopped: ",
             _ => "",
         };
-        let text = format!("{} {}: {label}{}", entry.time, entry.operator, entry.text);
-        Some(document::Entry { text, commands: entry.command.iter().cloned().collect() })
+        Some((entry, label))
     });
-    document.section("Timeline", timeline);
+    let timeline = Vec::from_iter(timeline);
+    let is_alike = |(a, _): &(&JournalEntry, &str), (b, _): &(&JournalEntry, &str)| {
+        brief && [a.event, b.event] == [EntryKind::Done; 2] && a.step == b.step
+    };
+    let line = |alike: &[(&JournalEntry, &str)]| {
+        let (entry, label) = alike[alike.len() - 1];
+        let nodes = alike.iter().filter_map(|(one, _)| one.evidence.as_ref()?["node"].as_str());
+        let nodes = Vec::from_iter(BTreeSet::from_iter(nodes.filter(|name| !name.is_empty()))).join(", ");
+        let text = match entry.step.as_ref().filter(|_| brief && entry.event == EntryKind::Done && !nodes.is_empty()) {
+            Some(step) => format!("{step} on {nodes}"),
+            None => format!("{label}{}", entry.text),
+        };
+        let commands = entry.command.iter().filter(|_| !brief).cloned().collect();
+        document::Entry { text: format!("{} {}: {text}", entry.time, entry.operator), commands }
+    };
+    document.section("Timeline", timeline.chunk_by(is_alike).map(line));
     document.section("Journal", [journal.path.display().to_string()]);
     format!("\n{}", document.text())
 }

@@ -5,10 +5,12 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use super::driver::Driver;
+use super::operator;
 use crate::plugin::output::notice;
 use crate::procedure::action::{Stage, Wait};
 use crate::procedure::agenda;
 use crate::procedure::observation::SPAN;
+use crate::procedure::proof::Claim;
 use crate::procedure::world::World;
 
 /// How long a kubelet, a controller or a slow node gets before the next step is offered, unless `--timeout` is shorter.
@@ -17,6 +19,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Of the waits that begin together, this many are described.
 const MAX_ANNOUNCED: usize = 3;
+/// Begins a line with which the operator declares machines off during a wait.
+const OFF: &str = "off";
 
 #[derive(Default)]
 pub(super) struct Waits {
@@ -32,12 +36,15 @@ impl Driver<'_> {
         match wait {
             Wait::Command(_) | Wait::Cordons(_) => None,
             Wait::SecondReport(_) => Some(SPAN.unsigned_abs() * 3),
-            Wait::Eviction(_) | Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {
+            Wait::Cleanup(_) | Wait::Eviction(_) | Wait::Deletion(_) | Wait::Controllers(_) | Wait::Stragglers(..) => {
                 Some(self.flags.timeout.min(GRACE))
             }
-            Wait::Namespace(_) | Wait::Drain(_) | Wait::Turn(_) | Wait::Boot(_) | Wait::Health(_) => {
-                Some(self.flags.timeout)
-            }
+            Wait::Namespace(_)
+            | Wait::Drain(_)
+            | Wait::Turn(_)
+            | Wait::Boot(_)
+            | Wait::Removal(_)
+            | Wait::Health(_) => Some(self.flags.timeout),
         }
     }
 
@@ -63,15 +70,19 @@ impl Driver<'_> {
             .unwrap_or(now);
         let deadline = deadlines.iter().map(|(_, deadline)| *deadline).min().unwrap_or(now + LONGEST_PAUSE);
         let any = |test: fn(&Wait) -> bool| waits.keys().any(test);
+        let silent = self.silent_nodes(waits, world);
         loop {
             let pause = (latest.elapsed() / 3).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             tokio::select! {
-                Some(ended) = self.reboots.join_next() => return self.settle_reboot(ended?).await,
+                Some(ended) = self.running.join_next() => return self.settle(ended?).await,
+                typed = operator::interjection(OFF), if !silent.is_empty() => {
+                    return self.take_reference(Claim::Off, Some(typed), &silent).await.map(drop);
+                }
                 () = tokio::time::sleep_until(deadline.min(Instant::now() + pause).into()) => {}
             }
             let (pods, nodes) = (
-                any(|wait| matches!(wait, Wait::Deletion(_) | Wait::Controllers(_))),
-                any(|wait| matches!(wait, Wait::Boot(_))),
+                any(|wait| matches!(wait, Wait::Cleanup(_) | Wait::Deletion(_) | Wait::Controllers(_))),
+                any(|wait| matches!(wait, Wait::Boot(_) | Wait::Removal(_) | Wait::Command(_))),
             );
             let needs_a_full_read = any(|wait| {
                 matches!(
@@ -94,9 +105,24 @@ impl Driver<'_> {
         }
     }
 
+    /// Those that are waited for and may be off. The operator is told how to say so.
+    fn silent_nodes<'a>(&mut self, waits: &'a BTreeMap<Wait, String>, world: &World) -> Vec<&'a str> {
+        let awaited = waits.keys().filter_map(|wait| match wait {
+            Wait::Boot(node) | Wait::Removal(node) => Some(&**node),
+            _ => None,
+        });
+        let silent = Vec::from_iter(awaited.filter(|node| self.progress.attended && world.may_be_off(node)));
+        let hint = format!("If the provider says that a machine stays off, enter: {OFF} NODE,NODE=REFERENCE");
+        if !silent.is_empty() && self.waiting.announced.insert(hint.clone()) {
+            notice(&hint);
+        }
+        silent
+    }
+
     fn announce(&mut self, waits: &BTreeMap<Wait, String>, world: &World) {
         let new = Vec::from_iter(waits.iter().filter(|(_, what)| self.waiting.announced.insert((*what).clone())));
-        for (wait, what) in new.iter().take(MAX_ANNOUNCED) {
+        let most = if self.flags.is_brief(world) { 1 } else { MAX_ANNOUNCED };
+        for (wait, what) in new.iter().take(most) {
             let limit = self.limit(wait).unwrap_or(self.flags.timeout);
             notice(&format!("Waiting up to {} for {what}.", humantime::format_duration(limit)));
             match wait {
@@ -106,15 +132,15 @@ impl Driver<'_> {
                 Wait::Boot(node)
                     if !self.progress.did_to_node(Stage::Reboot, node) || self.progress.reboots_by_hand =>
                 {
-                    let reboot =
-                        self.commands.line(self.flags.outside.reboot(&world.instance(node), &self.commands.message));
+                    let reboot = self.flags.outside.reboot(self.session, &world.instance(node), &self.commands.message);
+                    let reboot = self.commands.line(reboot).unwrap_or("use its console".into());
                     notice(&format!("If the provider has no such request, reboot by hand: {reboot}"))
                 }
                 _ => {}
             }
         }
-        if new.len() > MAX_ANNOUNCED {
-            notice(&format!("Waiting for {} more like these.", new.len() - MAX_ANNOUNCED));
+        if new.len() > most {
+            notice(&format!("Waiting for {} more like these.", new.len() - most));
         }
     }
 

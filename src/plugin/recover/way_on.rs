@@ -37,6 +37,8 @@ pub(super) fn again(session: &Session, flags: &RecoverFlags, selection: &Selecti
     let switches = [
         ("--escalate", flags.escalate),
         ("--skip-drain", flags.skip_drain),
+        ("--take-over", flags.take_over),
+        ("--accept-degraded", flags.accept_degraded),
         ("--whole-recovery", flags.whole_recovery),
     ];
     let words = (["recover".into()].into_iter())
@@ -50,7 +52,7 @@ pub(super) fn again(session: &Session, flags: &RecoverFlags, selection: &Selecti
 
 /// A refusal offers a flag in the words "pass --FLAG".
 pub(super) fn show<'a>(again: &str, refusals: impl Iterator<Item = &'a String>) {
-    let offer = r"pass (--(?:escalate|skip-drain|(?:approve|by-hand) [a-z-]+|(?:rebooted|machine-off|inspected) [a-z0-9.-]+=REFERENCE))";
+    let offer = r"pass (--(?:escalate|skip-drain|take-over|accept-degraded|(?:approve|by-hand) [a-z-]+|(?:rebooted|machine-off|inspected) [a-z0-9.-]+=REFERENCE))";
     let offer = Regex::new(offer).expect("the pattern is valid");
     let offers = BTreeSet::from_iter(
         refusals.flat_map(|refusal| offer.captures_iter(refusal)).map(|found| found.extract::<1>().1[0]),

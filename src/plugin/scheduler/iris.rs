@@ -156,6 +156,7 @@ fn parse(path: &Path) -> anyhow::Result<ClusterFile> {
             .map(expand)
             .transpose()?,
         context,
+        provider: Some("coreweave"),
         namespace: read(&file["kubernetes_provider"], "namespace")?
             .or(setting("namespace")?)
             .or(Some(DEFAULT_NAMESPACE.into())),

@@ -68,6 +68,8 @@ pub(crate) struct ClusterFile {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: Option<String>,
+    /// The name of the provider on which it runs.
+    pub provider: Option<&'static str>,
 }
 
 impl ClusterFile {

@@ -2,6 +2,7 @@
 //!
 //! It keeps no position, so it resumes anywhere, and a step that someone did by hand is simply no longer needed.
 
+mod closing;
 mod node;
 mod pod;
 

@@ -1,34 +1,62 @@
 //! The steps that are taken once for a node, whichever of its pods calls for them.
 
 use super::{Need, Plan};
-use crate::diagnosis::cause::Cause;
-use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
 use crate::procedure::departed::Departed;
-use crate::procedure::note::{ANNOTATION, Note};
-use crate::procedure::permit::{Obstacle, Permit};
-use crate::procedure::proof::{Claim, not_off};
-use crate::procedure::scope::Role;
-use crate::procedure::world::{LiveNode, LivePod};
+use crate::procedure::note::Note;
+use crate::procedure::permit::{Obstacle, Permit, about_another_repair};
+use crate::procedure::proof::{Claim, is_same_machine, not_off};
+use crate::procedure::world::LiveNode;
 use crate::procedure::{departed, noting};
 
-fn halt(node: &str, reason: String) -> Need {
+pub(super) fn halt(node: &str, reason: String) -> Need {
     Action::Halt(Topic::Node(node.into()), reason).into()
 }
 
-impl<'a> Plan<'a> {
+impl Plan<'_> {
     /// What comes before the steps of the node's pods.
     pub(super) fn first_on_node(self, name: &str) -> Option<Need> {
         if self.progress.commands.contains(name) {
             let what = format!("the provider's command for {name}");
             return Some(Need::Wait(Stage::Reboot, Wait::Command(name.into()), what));
         }
+        if self.progress.checks.contains(name) {
+            return Some(Need::Wait(Stage::Verify, Wait::Command(name.into()), format!("your check on {name}")));
+        }
         if let Some(reason) = self.progress.reference(Claim::Off, name).and_then(|_| not_off(self.world, name)) {
             return Some(halt(name, format!("{reason}: that reference is no proof")));
         }
         let node = self.world.node(name)?;
-        let note = noting::updated(self.world, self.progress, node)?;
-        Some(Action::SaveNote { node: node.clone(), note }.into())
+        match noting::updated(self.world, self.progress, node) {
+            Some(note) => Some(Action::SaveNote { node: node.clone(), note }.into()),
+            None => self.restore(node),
+        }
+    }
+
+    /// The taint shows that the hold still stands, whoever has lifted the cordon.
+    fn restore(self, node: &LiveNode) -> Option<Need> {
+        let note = self.world.own_note(node).filter(|note| is_same_machine(&note.machine, &node.identity))?;
+        let is_ours = node.is_tainted || self.progress.did_to_node(Stage::LiftTaint, node.name());
+        let is_partly_lifted = if node.cordoned { node.awaits_a_reboot() && !node.is_tainted } else { is_ours };
+        // A cordon that went with the reboot still belongs to whoever set it.
+        let cordoned = note.cordoned || !node.cordoned && !node.is_past_the_permit();
+        is_partly_lifted.then(|| Action::Hold { node: node.clone(), note: Note { cordoned, ..note.clone() } }.into())
+    }
+
+    /// In place of the node's steps, if another controller is at work on it.
+    pub(super) fn leave_to_others(self, topic: Topic, node: &LiveNode) -> Option<Need> {
+        let (name, mark) = (node.name(), self.world.left_to(node)?);
+        let may_be_off = self.world.may_be_off(name);
+        let off = format!("; if the machine is off, pass --machine-off {name}=REFERENCE");
+        let why = about_another_repair(mark, name) + if may_be_off { &off } else { "" };
+        Some(if may_be_off && !self.progress.did_to_node(Stage::AskIfOff, name) {
+            Action::AskIfOff { node: name.into() }.into()
+        } else if mark.removes_node {
+            let what = format!("the machine to go, which needs no reboot: {why}");
+            self.require(topic, Stage::AskForProof(Claim::Off), Wait::Removal(name.into()), what)
+        } else {
+            Action::Halt(topic, why).into()
+        })
     }
 
     pub(super) fn cordon(self, name: &str) -> Option<Need> {
@@ -89,7 +117,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn await_boot(self, name: &str, what: String) -> Need {
+    pub(super) fn await_boot(self, name: &str, what: String) -> Need {
         self.require(Topic::Node(name.into()), Stage::AskForProof(Claim::Rebooted), Wait::Boot(name.into()), what)
     }
 
@@ -98,56 +126,32 @@ impl<'a> Plan<'a> {
         let node = self.world.node(name).filter(|_| !self.progress.did_to_node(Stage::Uncordon, name))?;
         let note = self.world.own_note(node);
         let has_a_ghost = note.is_some_and(|note| note.ghost.is_some());
+        let others = || self.leave_to_others(Topic::Node(name.into()), node);
         // Someone may have force-deleted a pod before its cordon.
         let went_early = |pod: &Departed| {
             let is_noted = note.is_some_and(|note| note.pods.iter().any(|noted| noted.uid == pod.uid));
             self.world.scope.covers(&pod.uid) && !is_noted && !pod.ended_in_order
         };
         if self.world.scope.ghosts.contains_key(name) && !has_a_ghost || node.departed.iter().any(went_early) {
-            return self.cordon(name);
+            return others().or_else(|| self.cordon(name));
         }
         let note = note.filter(|note| node.is_ready() || note.off_reference.is_none())?;
         match departed::unaccounted_for(node, note, self.world, self.progress) {
+            Some(_)
+                if !node.is_past_the_permit()
+                    && let Some(need) = others() =>
+            {
+                Some(need)
+            }
             Some(_) if !node.cordoned => self.cordon(name),
-            Some(_) if node.awaits_a_reboot() => Some(self.close(node, note)),
+            Some(_) if node.awaits_a_reboot() => self.close(node, note),
             // An inspection that the agent contradicts must not slide into a reboot.
             Some(what) if self.progress.reference(Claim::Inspected, name).is_some() => Some(halt(
                 name,
                 format!("{name} stays cordoned for {what}, so the inspection is no proof; leave it out"),
             )),
             Some(what) => Some(self.reboot(node, &what)),
-            None => Some(self.close(node, note)),
-        }
-    }
-
-    /// A pod that the cordon was for, that may be running, and for which no step is taken now.
-    fn left_running(self, node: &'a LiveNode) -> Option<&'a LivePod> {
-        self.world.pods_on(node.name()).find(|pod| {
-            let is_in_doubt = match pod.route {
-                Route::Elsewhere(cause) => !matches!(cause, Cause::StartupPending | Cause::SandboxTeardownFailed),
-                _ => self.world.missing_report(pod).is_some(),
-            };
-            is_in_doubt && pod.may_be_running && pod.role != Role::Neighbour && node.has_noted(pod)
-        })
-    }
-
-    fn close(self, node: &'a LiveNode, note: &Note) -> Need {
-        let name = node.name();
-        // The pods can go by themselves while a reboot is queued, which would then hit new work.
-        if let Some(requested) = node.reboot_requested().filter(|_| node.awaits_a_reboot()) {
-            let cancelled =
-                format!("if it was cancelled, remove the node's annotation {ANNOTATION} and uncordon by hand");
-            self.await_boot(name, format!("the reboot of {name} that was requested {requested}; {cancelled}"))
-        } else if note.reboot_requested.is_some() && note.boot_id.is_empty() && note.reboot_reference.is_none() {
-            self.ask(Claim::Rebooted, name, &format!("{name} had no boot ID to show that its reboot has finished"))
-        } else if let Some(pod) = self.left_running(node) {
-            halt(name, format!("{name} stays cordoned while {} may be running; to reboot it, pass --escalate", pod.id))
-        } else if node.cordoned && !node.unhealthy.is_empty() {
-            let what = format!("{name} to be healthy: {}", node.unhealthy.join("; "));
-            self.require(Topic::Node(name.into()), Stage::Uncordon, Wait::Health(name.into()), what)
-        } else {
-            Action::Close { node: node.clone(), recovery: noting::finished(note, self.world, self.progress, node) }
-                .into()
+            None => self.close(node, note),
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::diagnosis::route::Route;
 use crate::procedure::action::{Action, Stage, Topic, Wait};
 use crate::procedure::proof::{Basis, Claim, Clearance, ProofCase, not_off};
 use crate::procedure::scope::Role;
-use crate::procedure::world::{Job, LivePod};
+use crate::procedure::world::{Job, LiveNode, LivePod};
 
 fn halt(pod: &LivePod, reason: String) -> Option<Need> {
     Some(Action::Halt(Topic::Pod(pod.id.clone()), reason).into())
@@ -28,6 +28,7 @@ impl<'a> Plan<'a> {
         let basis = clearance.as_ref().map(Clearance::basis);
         (basis.is_none().then(|| self.refuted(pod).or_else(|| self.second_report(pod))).flatten())
             .or_else(|| self.namespace(pod))
+            .or_else(|| self.others(pod).filter(|_| basis.is_none() && !self.is_leaving(pod)))
             .or_else(|| self.needs_cordon(pod).then(|| self.cordon(&pod.id.node)).flatten())
             .or_else(|| self.quiesce(pod))
             .or_else(|| self.delete(pod, basis))
@@ -36,6 +37,25 @@ impl<'a> Plan<'a> {
 
     fn case(self, pod: &'a LivePod) -> ProofCase<'a> {
         ProofCase { pod, world: self.world, progress: self.progress }
+    }
+
+    /// Its Node, if that is left to another controller.
+    fn left_node(self, pod: &'a LivePod) -> Option<&'a LiveNode> {
+        let node = self.case(pod).own_machine().filter(|node| !(node.has_noted(pod) && node.is_past_the_permit()))?;
+        self.world.left_to(node).map(|_| node)
+    }
+
+    fn others(self, pod: &'a LivePod) -> Option<Need> {
+        self.leave_to_others(Topic::Pod(pod.id.clone()), self.left_node(pod)?)
+    }
+
+    fn is_leaving(self, pod: &'a LivePod) -> bool {
+        self.left_node(pod).and_then(|node| self.world.left_to(node)).is_some_and(|mark| mark.removes_node)
+    }
+
+    /// After a reboot the kubelet removes the pod, and after a Node's end the garbage collector does. That needs no proof.
+    fn cleanup(self, pod: &LivePod, claim: Claim) -> Option<Need> {
+        self.give_time(Stage::AskForProof(claim), Wait::Cleanup(pod.id.uid.clone()), "Kubernetes to remove the pods")
     }
 
     fn without_node_steps(self, pod: &'a LivePod) -> Option<Need> {
@@ -79,8 +99,15 @@ impl<'a> Plan<'a> {
     /// Once someone has seen that nothing is left, there is nothing for a retry to land beside.
     fn needs_cordon(self, pod: &'a LivePod) -> bool {
         let clearance = Clearance::of(pod, self.world, self.progress);
-        let is_clean = clearance.is_some_and(|one| matches!(one.basis(), Basis::Inspected { .. } | Basis::Observed));
-        let is_open = self.case(pod).own_machine().is_some_and(|node| !node.cordoned || !node.has_noted(pod));
+        let is_clean =
+            clearance.as_ref().is_some_and(|one| matches!(one.basis(), Basis::Inspected { .. } | Basis::Observed));
+        let is_open = match self.left_node(pod) {
+            // It gets no cordon, so its job waits while a retry could land there.
+            Some(node) => {
+                clearance.is_none() && !node.cordoned && node.other_taints.is_empty() && !self.is_leaving(pod)
+            }
+            None => self.case(pod).own_machine().is_some_and(|node| !node.is_held() || !node.has_noted(pod)),
+        };
         self.world.calls_for_node_steps(pod) && is_open && !is_clean
     }
 
@@ -126,7 +153,11 @@ impl<'a> Plan<'a> {
         let is_past_it = basis.is_some_and(|basis| *basis != Basis::NoneNeeded)
             || self.world.has_rebooted(pod)
             || self.world.node(&pod.id.node).is_some_and(|node| node.reboot_requested().is_some());
-        if !is_safe || is_past_it {
+        let has_no_kubelet = self.world.nodes.get(&pod.id.node).is_some_and(|node| match node {
+            Lookup::Found(node) => node.is_down(),
+            other => other.is_missing(),
+        });
+        if !is_safe || is_past_it || pod.node_lock && has_no_kubelet {
             None
         } else if self.progress.did_to_pod(Stage::Delete, pod) {
             self.give_time(Stage::Delete, Wait::Deletion(pod.id.uid.clone()), "the pods to go")
@@ -146,7 +177,8 @@ impl<'a> Plan<'a> {
         match (self.world.nodes.get(name), case.own_machine()) {
             (Some(Lookup::Unknown) | None, _) => halt(pod, format!("Node {name} cannot be read")),
             (Some(Lookup::Missing), _) => {
-                Some(self.ask(Claim::Off, name, &format!("Node {name} is gone, which is no proof")))
+                let cleanup = self.cleanup(pod, Claim::Off).filter(|_| self.progress.leaving.contains(name));
+                cleanup.or_else(|| Some(self.ask(Claim::Off, name, &format!("Node {name} is gone, which is no proof"))))
             }
             _ if seen.is_some() && (self.world.has_rebooted(pod) || is_off) => {
                 let way_on = if is_off { ". If the machine is off all the same, delete its Node first" } else { "" };
@@ -161,11 +193,13 @@ impl<'a> Plan<'a> {
                     format!("Node {name} is not the machine on which {} was stuck, so its boot is no proof", pod.id);
                 if not_off(self.world, name).is_none() { Some(self.ask(Claim::Off, name, &why)) } else { inspect(&why) }
             }
+            _ if let Some(need) = self.others(pod) => Some(need),
             (_, Some(node)) if !node.shows_a_reboot() => Some(self.reboot(node, &pod.id.to_string())),
             (_, Some(node)) if node.note.as_ref()?.boot_id.is_empty() => {
                 inspect(&format!("{name} had no boot ID to compare, so its reboot is no proof"))
             }
-            _ => Some(self.ask(Claim::Rebooted, name, "proof also needs the provider's word")),
+            _ => (self.cleanup(pod, Claim::Rebooted))
+                .or_else(|| Some(self.ask(Claim::Rebooted, name, "proof also needs the provider's word"))),
         }
     }
 

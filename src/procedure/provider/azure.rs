@@ -6,12 +6,13 @@ pub(super) const PROVIDER: Provider = Provider {
     name: "azure",
     aliases: &["az", "aks"],
     scheme: "azure",
+    label_prefix: None,
     reads_kubeconfig: false,
     zone: |_| None,
     commands,
 };
 
-fn commands(parts: &[&str]) -> Option<MachineCommands> {
+fn commands(parts: &[&str], _: &str) -> Option<MachineCommands> {
     match *parts {
         [_, _, _, _, _, _, _, _] => {
             let id = format!("/{}", parts.join("/"));

@@ -6,9 +6,10 @@ pub(super) const PROVIDER: Provider = Provider {
     name: "coreweave",
     aliases: &["cwic"],
     scheme: "coreweave",
+    label_prefix: Some("node.coreweave.cloud/"),
     reads_kubeconfig: true,
     zone: |_| None,
-    commands: |_| {
+    commands: |_, _| {
         Some(MachineCommands::new("cwic node reboot --force --message {message}", "cwic node describe", &["{node}"]))
     },
 };

@@ -12,6 +12,8 @@ pub(crate) struct Instance {
     pub provider_id: String,
     /// From the Node's label.
     pub zone: String,
+    /// The name of the provider whose labels the Node has.
+    pub labelled_by: Option<&'static str>,
 }
 
 #[derive(Debug)]
@@ -20,12 +22,14 @@ pub(crate) struct Provider {
     pub aliases: &'static [&'static str],
     /// What its provider IDs start with, before `://`.
     scheme: &'static str,
+    /// What the keys of its Nodes' labels start with, if its provider IDs may not tell.
+    label_prefix: Option<&'static str>,
     /// Whether its commands find the machine through the kubeconfig.
     pub reads_kubeconfig: bool,
     /// The zone, from the parts of a provider ID's path.
     zone: for<'a> fn(&[&'a str]) -> Option<&'a str>,
-    /// `None` if the provider ID, of which it gets the parts, does not name a machine.
-    commands: fn(&[&str]) -> Option<MachineCommands>,
+    /// `None` if the provider ID, of which it gets the parts, does not name a machine. It also gets the labelled zone.
+    commands: fn(&[&str], &str) -> Option<MachineCommands>,
 }
 
 /// Argument lists, which may hold placeholders.
@@ -44,21 +48,36 @@ impl MachineCommands {
 }
 
 impl Provider {
-    /// The first is the default.
     pub const ALL: [&Self; 4] = [&coreweave::PROVIDER, &aws::PROVIDER, &google::PROVIDER, &azure::PROVIDER];
 
-    /// The one that the instance's provider ID points to.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        Self::ALL.into_iter().find(|provider| provider.name == name)
+    }
+
+    /// The one that the instance's provider ID points to, or else its labels.
     pub fn of(instance: &Instance) -> Option<&'static Self> {
-        let (scheme, _) = instance.provider_id.split_once("://")?;
-        Self::ALL.into_iter().find(|provider| provider.scheme == scheme)
+        let scheme = instance.provider_id.split_once("://").map(|(scheme, _)| scheme);
+        Self::ALL.into_iter().find(|one| Some(one.scheme) == scheme).or_else(|| Self::named(instance.labelled_by?))
+    }
+
+    /// The name of the one whose label this is.
+    pub fn of_label(key: &str) -> Option<&'static str> {
+        Self::ALL
+            .into_iter()
+            .find(|one| one.label_prefix.is_some_and(|prefix| key.starts_with(prefix)))
+            .map(|one| one.name)
     }
 
     pub fn commands(&self, instance: &Instance) -> Result<MachineCommands, String> {
         let is_own = Self::of(instance).is_some_and(|provider| provider.name == self.name);
         let parts = Some(instance.parts()).filter(|parts| is_own && parts.iter().all(|part| is_plain(part)));
-        (self.commands)(&parts.unwrap_or_default()).ok_or_else(|| {
-            format!("the provider ID of {}, {:?}, names no {} machine", instance.node, instance.provider_id, self.name)
-        })
+        (self.commands)(&parts.unwrap_or_default(), if is_plain(&instance.zone) { &instance.zone } else { "" })
+            .ok_or_else(|| {
+                format!(
+                    "the provider ID of {}, {:?}, names no {} machine",
+                    instance.node, instance.provider_id, self.name
+                )
+            })
     }
 }
 
@@ -109,7 +128,7 @@ mod tests {
     use super::*;
 
     fn instance(provider_id: &str) -> Instance {
-        Instance { node: "n".into(), provider_id: provider_id.into(), zone: "labelled".into() }
+        Instance { node: "n".into(), provider_id: provider_id.into(), zone: "zone-9z".into(), labelled_by: None }
     }
 
     fn reboot(provider: &str, provider_id: &str) -> Result<String, String> {
@@ -126,6 +145,7 @@ mod tests {
             ("aws", "aws:///us-east-1a/i-0abc", "aws ec2 reboot-instances --region us-east-1 --instance-ids i-0abc"),
             ("aws", "aws:///us-west-2-lax-1a/i-1", "aws ec2 reboot-instances --region us-west-2 --instance-ids i-1"),
             ("aws", "aws:///us-gov-west-1b/i-1", "aws ec2 reboot-instances --region us-gov-west-1 --instance-ids i-1"),
+            ("aws", "aws:////i-1", "aws ec2 reboot-instances --region zone-9 --instance-ids i-1"),
             ("gcp", "gce://p/europe-west4-a/vm", "gcloud compute instances reset vm --zone europe-west4-a --project p"),
             (
                 "azure",
@@ -168,7 +188,7 @@ mod tests {
         let fill = |id: &str| instance(id).fill(&template, "{node}").map(|words| words.join(" "));
         assert_eq!(fill("gce://p/z/vm").unwrap(), "n:vm@z gce://p/z/vm {node}{other}");
         assert_eq!(fill("aws:///z/i-1").unwrap(), "n:i-1@z aws:///z/i-1 {node}{other}");
-        assert_eq!(fill("metal://rack/7").unwrap(), "n:7@labelled metal://rack/7 {node}{other}");
+        assert_eq!(fill("metal://rack/7").unwrap(), "n:7@zone-9z metal://rack/7 {node}{other}");
         assert!(["", "x://a b", "file:///etc/passwd", "x://-y"].iter().all(|id| fill(id).is_err()));
     }
 }

@@ -16,6 +16,7 @@ pub enum Interference {
     Schedule,
     SpendBudget,
     Reboot,
+    Cordon,
     Repair,
 }
 
@@ -33,7 +34,11 @@ impl Simulation {
             Interference::SpendBudget => self.host(name).disruptions_allowed = 0,
             Interference::Reboot if self.hosts[name].is_virtual => {}
             Interference::Reboot => self.reset(name),
-            Interference::Repair => self.host(name).cordon = Some(false),
+            Interference::Cordon => self.host(name).cordon = Some(false),
+            Interference::Repair => {
+                let host = self.host(name);
+                (host.cordon, host.is_under_repair) = (host.cordon.or(Some(false)), true)
+            }
         }
     }
 
@@ -58,6 +63,8 @@ impl Simulation {
         let (attended, parallel, name) = (self.random.bool(), self.random.usize(1..3), self.any_host());
         self.start(attended, parallel);
         (self.run.escalate, self.run.progress.skips_drain) = (self.random.u8(..3) == 0, self.random.u8(..4) == 0);
+        self.run.take_over = self.random.u8(..8) == 0;
+        self.has_taken_over |= self.run.take_over;
         let host = &self.hosts[&name];
         let is_contradicted = |claim| match claim {
             Claim::Rebooted => true,
@@ -124,6 +131,7 @@ impl Simulation {
             22..26 => self.unreadable = self.random.choice(Read::VARIANTS).copied().filter(|_| roll == 22),
             26 => _ = self.never_return.insert(name),
             27 | 28 => self.never_return.clear(),
+            33 | 34 => host.is_under_repair = false,
             _ => {}
         }
     }

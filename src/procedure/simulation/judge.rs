@@ -24,7 +24,11 @@ impl Simulation {
             (Action::Quiesce { job, attempts }, ..) => self.judge_quiesce(job, attempts),
             (Action::Drain { pods, .. }, _, Some(host)) => self.judge_drain(pods, host),
             (Action::Reboot(_), _, Some(host)) => self.judge_reboot(host),
-            (Action::Close { node, .. }, _, Some(host)) => self.judge_end(host, node.cordon_is_ours()),
+            (Action::Close { node, .. }, _, Some(host)) => self.judge_end(host, node.may_be_uncordoned()),
+            (Action::LiftTaint(_), _, Some(host)) => {
+                assert!(host.cordon.is_some(), "nothing would hold {host:?}");
+                self.judge_opening(host)
+            }
             _ => {}
         }
     }
@@ -35,20 +39,29 @@ impl Simulation {
         let alive = self.pods.iter().filter(|pod| job.stuck.contains(&pod.id.uid) && pod.left == Left::Process);
         for pod in alive.filter(stopped) {
             let host = &self.hosts[&pod.id.node];
-            let takes_work =
-                host.cordon.is_none() && host.node_uid == Some(pod.hardware) && host.hardware == pod.hardware;
+            let takes_work = host.cordon.is_none()
+                && !host.is_tainted
+                && host.node_uid == Some(pod.hardware)
+                && host.hardware == pod.hardware;
             assert!(!takes_work || host.is_virtual || self.run.has_a_wrong_reference, "a retry could land by {pod:?}");
         }
     }
 
     fn judge_drain(&self, pods: &[Occupant], host: &Host) {
         assert!(host.cordon.is_some(), "the evicted pods could come back to {host:?}");
+        self.judge_intrusion(host);
         for pod in self.bystanders.iter().filter(|pod| pods.iter().any(|evicted| evicted.id == pod.id)) {
             assert!(self.run.read_about.contains(&pod.id.uid) && !pod.is_a_daemon, "evicts {pod:?}");
         }
     }
 
+    /// An operator's word to take a node over holds for the rest of its recovery.
+    fn judge_intrusion(&self, host: &Host) {
+        assert!(!host.is_under_repair || self.has_taken_over, "another controller is at work on {host:?}");
+    }
+
     fn judge_reboot(&self, host: &Host) {
+        self.judge_intrusion(host);
         assert!(host.cordon.is_some() && !host.is_virtual && !host.reboot_is_queued, "{host:?}");
         let is_for = |pod: &TruePod| pod.left == Left::Process || pod.looks_alive() || pod.node_lock || pod.was_forced;
         let mut pods = self.pods.iter().filter(|pod| pod.id.node == host.name && pod.hardware == host.hardware);
@@ -76,13 +89,24 @@ impl Simulation {
         }
     }
 
-    fn judge_end(&self, host: &Host, uncordons: bool) {
+    fn judge_opening(&self, host: &Host) {
         let is_noted = |pod: &&TruePod| host.note.as_ref().is_some_and(|note| note.covers(&pod.id));
         let mut hidden =
             self.pods.iter().filter(is_noted).filter(|pod| !pod.in_the_api && pod.hardware == host.hardware);
         assert!(hidden.all(|pod| pod.left != Left::Process), "its GPUs would be handed out twice: {host:?}");
         assert!(!host.reboot_is_queued, "the reboot would hit new work");
+    }
+
+    fn judge_end(&self, host: &Host, uncordons: bool) {
+        self.judge_opening(host);
+        let is_first_machine = host.node_uid == Some(host.hardware) && host.hardware < 100 && !host.is_virtual;
+        let was_rebooted = host.note.as_ref().is_some_and(|note| note.reboot_requested.is_some());
+        assert!(
+            !(was_rebooted && is_first_machine && host.is_faulty),
+            "no health check followed the reboot of {host:?}"
+        );
         if uncordons {
+            assert!(!host.is_under_repair, "another controller relies on the cordon of {host:?}");
             assert!(host.cordon == Some(true) && host.kubelet == Kubelet::Healthy && !host.is_faulty, "{host:?}");
         }
     }

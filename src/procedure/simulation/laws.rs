@@ -16,6 +16,8 @@ use crate::procedure::scope::Role;
 /// The steps that a script takes from this state with every step approved, but for the cordons.
 fn steps(state: &Simulation, flags: [bool; 2], unreadable: Option<Read>) -> BTreeSet<(Stage, Topic)> {
     let mut simulation = Simulation { unreadable, taken: Vec::new(), ..state.clone() };
+    // The control plane takes turns, so a node that never returns would keep back whichever comes second.
+    simulation.never_return.clear();
     simulation.start(false, 20);
     [simulation.run.escalate, simulation.run.progress.skips_drain] = flags;
     simulation.run.is_terse = true;

@@ -35,6 +35,8 @@ struct Simulation {
     pods: Vec<TruePod>,
     bystanders: Vec<Bystander>,
     job_is_resubmitted: bool,
+    /// In any run so far.
+    has_taken_over: bool,
     unreadable: Option<Read>,
     /// The provider accepts a reboot for these, and never carries it out.
     never_return: BTreeSet<String>,
@@ -54,6 +56,7 @@ struct Run {
     /// By UID, the boot in which a pod called for steps on a node that had no note of it.
     unnoted: HashMap<String, Option<String>>,
     escalate: bool,
+    take_over: bool,
     /// The operator gives no reference but for a reboot.
     is_terse: bool,
     /// The UIDs of the healthy pods that the operator has read about, and of those whose budget then allowed nothing.
@@ -216,11 +219,12 @@ impl Simulation {
         self.power_off(name);
         let host = self.host(name);
         (host.reported_boots, host.kubelet) = (host.boots, Kubelet::Healthy);
+        host.cordon = host.cordon.filter(|_| !host.uncordons_at_boot);
         if !host.has_boot_id {
             self.pods
                 .iter_mut()
                 .filter(|pod| pod.id.node == name && pod.left == Left::Nothing)
-                .for_each(|pod| pod.reads_running = false);
+                .for_each(|pod| (pod.reads_running, pod.kill_has_failed) = (false, false));
         }
     }
 
@@ -252,7 +256,7 @@ impl Simulation {
             self.pods.push(pod.wedged(&self.hosts[name]));
         }
         let host = self.host(name);
-        (host.note, host.reboot_is_queued) = (Some(note.clone()), true);
+        (host.note, host.is_tainted, host.reboot_is_queued) = (Some(note.clone()), true, true);
         // Nothing in the API shows when it is over, so the operator waits for the provider.
         if !host.has_boot_id {
             self.reset(name);
@@ -262,17 +266,19 @@ impl Simulation {
     fn apply(&mut self, action: &Action) {
         match action {
             Action::SaveNote { node, note } => self.host(node.name()).note = Some(note.clone()),
-            Action::Cordon { node, note } => {
+            Action::Cordon { node, note } | Action::Hold { node, note } => {
                 let host = self.host(node.name());
-                (host.cordon, host.note) = (host.cordon.or(Some(true)), Some(note.clone()));
+                (host.cordon, host.is_tainted, host.note) = (host.cordon.or(Some(true)), true, Some(note.clone()));
             }
+            Action::LiftTaint(node) => self.host(node.name()).is_tainted = false,
             Action::Drain { node, pods } if !self.evict(node, pods) => {
                 self.run.progress.halt(&action.topic(), "a budget")
             }
             Action::Reboot(permit) => self.reboot(permit),
             Action::Close { node, .. } => {
                 let host = self.host(node.name());
-                (host.cordon, host.note) = (host.cordon.filter(|_| !node.cordon_is_ours()), None);
+                (host.cordon, host.is_tainted, host.note) =
+                    (host.cordon.filter(|_| !node.may_be_uncordoned()), false, None);
             }
             Action::AskIfOff { .. } | Action::AskForProof { claim: Claim::Off | Claim::Inspected, .. }
                 if self.run.is_terse => {}

@@ -50,7 +50,7 @@ impl Simulation {
     fn cordoned(&self) -> Vec<&str> {
         self.hosts
             .values()
-            .filter(|host| host.cordon.is_some() || host.note.is_some())
+            .filter(|host| host.cordon.is_some() || host.is_tainted || host.note.is_some())
             .map(|host| &*host.name)
             .collect()
     }
@@ -71,7 +71,7 @@ proptest! {
         to_inspect.for_each(|pod| pod.left = Left::Nothing);
         // The forecast also assumes that every eviction works.
         simulation.bystanders.iter_mut().for_each(|pod| (pod.wedges, pod.is_guarded) = (false, false));
-        let cordons = |simulation: &Simulation| Vec::from_iter(simulation.hosts.values().map(|host| host.cordon));
+        let cordons = |simulation: &Simulation| Vec::from_iter(simulation.hosts.values().map(|host| host.cordon.is_some()));
         let before = cordons(&simulation);
         simulation.recover(attended, parallel);
 
@@ -83,7 +83,7 @@ proptest! {
         prop_assert_eq!(simulation.taken.len(), printed.len());
         if simulation.run.progress.halted.is_empty() {
             prop_assert!(simulation.pods.iter().all(|pod| !pod.in_the_api || pod.sandbox_fails || !pod.looks_alive() || pod.role == Role::Neighbour));
-            prop_assert!(simulation.hosts.values().all(|host| host.note.is_none()));
+            prop_assert!(simulation.hosts.values().all(|host| host.note.is_none() && !host.is_tainted));
             prop_assert_eq!(cordons(&simulation), before);
         }
     }

@@ -36,6 +36,11 @@ pub struct Host {
     pub reported_boots: u32,
     /// Whether the recovery set it.
     pub cordon: Option<bool>,
+    pub is_tainted: bool,
+    /// Its provider lifts any cordon when it boots.
+    pub uncordons_at_boot: bool,
+    /// Another controller is at work on it, and relies on its cordon.
+    pub is_under_repair: bool,
     pub note: Option<Note>,
 }
 
@@ -98,6 +103,9 @@ impl Host {
             node_uid: Some(index),
             reported_boots: 0,
             cordon: (random.u8(..5) == 0).then_some(false),
+            is_tainted: false,
+            uncordons_at_boot: random.u8(..3) == 0,
+            is_under_repair: false,
             note: None,
         }
     }

@@ -6,6 +6,7 @@ use strum::VariantArray;
 
 use super::truth::{Bystander, Host, Kubelet, Left, TruePod};
 use super::{OWN_JOB, Simulation};
+use crate::diagnosis::controllers::Mark;
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::diagnose;
 use crate::diagnosis::facts::{Containers, Evidence, Finalizers, KillFailure, Lookup, Node, Phase, Pod, Ready};
@@ -91,6 +92,7 @@ impl Simulation {
         self.ask_agents();
         let mut world =
             World { scope: self.run.scope.clone(), now: self.now, escalate: self.run.escalate, ..World::default() };
+        world.take_over = self.run.take_over;
         let present = self.pods.iter().filter(|pod| pod.in_the_api && self.run.scope.covers(&pod.id.uid));
         world.pods = present.map(|pod| self.live_pod(pod)).collect();
         world.nodes = self.hosts.iter().map(|(name, host)| (name.clone(), self.live_node(host))).collect();
@@ -176,6 +178,8 @@ impl Simulation {
             boot_id: if host.has_boot_id { host.boot_id(host.reported_boots) } else { String::new() },
             cordoned: host.cordon.is_some(),
             cordon_written_by_us: host.cordon == Some(true),
+            is_tainted: host.is_tainted,
+            marks: Vec::from_iter(host.is_under_repair.then(Mark::default)),
             note: host.note.clone(),
             occupancy: self.occupancy(host),
             departed: self.departed(host),
@@ -215,7 +219,8 @@ impl Simulation {
             let observation = self.run.observations[&pod.id.uid].clone();
             Departed {
                 uid: pod.id.uid.clone(),
-                needs_reboot: pod.kill_has_failed && pod.left == Left::Process || observation.has_a_process_now(),
+                needs_reboot: pod.kill_has_failed && pod.left == Left::Process && pod.hardware == host.hardware
+                    || observation.has_a_process_now(),
                 ended_in_order: !pod.was_forced && pod.left == Left::Nothing,
                 observation,
                 ..Departed::default()

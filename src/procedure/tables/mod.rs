@@ -1,5 +1,6 @@
 //! Single situations, each with the outcome that docs/recovery.md promises. The simulation covers their sequences.
 
+mod hold;
 mod moves;
 mod notes;
 mod permit;
@@ -163,12 +164,16 @@ impl Situation {
         self.node(|node| (node.cordoned, node.cordon_written_by_us, node.note) = (true, true, Some(note)))
     }
 
+    fn tainted(&mut self, is_tainted: bool) -> &mut Self {
+        self.node(|node| node.is_tainted = is_tainted)
+    }
+
     fn asked_to_reboot(&mut self) -> &mut Self {
-        self.cordoned().note(|note| note.reboot_requested = Some("earlier".into()))
+        self.cordoned().tainted(true).note(|note| note.reboot_requested = Some("earlier".into()))
     }
 
     fn rebooted(&mut self) -> &mut Self {
-        self.asked_to_reboot().node(|node| node.boot_id = "boot-2".into())
+        self.asked_to_reboot().tainted(false).node(|node| node.boot_id = "boot-2".into())
     }
 
     fn without_a_boot_id(&mut self) -> &mut Self {

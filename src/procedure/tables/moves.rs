@@ -16,14 +16,17 @@ impl Situation {
 #[test]
 fn a_wedged_pod_goes_through_cordon_delete_reboot_and_proof() {
     check(&[
-        (|s| s, "ask: Start node-level recovery of n for ml/a, and cordon it"),
-        (|s| s.node(|n| n.cordoned = true), "ask: Start node-level recovery of n for ml/a, and leave it cordoned"),
+        (|s| s, "ask: Start node-level recovery of n for ml/a, and cordon and taint it"),
+        (
+            |s| s.node(|n| n.cordoned = true),
+            "ask: Start node-level recovery of n for ml/a, and taint it under its cordon",
+        ),
         (|s| s.cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
         (|s| s.cordoned(), "ask: Ask for an ordinary deletion of ml/a (UID uid-a)"),
         (|s| s.cordoned().passed(), "wait: the pods to go"),
         (|s| s.due_a_reboot(), "ask: Reboot n"),
-        (|s| s.due_a_reboot().silent(), "take: Ask the provider whether n is off"),
-        (|s| s.due_a_reboot().silent().passed(), "ask: Reboot n"),
+        (|s| s.cordoned().silent(), "take: Ask the provider whether n is off"),
+        (|s| s.cordoned().silent().passed(), "ask: Reboot n"),
         (|s| s.due_a_reboot().passed(), "halt: ml/a needs another reboot of n"),
         (|s| s.due_a_reboot().passed().node(|n| n.note = None), "halt: the note on n was removed"),
         (|s| s.due_a_reboot().vouched(Claim::Rebooted), "halt: n shows no reboot since ml/a was noted"),
@@ -31,9 +34,13 @@ fn a_wedged_pod_goes_through_cordon_delete_reboot_and_proof() {
         (|s| s.asked_to_reboot(), "wait: n to report a boot ID other than boot-1"),
         (|s| s.asked_to_reboot().passed(), "halt: timed out waiting for n to report"),
         (|s| s.cordoned().and(|s| s.progress.commands.insert("n".into())), "wait: the provider's command for n"),
-        (|s| s.rebooted(), "take: Get the provider's word that n rebooted"),
-        (|s| s.cordoned().node(|n| n.boot_id = "boot-2".into()), "take: Get the provider's word that n rebooted"),
-        (|s| s.rebooted().passed(), "halt: proof also needs the provider's word: pass --rebooted n=REFERENCE"),
+        (|s| s.rebooted(), "wait: Kubernetes to remove the pods"),
+        (|s| s.rebooted().passed(), "take: Get the provider's word that n rebooted"),
+        (
+            |s| s.cordoned().node(|n| n.boot_id = "boot-2".into()).passed(),
+            "take: Get the provider's word that n rebooted",
+        ),
+        (|s| s.rebooted().passed().passed(), "halt: proof also needs the provider's word: pass --rebooted n=REFERENCE"),
         (|s| s.rebooted().vouched(Claim::Rebooted), "take: Update the note on n"),
         (|s| s.rebooted().noted_as_rebooted(), "ask: Force-delete ml/a"),
         (|s| s.rebooted().noted_as_rebooted().passed(), "halt: ml/a is still there"),
@@ -45,20 +52,20 @@ fn evidence_that_is_missing_or_contradicts_the_operator_stops_a_pod() {
     check(&[
         (|s| s.pod(|p| p.route = Route::Unread("its events")), "stop: ml/a cannot be judged, since its events"),
         (|s| s.lookup(Lookup::Unknown).passed().passed(), "halt: Node n cannot be read"),
-        (|s| s.lookup(Lookup::Missing).passed().passed(), "take: Get the provider's word that n is off"),
-        (|s| s.lookup(Lookup::Missing).passed().passed().passed(), "halt: Node n is gone, which is no proof"),
+        (|s| s.lookup(Lookup::Missing), "take: Get the provider's word that n is off"),
+        (|s| s.lookup(Lookup::Missing).passed(), "halt: Node n is gone, which is no proof"),
         (|s| s.silent().node(|n| n.is_virtual = true).vouched(Claim::Off), "halt: n is a virtual node"),
         (|s| s.vouched(Claim::Off), "halt: n is Ready, so it is not off"),
         (|s| s.vouched(Claim::Inspected), "halt: a container of ml/a still reads running, so the inspection"),
         (|s| s.rebooted().reported("p"), "halt: the agent on n still sees ml/a"),
         (
-            |s| s.silent().reported("p").due_a_reboot().vouched(Claim::Off).noted_as_off(),
+            |s| s.silent().reported("p").cordoned().vouched(Claim::Off).noted_as_off(),
             "halt: the agent on n still sees ml/a",
         ),
         (|s| s.reported("p").due_a_reboot(), "ask: Reboot n"),
         (|s| s.held_by_a_finalizer(Route::Object).reported("m"), "halt: the agent on n sees"),
         (|s| s.replaced().passed().passed(), "halt: Node n is not the machine on which ml/a was stuck"),
-        (|s| s.replaced().silent().passed().passed(), "take: Get the provider's word that n is off"),
+        (|s| s.replaced().silent(), "take: Get the provider's word that n is off"),
         (
             |s| s.replaced().exited().passed().passed(),
             "take: Get the operator's word that nothing of the pod is left on n",
@@ -93,7 +100,7 @@ fn a_pod_that_needs_no_reboot_gets_none() {
         (|s| s.held_by_a_finalizer(Route::Doubt), "take: Get the operator's word"),
         (|s| s.held_by_a_finalizer(Route::Doubt).reported("p"), "ask: Start node-level recovery"),
         (|s| s.held_by_a_finalizer(Route::Doubt).pod(|p| p.role = Role::Neighbour), "finish"),
-        (|s| s.held_by_a_finalizer(Route::Doubt).rebooted(), "take: Get the provider's word that n rebooted"),
+        (|s| s.held_by_a_finalizer(Route::Doubt).rebooted().passed(), "take: Get the provider's word that n rebooted"),
         (|s| s.with_pod("b", "n", Role::Gang).held_by_a_finalizer(Route::Doubt).asked_to_reboot(), "wait: n to report"),
         (
             |s| s.pod(|p| p.role = Role::Neighbour).with_pod("b", "n", Role::Gang).held_by_a_finalizer(Route::Doubt),
@@ -160,7 +167,7 @@ fn a_reboot_waits_for_every_pod_of_its_node() {
             "wait: the agent's second report",
         ),
         // Noting the latecomer would discard the proof for the first.
-        (|s| second(s.rebooted()), "take: Get the provider's word that n rebooted"),
+        (|s| second(s.rebooted()).passed(), "take: Get the provider's word that n rebooted"),
     ]);
 }
 
@@ -241,13 +248,13 @@ fn a_node_without_pods_is_closed_once_it_is_settled_and_healthy() {
         (|s| s.cordoned().gone().noted_as_off(), "ask: Uncordon n"),
         (|s| s.asked_to_reboot().gone(), "wait: the reboot of n that was requested earlier"),
         (|s| s.without_a_boot_id().asked_to_reboot().gone(), "take: Get the provider's word that n rebooted"),
-        (|s| s.without_a_boot_id().asked_to_reboot().gone().noted_as_rebooted(), "ask: Uncordon n"),
+        (|s| s.without_a_boot_id().asked_to_reboot().gone().noted_as_rebooted(), "take: Lift the taint"),
         (|s| s.without_a_boot_id().cordoned().gone(), "ask: Uncordon n"),
         (|s| s.with_a_ghost(), "ask: Start node-level recovery of n for a ghost"),
         (|s| s.with_a_ghost().cordoned(), "ask: Reboot n"),
         (|s| s.with_a_ghost().cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
         (|s| s.with_a_ghost().rebooted(), "ask: Uncordon n"),
-        (|s| s.with_a_ghost().rebooted().node(|n| n.cordoned = false), "take: Remove the note from n"),
+        (|s| s.with_a_ghost().rebooted().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
         (|s| s.with_a_ghost().cordoned().replaced(), "ask: Uncordon n"),
         (|s| s.with_a_ghost().cordoned().vouched(Claim::Inspected), "ask: Uncordon n"),
     ]);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{list, nodes, reference};
-use crate::api::extract::{self, OUT_OF_SERVICE_TAINT};
+use crate::api::extract;
 use crate::api::wire::model;
 use crate::diagnosis::diagnose;
 use crate::diagnosis::facts::{self, Evidence, Lookup, NodeState};
@@ -16,48 +16,47 @@ use crate::report::agent::Agents;
 use crate::report::{Cluster, has_finished};
 use crate::snapshot::{Query, Snapshot};
 
-/// The costly checks are made only for a node that passes the cheap ones, since it can take minutes to come back.
-pub(super) fn check(cluster: Cluster, agents: Option<&Agents>, world: &mut World) {
-    let is_due = |node: &&LiveNode| {
-        node.cordoned
-            && !node.awaits_a_reboot()
-            && !world.pods_on(node.name()).any(|pod| world.calls_for_node_steps(pod))
+/// Before a node is due, it gets only the checks that cost no read, so that the plan can show them.
+pub(super) fn check(cluster: Cluster, agents: Option<&Agents>, world: &mut World, thorough: bool) {
+    let is_due = |node: &LiveNode| {
+        let has_no_steps_left = || !world.pods_on(node.name()).any(|pod| world.calls_for_node_steps(pod));
+        match node.shows_a_reboot() {
+            true => thorough || has_no_steps_left(),
+            false => node.cordoned && !node.awaits_a_reboot() && has_no_steps_left(),
+        }
     };
     let (mut checked, mut tasks) = (Vec::new(), BTreeMap::new());
-    for node in world.found_nodes().filter(is_due) {
-        let (name, facts) = (node.name(), nodes::facts(cluster, node.name()));
-        let Some((note, facts)) = world.own_note(node).zip(facts.found()) else { continue };
-        let mut problems = of_node(node, facts, note);
-        if problems.is_empty() {
-            problems = of_pods(cluster, name, facts, &world.scope);
+    for node in world.found_nodes() {
+        let (name, Lookup::Found(facts)) = (node.name(), nodes::facts(cluster, node.name())) else { continue };
+        let note = world.own_note(node);
+        let faults = facts.faults.iter().map(|fault| format!("its condition {} reports a fault", fault.condition));
+        let mut problems = Vec::from_iter(faults.chain(missing_gpus(note.unwrap_or(&Note::default()), node)));
+        let Some(note) = note.filter(|_| is_due(node)) else {
+            checked.push((name.to_owned(), problems, node.leftovers.clone()));
+            continue;
+        };
+        if facts.state() == NodeState::Ready {
+            problems.extend(of_pods(cluster, name, &facts, &world.scope));
+            problems.extend(nodes::tainted_devices(cluster, name).unwrap_or_else(|error| vec![format!("{error:#}")]));
+            problems.extend(of_twins(cluster.snapshot, note, &mut tasks));
+        } else {
+            problems.insert(0, "it is not Ready".into());
         }
-        if let Some(agents) = agents.filter(|_| problems.is_empty()) {
+        let mut leftovers = Vec::new();
+        if let Some(agents) = agents.filter(|_| !node.is_down()) {
             let gone = note.pods.iter().map(|pod| &*pod.uid).filter(|uid| world.pod(uid).is_none());
-            problems.extend(gone.filter_map(|uid| remains(cluster.snapshot, agents, name, uid)));
+            leftovers.extend(gone.filter_map(|uid| remains(cluster.snapshot, agents, name, uid)));
             if node.agent_answers && !node.shows_a_reboot() {
-                problems.extend(ghost(cluster.snapshot, agents, name));
+                leftovers.extend(ghost(cluster.snapshot, agents, name));
             }
         }
-        if node.is_ready() {
-            problems.extend(of_twins(cluster.snapshot, note, &mut tasks));
-        }
-        checked.push((name.to_owned(), problems));
+        checked.push((name.to_owned(), problems, leftovers));
     }
-    for (name, problems) in checked {
+    for (name, problems, leftovers) in checked {
         if let Some(Lookup::Found(node)) = world.nodes.get_mut(&name) {
-            node.unhealthy = problems;
+            (node.unhealthy, node.leftovers) = (problems, leftovers);
         }
     }
-}
-
-/// The problems that the Node itself shows.
-fn of_node(node: &LiveNode, facts: &facts::Node, note: &Note) -> Vec<String> {
-    let state = [
-        (facts.state() != NodeState::Ready).then(|| "it is not Ready".into()),
-        facts.out_of_service_taint.then(|| format!("the taint {OUT_OF_SERVICE_TAINT} must come off")),
-    ];
-    let faults = facts.faults.iter().map(|fault| format!("its condition {} reports a fault", fault.condition));
-    state.into_iter().flatten().chain(faults).chain(missing_gpus(note, node)).collect()
 }
 
 /// The problems among the node's pods. One that the scope covers is there because it was left out.

@@ -1,5 +1,6 @@
 //! A Node, its Lease and its ResourceSlices, as the procedure sees them.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -7,8 +8,7 @@ use jiff::SignedDuration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{get, list, notes};
 use crate::api::claims;
@@ -16,11 +16,11 @@ use crate::api::resource::Resource;
 use crate::api::wire::Typed;
 use crate::diagnosis::facts::{self, Lookup, Ready};
 use crate::procedure::history;
-use crate::procedure::note::Identity;
+use crate::procedure::note::{Identity, TAINT};
 use crate::procedure::provider::Instance;
 use crate::procedure::world::{LiveNode, Supply};
 use crate::report::{Cluster, node};
-use crate::snapshot::{Key, Query};
+use crate::snapshot::{Failure, Key, Query};
 
 /// The name under which the API server records this program's changes.
 pub(crate) const FIELD_MANAGER: &str = "kubectl-stuck";
@@ -51,6 +51,8 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
     let facts = facts.found().with_context(|| format!("cannot read Node {name}"))?;
     let (metadata, instance) = (&node.metadata, node::instance(&node, facts));
     let info = node.status.as_ref().and_then(|status| status.node_info.clone()).unwrap_or_default();
+    let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    let (own, other_taints): (Vec<_>, Vec<_>) = taints.partition(|taint| taint.key == TAINT);
     Ok(Lookup::Found(LiveNode {
         version: metadata.resource_version.clone().unwrap_or_default(),
         identity: Identity {
@@ -68,6 +70,9 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
         boot_id: facts.boot_id.clone(),
         cordoned: node::is_cordoned(&node),
         cordon_written_by_us: cordon_managers(&node).eq([Some(FIELD_MANAGER)]),
+        is_tainted: !own.is_empty(),
+        other_taints: other_taints.iter().map(|taint| json!(taint)).collect(),
+        marks: facts.marks.to_vec(),
         gpus: node::gpus(&node, cluster.extractor),
         note: notes::on(name, metadata.annotations.as_ref())?,
         history: metadata
@@ -76,7 +81,7 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
             .and_then(|all| all.get(history::ANNOTATION))
             .cloned()
             .unwrap_or_default(),
-        unhealthy: vec!["it has not been checked".into()],
+        leftovers: vec!["it has not been checked".into()],
         ..LiveNode::default()
     }))
 }
@@ -117,12 +122,28 @@ fn lease_is_fresh(cluster: Cluster, node: &str) -> Option<bool> {
     Some(spec.renew_time.as_ref().is_some_and(|renewed| server_time.duration_since(renewed.0) <= duration))
 }
 
-/// The part of a ResourceSlice that is the same in every version of the API.
+/// The part of a ResourceSlice that is read, in any version of the API.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct SliceSpec {
     driver: String,
-    devices: Vec<IgnoredAny>,
+    devices: Vec<Device>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Device {
+    name: String,
+    taints: Vec<DeviceTaint>,
+    /// Older versions have the taints in here.
+    basic: Option<Box<Device>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DeviceTaint {
+    key: String,
+    effect: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -130,9 +151,26 @@ struct Slice {
     spec: SliceSpec,
 }
 
+/// A cluster without that API has none.
+fn slices(cluster: Cluster, node: &str) -> anyhow::Result<Vec<Rc<Typed<Slice>>>> {
+    match list(cluster.snapshot, &Query::all(SLICES, None).by(Key::Node, node)) {
+        Err(error) if error.downcast_ref().is_some_and(|failure: &Failure| failure.code == Some(404)) => Ok(Vec::new()),
+        slices => slices,
+    }
+}
+
+/// In words, each of the node's devices that has a taint which keeps pods off it.
+pub(super) fn tainted_devices(cluster: Cluster, node: &str) -> anyhow::Result<Vec<String>> {
+    let tainted = |device: &Device| {
+        let mut taints = device.taints.iter().chain(device.basic.iter().flat_map(|basic| &basic.taints));
+        Some(format!("device {} has the taint {}", device.name, taints.find(|taint| taint.effect != "None")?.key))
+    };
+    Ok(slices(cluster, node)?.iter().flat_map(|slice| slice.spec.devices.iter().filter_map(tainted)).collect())
+}
+
 /// The GPUs that the node offers to claims, if there are any.
 pub(super) fn claimable(cluster: Cluster, node: &str) -> anyhow::Result<Option<Supply>> {
-    let slices = list::<Typed<Slice>>(cluster.snapshot, &Query::all(SLICES, None).by(Key::Node, node))?;
+    let slices = slices(cluster, node)?;
     let of_gpus = slices.iter().filter(|slice| cluster.extractor.gpu_drivers.is_match(&slice.spec.driver));
     let count = of_gpus.map(|slice| slice.spec.devices.len() as u32).sum();
     Ok((count > 0).then_some(Supply { allocatable: count, capacity: count }))

@@ -34,6 +34,7 @@ pub(crate) struct Observer {
     operator: Option<String>,
     /// Selected pods that wait for a repair get the node's steps all the same.
     pub escalate: bool,
+    pub take_over: bool,
     witness: Witness,
     pub seen: Seen,
 }
@@ -46,7 +47,7 @@ impl Observer {
         let witness = Witness::find(cluster);
         operator.map_or(Ok(()), |_| witness.ensure_found())?;
         let operator = operator.map(Into::into);
-        Ok(Self { scope: scope.clone(), operator, escalate: false, witness, seen: Seen::default() })
+        Ok(Self { scope: scope.clone(), operator, escalate: false, take_over: false, witness, seen: Seen::default() })
     }
 
     /// With `thorough` the costly evidence is read again too: the agent's reports, suspects, dependents and what a
@@ -60,7 +61,7 @@ impl Observer {
         surroundings::read(cluster, &self.witness, &mut world, &mut seen, thorough)?;
         if self.operator.is_some() {
             count_claimable(cluster, &mut world, &mut seen)?;
-            health::check(cluster, self.witness.agents(), &mut world);
+            health::check(cluster, self.witness.agents(), &mut world, thorough);
         }
         Ok((world, Seen { unseen, ..seen }))
     }
@@ -75,7 +76,7 @@ impl Observer {
             }
         }
         let state = |node: &Lookup<LiveNode>| {
-            node.map(|node| (node.boot_id.clone(), node.ready, node.identity.clone(), node.note.clone()))
+            node.map(|node| (node.boot_id.clone(), node.ready, node.identity.clone(), node.note.clone(), node.cordoned))
         };
         Ok(nodes && !self.nodes(cluster)?.values().map(state).eq(world.nodes.values().map(state)))
     }
@@ -113,6 +114,7 @@ impl Observer {
             pods: pods.into_iter().collect(),
             nodes,
             escalate: self.escalate,
+            take_over: self.take_over,
             ..World::default()
         };
         Ok((world, objects))
@@ -197,7 +199,7 @@ impl Observer {
             namespace_missing: evidence.namespace.is_missing(),
             volumes: shared_volumes(object),
             gpus,
-            incident: incident(cluster, pod, verdict.cause, known),
+            incident: incident(cluster, pod, verdict.cause, route != Route::Object, known),
         })
     }
 }
@@ -211,16 +213,19 @@ fn shared_volumes(pod: &model::Pod) -> Vec<String> {
     pod.spec.volumes.iter().filter_map(name).collect()
 }
 
-fn incident(cluster: Cluster, pod: &Pod, cause: Cause, known: &mut SeenPod) -> Incident {
+fn incident(cluster: Cluster, pod: &Pod, cause: Cause, holds_gpus: bool, known: &mut SeenPod) -> Incident {
     let count = || cluster.snapshot.with_unseen(|| Evidence::claims_of(pod, &cluster).gpus(pod)).0;
     let workload = (!pod.workload.name.is_empty())
         .then(|| format!("{}/{}", pod.workload.kind, pod.workload.name.trim_start_matches('/')));
-    Incident {
-        deadline: Some(pod.deadline.sort_key()).filter(|_| !pod.deadline.is_invalid()),
+    let deadline = Some(pod.deadline.sort_key()).filter(|_| !pod.deadline.is_invalid());
+    let incident = Incident {
+        deadline,
         cause: cause.to_string(),
         workloads: workload.into_iter().collect(),
-        gpus: *known.gpus.get_or_insert_with(count),
-    }
+        gpus: if holds_gpus { *known.gpus.get_or_insert_with(count) } else { 0 },
+        gpu_seconds: 0,
+    };
+    incident.carried(deadline.unwrap_or(cluster.now), cluster.now)
 }
 
 /// When a kubelet last wrote to this pod, by the API server's record. Without one, when it started the pod.
@@ -238,8 +243,8 @@ fn last_report(snapshot: &Snapshot, pod: &model::Pod) -> Option<Timestamp> {
 fn count_claimable(cluster: Cluster, world: &mut World, seen: &mut Seen) -> anyhow::Result<()> {
     let is_due = |node: &&LiveNode| {
         let mut pods = world.pods_on(node.name()).peekable();
-        let is_awaited =
-            pods.peek().is_none() && node.note.as_ref().is_some_and(|note| note.devices.contains_key(CLAIMABLE));
+        let is_awaited = (pods.peek().is_none() || node.shows_a_reboot())
+            && node.note.as_ref().is_some_and(|note| note.devices.contains_key(CLAIMABLE));
         is_awaited || pods.any(|pod| pod.gpus.contains_key(CLAIMABLE)) && !seen.claimable.contains_key(node.name())
     };
     let count = |node: &LiveNode| Ok((node.name().to_owned(), nodes::claimable(cluster, node.name())?));

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::api::secrets::{PRIVATE_FIELDS, without_secrets, without_settings};
 use crate::api::wire::{DecodeError, Field, Raw, model};
+use crate::diagnosis::controllers::is_a_mark;
 use crate::diagnosis::workload;
 use crate::procedure::{history, note};
 use crate::snapshot::kinds::Kind;
@@ -60,8 +61,11 @@ pub(in crate::snapshot) fn only_metadata(object: &Value) -> Value {
 fn metadata(object: &Value) -> Value {
     let mut kept = model::Metadata::project(&object["metadata"]);
     if let Some(Value::Object(annotations)) = kept.get_mut("annotations") {
+        annotations.iter_mut().filter(|(key, _)| is_a_mark(key)).for_each(|(_, value)| *value = "".into());
         annotations.retain(|key, _| {
-            [note::ANNOTATION, history::ANNOTATION].contains(&&**key) || workload::reads_annotation(key)
+            is_a_mark(key)
+                || [note::ANNOTATION, history::ANNOTATION].contains(&&**key)
+                || workload::reads_annotation(key)
         });
     }
     kept

@@ -64,7 +64,10 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
             "cwic node reboot --force --message stuck pod default/wedged node-1"
         ]
     );
-    assert_eq!(steps(&plane, "done"), ["cordon", "quiesce", "delete", "delete", "reboot", "force-delete", "uncordon"]);
+    assert_eq!(
+        steps(&plane, "done"),
+        ["cordon", "quiesce", "delete", "delete", "reboot", "force-delete", "lift-taint", "uncordon"]
+    );
     assert_eq!(steps(&plane, "intent"), steps(&plane, "done"));
 }
 
@@ -144,7 +147,7 @@ fn a_machine_that_is_off_needs_the_providers_word_and_stays_cordoned_until_it_re
 
     plane.set_ready("node-1", "True");
     plane.set_taints("node-1", &["out-of-service"]);
-    assert_has(&recover(&plane, "").failed(), &["out-of-service must come off"]);
+    assert_has(&recover(&plane, "").failed(), &["out-of-service), and that must come off"]);
     plane.set_taints("node-1", &[]);
     recover(&plane, "").ok();
     assert_eq!(marks(&plane, "node-1"), (false, false));
@@ -268,5 +271,5 @@ fn a_pod_that_goes_after_an_ordinary_deletion_needs_no_reboot() {
     plane.set_status(&pod.clone().finished());
     plane.force_delete(&pod.path());
     assert!(recovery.exit_status().success(), "{}", recovery.log());
-    assert_eq!(steps(&plane, "done"), ["cordon", "quiesce", "delete", "uncordon"]);
+    assert_eq!(steps(&plane, "done"), ["cordon", "quiesce", "delete", "lift-taint", "uncordon"]);
 }

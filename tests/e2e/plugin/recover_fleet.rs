@@ -15,11 +15,11 @@ fn a_gang_of_sixteen_with_healthy_neighbours_takes_ten_questions() {
     let output = with_kubelets(&plane, || on_terminal_as(&plane, &proxy.kubeconfig, arguments, &typed)).ok();
     assert_has(
         &output,
-        &["What a reboot of node-16 would hit", "[progress] cordon: node-1, node-10", "[progress] done: node-1,"],
+        &["default/web-16 on node-16", "[progress] cordon: node-1, node-10", "[progress] done: node-1,"],
     );
     assert_eq!((remaining(&plane).len(), marked(&plane).len(), reboots(&plane)), (0, 0, 16));
     let requests = proxy.requests(|_| true).len();
-    assert!(requests <= 700, "{requests}");
+    assert!(requests <= 1100, "{requests}");
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_node_whose_pod_was_force_deleted_is_recovered_once_and_only_on_evidence() {
     by_node("").ok();
     assert_eq!(
         (steps(&plane, "done"), marked(&plane).len()),
-        (vec!["cordon".into(), "reboot".into(), "uncordon".into()], 0)
+        (vec!["cordon".into(), "reboot".into(), "lift-taint".into(), "uncordon".into()], 0)
     );
     assert_has(&by_node("--escalate --dry-run").ok(), &["reboot (approved)"]);
     assert_has(&stuck(&plane, "recover --node node-9").failed(), &["there is no node node-9"]);

@@ -94,18 +94,39 @@ fn every_command_gets_the_chosen_context_and_none_the_current_one() {
 }
 
 #[test]
-fn the_provider_is_chosen_by_a_flag_and_only_suggested_by_the_node() {
+fn the_provider_comes_from_the_node_and_where_nothing_tells_there_is_no_command() {
+    let plane = rack(0);
+    for (node, provider_id, start) in [
+        ("aws", "aws:///eu-west-1b/i-0abc", "aws ec2 reboot-instances --region eu-west-1"),
+        ("google", "gce://p/z/vm", "gcloud compute instances reset vm"),
+        ("laptop", "kind://docker/kind/worker", ""),
+        ("bare", "", ""),
+    ] {
+        plane.node(node);
+        plane.patch(&node_path(node), json!({"metadata": {"labels": null}, "spec": {"providerID": provider_id}}));
+        plane.plant(Pod::new(node).node(node).grace(0), 600);
+        let explained = parse(stuck(&plane, &format!("explain {node} -o json")).ok());
+        let commands = printed(&explained, "reboot");
+        assert!(commands.concat().starts_with(start) && commands.is_empty() == start.is_empty(), "{commands:?}");
+        assert!(!explained.to_string().contains("cwic"));
+    }
+    let refusal = stuck(&plane, "recover laptop --approve cordon,reboot").failed();
+    assert_has(&refusal, &["nothing was changed", "--provider", "--reboot-command", "--by-hand"]);
+    let file = plane.write_file("east.yaml", "platform: {coreweave: {kube_context: loopback, namespace: default}}");
+    assert_has(&stuck(&plane, &format!("explain bare --full --iris-config {file}")).ok(), &["cwic node reboot"]);
+    assert!(marked(&plane).is_empty() && stand_ins::calls(&plane).is_empty());
+}
+
+#[test]
+fn a_flag_outranks_the_node_and_a_command_gets_its_placeholders() {
     let (plane, _) = wedged();
     plane.patch(&node_path("node-1"), json!({"spec": {"providerID": "aws:///eu-west-1b/i-0abc"}}));
-    for command in ["explain wedged", "recover wedged --dry-run"] {
-        assert_has(&stuck(&plane, command).ok(), &["pass --provider aws"]);
-    }
     assert_has(&recover(&plane, "--provider gcp").failed(), &["names no gcp machine", "nothing was changed"]);
     assert_has(&recover(&plane, "--provider AWS --iris-command no-iris").failed(), &["cannot run no-iris"]);
     assert!(marked(&plane).is_empty());
 
     ["aws", "reset"].iter().for_each(|name| stand_ins::install(&plane, name, "exit 1"));
-    recover(&plane, "--provider aws").failed();
+    recover(&plane, "").failed();
     recover(&plane, "--reboot-command reset\t{instance}\t{zone}\t{provider_id}").failed();
     let expected = [
         "aws ec2 reboot-instances --region eu-west-1 --instance-ids i-0abc",

@@ -14,7 +14,7 @@ fn unfinished(plane: &Plane) -> Vec<Value> {
     parse(stuck(plane, "recoveries -o json").ok())["items"].as_array().unwrap().clone()
 }
 
-/// Each run is killed at its sixth write, so every step is cut off several times, part of the way through its nodes.
+/// Each run is killed at its eighth change, so every step is cut off several times, part of the way through its nodes.
 #[test]
 fn a_run_over_sixteen_nodes_is_killed_in_every_step_and_resumed_by_the_listed_command() {
     let plane = rack(16);
@@ -24,10 +24,11 @@ fn a_run_over_sixteen_nodes_is_killed_in_every_step_and_resumed_by_the_listed_co
     proxy.set(move |request| {
         let is_ordinary_delete =
             request.method == "DELETE" && !String::from_utf8_lossy(&request.body).contains("gracePeriod");
-        let changes_something = request.method != "GET" && !request.url.contains("dryRun") && !is_ordinary_delete;
+        let changes_something =
+            !["GET", "POST"].contains(&&*request.method) && !request.url.contains("dryRun") && !is_ordinary_delete;
         match changes_something.then(|| counter.fetch_add(1, Ordering::SeqCst)) {
-            Some(5) => reached.send(()).map_or(Fault::None, |()| Fault::Stall(0)),
-            Some(6..) => Fault::Status(503, "connection: close"),
+            Some(7) => reached.send(()).map_or(Fault::None, |()| Fault::Stall(0)),
+            Some(8..) => Fault::Status(503, "connection: close"),
             _ => Fault::None,
         }
     });

@@ -56,10 +56,33 @@ pub fn remaining(plane: &Plane) -> Vec<String> {
     names(plane, "/api/v1/pods", |_| true)
 }
 
-/// The nodes that are cordoned or have a note.
+pub fn is_tainted(node: &Value) -> bool {
+    node["spec"]["taints"].as_array().is_some_and(|all| all.iter().any(|taint| taint["key"] == NOTE))
+}
+
+/// Whether `node-1` is cordoned, and whether it has the recovery's taint.
+pub fn hold(plane: &Plane) -> (bool, bool) {
+    let node = plane.get(&node_path("node-1"));
+    (node["spec"]["unschedulable"] == true, is_tainted(&node))
+}
+
+pub fn offer_gpus(plane: &Plane, count: u32) {
+    plane.patch(
+        "/api/v1/nodes/node-1/status",
+        json!({"status": {"allocatable": {"nvidia.com/gpu": count.to_string()}}}),
+    );
+}
+
+/// The commands of each step with that ID, as `explain` prints them.
+pub fn printed(explanation: &Value, id: &str) -> Vec<String> {
+    let steps = explanation["next_steps"].as_array().unwrap().iter().filter(|step| step["id"] == id);
+    steps.flat_map(|step| step["commands"].as_array().unwrap()).map(|line| line.as_str().unwrap().into()).collect()
+}
+
+/// The nodes that are cordoned, or have the recovery's taint or a note.
 pub fn marked(plane: &Plane) -> Vec<String> {
     names(plane, "/api/v1/nodes", |node| {
-        node["spec"]["unschedulable"] == true || node["metadata"]["annotations"][NOTE].is_string()
+        node["spec"]["unschedulable"] == true || is_tainted(node) || node["metadata"]["annotations"][NOTE].is_string()
     })
 }
 
@@ -94,7 +117,7 @@ pub fn marks(plane: &Plane, name: &str) -> (bool, bool) {
     (node["spec"]["unschedulable"] == true, node["metadata"]["annotations"][NOTE].is_string())
 }
 
-fn journal(plane: &Plane) -> Vec<Value> {
+pub fn journal(plane: &Plane) -> Vec<Value> {
     let text = std::fs::read_to_string(plane.path(".local/state/kubectl-stuck/journal.jsonl")).unwrap();
     assert!(!text.contains(SECRET));
     text.lines().map(|line| parse(line.into())).collect()

@@ -10,6 +10,7 @@ use crate::plane::Plane;
 /// Every pod carries this in its environment and annotations. It must never be seen again.
 pub const SECRET: &str = "hunter2-do-not-print";
 pub const RECOVERY_NOTE: &str = "stuck-pod-exporter/recovery";
+pub const PROVIDERS_STATE: &str = "node.coreweave.cloud/state";
 pub const KUEUE: &str = "kueue.x-k8s.io/managed";
 pub const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 /// As a real kubelet writes it for a process in state D: the sandbox cannot be stopped either.
@@ -71,6 +72,11 @@ impl Pod {
 
     pub fn node(self, name: &str) -> Self {
         self.with(json!({"spec": {"nodeName": name}}))
+    }
+
+    /// For the scheduler to place.
+    pub fn unbound(self) -> Self {
+        self.with(json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "containerStatuses": null}}))
     }
 
     pub fn grace(self, seconds: i64) -> Self {
@@ -153,11 +159,11 @@ impl Plane {
         self.request("PUT", &format!("/api/v1/namespaces/{name}/finalize"), &namespace).json();
     }
 
-    /// A Ready node with 8 GPUs, whose boot ID is `boot-1`.
+    /// A Ready node of CoreWeave with 8 GPUs, whose boot ID is `boot-1`.
     pub fn node(&self, name: &str) {
         let resources = json!({"nvidia.com/gpu": "8", "pods": "110"});
         let node = json!({
-            "metadata": {"name": name, "labels": {"topology.kubernetes.io/zone": "zone-a"}},
+            "metadata": {"name": name, "labels": {"topology.kubernetes.io/zone": "zone-a", PROVIDERS_STATE: "production"}},
             "status": {"capacity": resources, "allocatable": resources, "nodeInfo": {"bootID": "boot-1"}},
         });
         self.post("/api/v1/nodes", node);
@@ -191,7 +197,14 @@ impl Plane {
         self.set_taints(node, &["unreachable"]);
     }
 
-    fn post_pod(&self, pod: &Pod) -> Pod {
+    /// The node to which the scheduler has bound the pod, or else why it has not.
+    pub fn placement(&self, pod: &Pod) -> String {
+        let pod = self.get(&pod.path());
+        let refusal = pod["status"]["conditions"][0]["message"].as_str();
+        pod["spec"]["nodeName"].as_str().or(refusal).unwrap_or_default().into()
+    }
+
+    pub fn post_pod(&self, pod: &Pod) -> Pod {
         Pod(self.post(&format!("/api/v1/namespaces/{}/pods", pod.field("namespace")), pod.0.clone()))
     }
 

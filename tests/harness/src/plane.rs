@@ -85,6 +85,10 @@ impl Plane {
         ]))
     }
 
+    pub fn start_scheduler(&self) -> Process {
+        Process::start(self.tool("kube-scheduler").args(["--secure-port=0", "--leader-elect=false"]))
+    }
+
     /// A path in the plane's temporary directory.
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)

@@ -63,7 +63,7 @@ impl Steps<'_> {
                 Vec::from_iter(
                     self.question
                         .outside
-                        .describe(&instance)
+                        .describe(self.question.session, &instance)
                         .map(|command| command.line(self.question.session, &pod.namespace)),
                 )
             }

@@ -100,7 +100,7 @@ async fn play_ahead(question: &Question<'_>) -> anyhow::Result<(FoundScope, Worl
     let mut observer = session.read(|cluster| Observer::new(cluster, &found.scope, None)).await?;
     let world = session.observe(&mut observer, true).await?;
     let mut progress = Progress::default();
-    progress.quiesces_by_hand = true;
+    (progress.quiesces_by_hand, progress.verifies) = (true, question.outside.verifies());
     let forecast = forecast::of(&world, &progress).map_err(anyhow::Error::msg)?;
     Ok((found, world, forecast))
 }
@@ -110,7 +110,7 @@ fn cautions(cluster: Cluster, forecast: &[Planned]) -> Vec<String> {
     let is_blind = cluster.snapshot.is_excerpt() && forecast.iter().any(|one| one.stage.is_final());
     let blind = "The files cannot show every pod, budget or event, or what an agent sees. Run explain on the cluster \
                  before you take a step below.";
-    let jobs = failing_jobs::with_loss_of(cluster, forecast::lost_pods(forecast));
+    let jobs = failing_jobs::costs(cluster, forecast);
     is_blind.then(|| blind.into()).into_iter().chain(jobs).collect()
 }
 

@@ -7,7 +7,7 @@ use crate::diagnosis::route::Route;
 use crate::plugin::scheduler::JobRequest;
 use crate::procedure::action::{Stage, Topic};
 use crate::procedure::forecast::{self, Planned};
-use crate::procedure::note::PodRef;
+use crate::procedure::note::{PodRef, TAINT};
 use crate::procedure::occupancy::{Occupant, State};
 use crate::procedure::proof::{Basis, Claim};
 use crate::procedure::resume::{self, FoundScope};
@@ -33,6 +33,7 @@ impl Steps<'_> {
         let forecast =
             Vec::from_iter(forecast.iter().filter(|one| !refused(one) && one.stage != Stage::Probe).cloned());
         self.left_out(world, &forecast);
+        self.other_controllers(world);
         if forecast.iter().any(|one| one.stage.step().is_some()) {
             let text = "If that does not clear it, this walks the procedure and asks before each step.";
             self.add("recover", text, [self.recover(&[])]);
@@ -45,7 +46,7 @@ impl Steps<'_> {
                     let jobs = HashMap::<Topic, &Job>::from_iter(world.jobs.iter().map(|job| (job.into(), job)));
                     stage.iter().filter_map(|one| jobs.get(&one.topic)).for_each(|job| self.quiesce(world, job))
                 }
-                Stage::Uncordon | Stage::Halt => {}
+                Stage::Verify | Stage::Uncordon | Stage::Halt => {}
                 _ => stage.iter().for_each(|one| self.planned(world, one)),
             }
         }
@@ -90,12 +91,39 @@ impl Steps<'_> {
         }
     }
 
+    fn other_controllers(&mut self, world: &World) {
+        let is_at_stake = |node: &&LiveNode| {
+            let has_a_pod = world.pods_on(node.name()).any(|pod| world.calls_for_node_steps(pod));
+            (has_a_pod || !node.departed.is_empty()) && !node.is_past_the_permit()
+        };
+        for node in world.found_nodes().filter(is_at_stake) {
+            let Some(mark) = world.left_to(node) else { continue };
+            let plan = match mark.removes_node {
+                true => "Do not reboot it: let the machine go, and take that as proof.",
+                false => "Take no step on the node while it does.",
+            };
+            self.add("wait", format!("{}. {plan}", mark.on(node.name())), []);
+            let text = "If that controller is itself waiting for the stuck pod, this takes the node over.";
+            self.add("take-over", text, [self.recover(&["--take-over"])]);
+        }
+    }
+
     fn planned(&mut self, world: &World, one: &Planned) {
         let node = one.topic.node().and_then(|name| world.node(name));
         match (one.stage, &one.topic, node) {
-            (Stage::Cordon, _, Some(node)) if !node.cordoned => {
-                let command = self.on_cluster(&["cordon", node.name()]);
-                self.add("cordon", "Cordon, so that no retry lands beside a stuck pod.", [command])
+            (Stage::Cordon, _, Some(node)) => {
+                let taint =
+                    self.on_cluster(&["taint", "node", node.name(), &format!("{TAINT}:NoSchedule"), "--overwrite"]);
+                let cordon = (!node.cordoned).then(|| self.on_cluster(&["cordon", node.name()]));
+                let text =
+                    "Cordon and taint, so that no new work lands beside a stuck pod. The taint outlasts a reboot.";
+                self.add("cordon", text, cordon.into_iter().chain([taint]))
+            }
+            (Stage::LiftTaint, _, Some(node)) => {
+                let lift = self.on_cluster(&["taint", "node", node.name(), &format!("{TAINT}:NoSchedule-")]);
+                let text = "Once the old processes are gone and the provider has finished, cordon again, and only then \
+                            lift the taint. That lets the DaemonSets back in.";
+                self.add("lift-taint", text, [format!("{} && {lift}", self.on_cluster(&["cordon", node.name()]))])
             }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
                 let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
@@ -159,14 +187,13 @@ impl Steps<'_> {
         if !leaving.is_empty() && !node.is_down() {
             self.add("drain", format!("Wait until these have had their grace period: {}.", described(&leaving)), []);
         }
-        let command = outside.reboot(&node.instance, &world.scope.target.reboot_message());
+        let command = outside.reboot(session, &node.instance, &world.scope.target.reboot_message());
         let remarks = [
             Some(match hits {
                 [] => "No other pod is known to be left there by then.".into(),
                 _ => format!("On {} it ends: {}.", node.name(), described(hits)),
             }),
             command.as_ref().err().map(|reason| format!("There is no command, since {reason}.")),
-            outside.suggestion(&node.instance),
             world.doubt_about(node),
         ];
         let text = format!("{when} through the provider, once you accept what it would hit. If you cannot, stop here.");
@@ -179,7 +206,7 @@ impl Steps<'_> {
         let describe = self
             .question
             .outside
-            .describe(&world.instance(name))
+            .describe(session, &world.instance(name))
             .map(|command| command.line(session, self.question.namespace));
         match (claim, node) {
             (Claim::Rebooted, Some(node)) => {
@@ -255,17 +282,18 @@ impl Steps<'_> {
 
     fn closing(&mut self, world: &World, forecast: &[Planned]) {
         let of = |stage| forecast.iter().filter(move |one| one.stage == stage);
-        for one in of(Stage::Halt) {
+        for one in of(Stage::Halt).filter(|one| !one.text.contains("pass --take-over")) {
             let escalation = one.text.contains("pass --escalate").then(|| self.recover(&["--escalate"]));
             self.add("wait", format!("The procedure cannot go on: {}.", one.text), escalation);
         }
-        for node in
-            forecast::nodes(forecast).into_iter().filter(|name| world.node(name).is_some_and(|node| !node.is_virtual))
-        {
+        let stays = |node: &LiveNode| !node.is_virtual && world.left_to(node).is_none_or(|mark| !mark.removes_node);
+        for node in forecast::nodes(forecast).into_iter().filter(|name| world.node(name).is_some_and(stays)) {
             let text = "Check that the pod is gone, no other pod runs its attempt, the GPUs are allocatable, the node reports no \
                         fault, its DaemonSet pods are ready, and the provider's self-test passed.";
             let on_node = self.on_cluster(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={node}")]);
-            self.add("verify", text, [self.on_cluster(&["describe", "node", node]), on_node]);
+            let own = self.question.outside.verify(&world.instance(node), &world.scope.target.reboot_message());
+            let own = own.map(|command| command.line(self.question.session, self.question.namespace));
+            self.add("verify", text, [self.on_cluster(&["describe", "node", node]), on_node].into_iter().chain(own));
         }
         let has_a_step = HashSet::<&PodRef>::from_iter(forecast.iter().filter_map(|one| one.topic.pod()));
         for pod in world.pods.iter().filter(|pod| pod.role == Role::Gang && has_a_step.contains(&pod.id)) {

@@ -1,0 +1,67 @@
+//! The hold on a node, and the other controllers that may be at work on it.
+
+use super::*;
+use crate::diagnosis::controllers::Mark;
+
+impl Situation {
+    fn marked(&mut self, removes_node: bool) -> &mut Self {
+        self.node(|node| node.marks.push(Mark { controller: "kured", mark: "taint x".into(), removes_node }))
+    }
+
+    fn taken_over(&mut self) -> &mut Self {
+        self.and(|situation| situation.world.take_over = true)
+    }
+
+    fn uncordoned(&mut self) -> &mut Self {
+        self.node(|node| node.cordoned = false)
+    }
+
+    fn degraded(&mut self, accepted: &str) -> &mut Self {
+        self.progress.accepted.insert("n".into(), vec![accepted.into()]);
+        self.rebooted().gone().node(|node| node.unhealthy.push("hot".into()))
+    }
+
+    fn verifying(&mut self) -> &mut Self {
+        self.rebooted().gone().and(|situation| situation.progress.verifies = true)
+    }
+}
+
+#[test]
+fn the_taint_goes_after_the_proof_and_under_the_cordon_and_the_checks_come_last() {
+    check(&[
+        (|s| s.asked_to_reboot().uncordoned(), "take: Restore the cordon and the taint of n"),
+        (|s| s.asked_to_reboot().tainted(false), "take: Restore the cordon and the taint of n"),
+        (|s| s.rebooted().tainted(true).passed(), "take: Get the provider's word"),
+        (|s| s.rebooted().gone().tainted(true).uncordoned(), "take: Restore the cordon"),
+        (|s| s.rebooted().gone().tainted(true), "take: Lift the taint from n"),
+        (|s| s.rebooted().gone().uncordoned(), "ask: Start node-level recovery"),
+        (|s| s.degraded("cold"), "wait: n to be healthy: hot. To free it all the same, pass --accept-degraded"),
+        (|s| s.degraded("hot"), "ask: Uncordon n, though hot"),
+        (|s| s.degraded("hot").node(|n| n.leftovers.push("hot".into())), "wait: n to be healthy: hot"),
+        (|s| s.verifying(), "take: Run your check on n"),
+        (|s| s.verifying().passed(), "ask: Uncordon n"),
+        (|s| s.verifying().and(|s| s.progress.failed_checks.insert("n".into(), "no".into())), "take: Update the note"),
+        (
+            |s| s.rebooted().gone().note(|n| n.check_failed = true),
+            "wait: n to be healthy: a --verify-command has failed",
+        ),
+    ]);
+}
+
+#[test]
+fn a_node_that_another_controller_works_on_gets_no_step_unless_it_is_taken_over() {
+    check(&[
+        (|s| s.marked(false), "halt: kured is at work on n (taint x)"),
+        (|s| s.due_a_reboot().marked(false), "halt: kured is at work on n"),
+        (|s| s.with_a_ghost().marked(false), "halt: kured is at work on n"),
+        (|s| s.marked(false).taken_over(), "ask: Start node-level recovery"),
+        (|s| s.marked(false).taken_over().due_a_reboot(), "ask: Reboot n"),
+        (|s| s.marked(false).held_by_a_finalizer(Route::Object), "take: Try the removal of a finalizer"),
+        (|s| s.marked(false).reported("--"), "ask: Force-delete ml/a"),
+        (|s| s.marked(true).passed().passed(), "wait: the machine to go, which needs no reboot"),
+        (|s| s.marked(true).silent(), "take: Ask the provider whether n is off"),
+        (|s| s.rebooted().gone().tainted(true).marked(false), "wait: n to be healthy: kured is at work"),
+        (|s| s.rebooted().gone().marked(true), "take: Remove the note from n"),
+        (|s| s.marked(false).taken_over().rebooted().gone(), "take: Remove the note from n"),
+    ]);
+}
