@@ -27,6 +27,8 @@ enum Values {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Effect {
     Repairs,
+    /// It cannot finish until its DaemonSets may place their pods.
+    Reinstalls,
     /// The machine will leave the cluster.
     Removes,
 }
@@ -48,7 +50,7 @@ const MARKS: [(&str, Place, &str, Values, Effect); 23] = [
     ("Karpenter", Taint, "karpenter.sh/rebooting", Any, Repairs),
     ("cluster-autoscaler", Taint, "ToBeDeletedByClusterAutoscaler", Any, Removes),
     ("kured", Annotation, "weave.works/kured-reboot-in-progress", Any, Repairs),
-    ("NVIDIA GPU operator", Label, "nvidia.com/gpu-driver-upgrade-state", Except(&["upgrade-done", "upgrade-required", ""]), Repairs),
+    ("NVIDIA GPU operator", Label, "nvidia.com/gpu-driver-upgrade-state", Except(&["upgrade-done", "upgrade-required", ""]), Reinstalls),
     ("Iris", Annotation, "iris.marin.community/storage-health-cordon", Any, Repairs),
     ("GKE", Label, "cloud.google.com/perform-reboot", Except(&["false"]), Repairs),
     ("GKE", Taint, "cloud.google.com/impending-node-termination", Any, Removes),
@@ -66,9 +68,20 @@ pub(crate) struct Mark {
     /// Such as `taint medik8s.io/drain`.
     pub mark: String,
     pub removes_node: bool,
+    #[serde(skip)]
+    pub needs_daemon_sets: bool,
 }
 
 impl Mark {
+    /// Without a label's value, which changes as its controller goes on.
+    pub fn key(&self) -> &str {
+        self.mark.split('=').next().unwrap_or_default()
+    }
+
+    pub fn taint(&self) -> Option<&str> {
+        self.mark.strip_prefix("taint ")
+    }
+
     pub fn on(&self, node: &str) -> String {
         let verb = if self.removes_node { "removing" } else { "at work on" };
         format!("{} is {verb} {node} ({})", self.controller, self.mark)
@@ -84,7 +97,12 @@ pub(crate) fn marks<'a>(value: impl Fn(Place, &str) -> Option<&'a str>) -> Box<[
             Except(values) => !values.contains(value),
         })?;
         let shown = if *place == Label { format!("={}", bounded(value)) } else { String::new() };
-        Some(Mark { controller, mark: format!("{place} {key}{shown}"), removes_node: *effect == Removes })
+        Some(Mark {
+            controller,
+            mark: format!("{place} {key}{shown}"),
+            removes_node: *effect == Removes,
+            needs_daemon_sets: *effect == Reinstalls,
+        })
     }));
     found.dedup_by(|later, first| later.mark == first.mark);
     found.into()

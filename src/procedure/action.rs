@@ -224,7 +224,7 @@ impl Action {
             Self::ForceDelete(_) => Stage::ForceDelete,
             Self::Probe(_) => Stage::Probe,
             Self::RemoveFinalizer(..) => Stage::RemoveFinalizer,
-            Self::Close { node, .. } if node.may_be_uncordoned() => Stage::Uncordon,
+            Self::Close { node, .. } if node.cordon_is_ours() => Stage::Uncordon,
             Self::Close { .. } => Stage::SaveNote,
         }
     }
@@ -302,7 +302,7 @@ impl std::fmt::Display for Action {
             Self::ForceDelete(clearance) => write!(out, "Force-delete {clearance}"),
             Self::Probe(pod) => write!(out, "Try the removal of a finalizer from {} as a dry run", pod.id),
             Self::RemoveFinalizer(clearance, name) => write!(out, "Remove finalizer {name} from {clearance}"),
-            Self::Close { node, .. } if !node.may_be_uncordoned() => {
+            Self::Close { node, .. } if !node.cordon_is_ours() => {
                 write!(out, "Remove the note from {}", node.name())
             }
             Self::Close { node, despite, .. } if !despite.is_empty() => {

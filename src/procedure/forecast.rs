@@ -153,7 +153,7 @@ impl Projection {
                 self.world.pods.update(&clearance.pod().id.uid, |pod| _ = pod.finalizers.remove(pod.index_of(name)))
             }
             Action::Close { node, .. } => self.change_node(node.name(), |node| {
-                (node.cordoned, node.is_tainted, node.note) = (node.cordoned && !node.may_be_uncordoned(), false, None)
+                (node.cordoned, node.is_tainted, node.note) = (node.cordoned && !node.cordon_is_ours(), false, None)
             }),
             Action::Halt(..)
             | Action::Quiesce { .. }

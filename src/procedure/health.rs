@@ -5,18 +5,13 @@ use std::collections::BTreeMap;
 use super::note::Note;
 use super::progress::Progress;
 use super::world::{LiveNode, LivePod};
-use crate::diagnosis::controllers::Mark;
+
+pub(super) const FAILED_BEFORE: &str = "a --verify-command has failed on it, and none has passed since";
 
 /// The checks that fail, and that the operator may waive.
 pub(crate) fn failing(node: &LiveNode, progress: &Progress) -> Vec<String> {
-    let marks = node.open_marks().map(|mark| about(mark, node));
     let is_unchecked = node.note.as_ref().is_some_and(|note| note.check_failed) && !progress.verifies;
-    let own = is_unchecked.then(|| "a --verify-command has failed on it, and none has passed since".into());
-    marks.chain(node.unhealthy.iter().cloned()).chain(own).collect()
-}
-
-pub(super) fn about(mark: &Mark, node: &LiveNode) -> String {
-    format!("{}, and that must come off", mark.on(node.name()))
+    node.unhealthy.iter().cloned().chain(is_unchecked.then(|| FAILED_BEFORE.into())).collect()
 }
 
 /// Raises the note's expectations to what the node offers, and to what its pods show that it had.

@@ -72,7 +72,10 @@ pub(super) fn covering(world: &World, node: &LiveNode) -> Note {
 
 pub(super) fn taken_over(world: &World, node: &LiveNode) -> impl Iterator<Item = String> {
     let is_before_our_reboot = node.reboot_requested().is_none();
-    node.marks.iter().filter(move |_| world.take_over && is_before_our_reboot).map(|one| one.mark.clone())
+    node.marks
+        .iter()
+        .filter(move |mark| world.takes_over(node, mark) && is_before_our_reboot)
+        .map(|one| one.mark.clone())
 }
 
 /// Keeps what is known now of each pod, for when it has left the API.

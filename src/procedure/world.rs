@@ -1,6 +1,6 @@
 //! The pods and nodes of a recovery, as they were just read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -31,8 +31,8 @@ pub(crate) struct World {
     pub control_plane: Vec<LiveNode>,
     /// The operator allows a reboot for which the evidence gives no reason.
     pub escalate: bool,
-    /// The operator allows steps on nodes that another controller is at work on.
-    pub take_over: bool,
+    /// The node and the key of each mark that the operator has seen, and goes on in spite of.
+    pub taken_over: BTreeSet<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -181,11 +181,6 @@ impl LiveNode {
         self.cordoned && self.cordon_written_by_us && self.note.as_ref().is_some_and(|note| note.cordoned)
     }
 
-    /// Another controller may have come to rely on the cordon.
-    pub fn may_be_uncordoned(&self) -> bool {
-        self.cordon_is_ours() && self.marks.is_empty()
-    }
-
     pub fn is_held(&self) -> bool {
         self.cordoned || self.is_tainted
     }
@@ -288,7 +283,17 @@ impl World {
 
     /// The mark of the controller to which the node is left.
     pub fn left_to<'a>(&self, node: &'a LiveNode) -> Option<&'a Mark> {
-        node.open_marks().filter(|_| !self.take_over).min_by_key(|mark| !mark.removes_node)
+        node.open_marks().filter(|mark| !self.takes_over(node, mark)).min_by_key(|mark| !mark.removes_node)
+    }
+
+    pub fn takes_over(&self, node: &LiveNode, mark: &Mark) -> bool {
+        self.taken_over.contains(&(node.name().into(), mark.key().into()))
+    }
+
+    /// For [`Self::taken_over`].
+    pub fn all_marks(&self) -> BTreeSet<(String, String)> {
+        let marks = self.found_nodes().flat_map(|node| node.marks.iter().map(move |mark| (node.name(), mark.key())));
+        marks.map(|(node, key)| (node.into(), key.into())).collect()
     }
 
     /// Whether nothing in the cluster contradicts that its machine is off.

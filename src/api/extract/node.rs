@@ -88,7 +88,7 @@ fn marks(model::Node { metadata, spec, status }: &model::Node) -> Box<[Mark]> {
 
 fn removal(metadata: &model::Metadata, marks: &[Mark]) -> Option<Removal> {
     let is_deleted = metadata.deleted != Time::Absent;
-    let taint = marks.iter().filter(|one| one.removes_node).find_map(|one| one.mark.strip_prefix("taint "));
+    let taint = marks.iter().filter(|one| one.removes_node).find_map(Mark::taint);
     (is_deleted || taint.is_some()).then(|| Removal {
         is_deleted,
         finalizers: metadata.finalizers.iter().take(MAX_FINALIZERS).map(|name| bounded(name)).collect(),

@@ -204,6 +204,7 @@ impl Driver<'_> {
     }
 
     fn conclude(&mut self, action: &Action, intent: JournalEntry, outcome: Result<(), Failure>) -> anyhow::Result<()> {
+        let is_outdated = matches!(outcome, Err(Failure::Outdated));
         let (event, text) = match outcome {
             Ok(()) => {
                 self.progress.record(action);
@@ -223,7 +224,7 @@ impl Driver<'_> {
                 (EntryKind::Failed, format!("{error:#}"))
             }
         };
-        if event == EntryKind::Done {
+        if !is_outdated {
             return self.record(action, JournalEntry { event, text, ..intent });
         }
         self.journal.write(JournalEntry { event, text, ..intent })

@@ -44,7 +44,7 @@ pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) ->
             cordon.into_iter().chain(taint).reduce(|first, second| format!("{first} && {second}"))?
         }
         Action::LiftTaint(node) => taint(node, "-"),
-        Action::Close { node, .. } if node.may_be_uncordoned() => kubectl.line(namespace, &["uncordon", node.name()]),
+        Action::Close { node, .. } if node.cordon_is_ours() => kubectl.line(namespace, &["uncordon", node.name()]),
         Action::Drain { pods, .. } => {
             Vec::from_iter(pods.iter().map(|pod| kubectl.evict((&pod.id).into()))).join(" && ")
         }
@@ -69,8 +69,7 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
         Action::LiftTaint(node) => (node, with_taint(json!({}), node, false)),
         Action::SaveNote { node, note } => (node, noting(Some(note))),
         Action::Close { node, recovery, .. } => {
-            let mut patch =
-                with_taint(with_cordon(noting(None), node.may_be_uncordoned().then_some(false)), node, false);
+            let mut patch = with_taint(with_cordon(noting(None), node.cordon_is_ours().then_some(false)), node, false);
             if let Some(text) = history::with(&node.history, recovery) {
                 patch["metadata"]["annotations"][history::ANNOTATION] = text.into();
             }

@@ -174,9 +174,12 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &RecoverFlags) -> a
 
     let mut observer =
         session.read(|cluster| Observer::new(cluster, &scope, Some(&flags.operator))).await.inspect_err(offer)?;
-    (observer.escalate, observer.take_over) = (flags.escalate, flags.take_over);
+    observer.escalate = flags.escalate;
     history.sightings().for_each(|(uid, boot_id)| observer.seen.recall(&uid, &boot_id));
-    let world = driver::observe(&session, api, &mut observer, true).await.inspect_err(offer)?;
+    let mut world = driver::observe(&session, api, &mut observer, true).await.inspect_err(offer)?;
+    if flags.take_over {
+        (observer.taken_over, world.taken_over) = (world.all_marks(), world.all_marks());
+    }
     progress.note_machines(&world);
     let failing =
         HashMap::from_iter(world.found_nodes().map(|node| (node.name().into(), health::failing(node, &progress))));

@@ -75,8 +75,7 @@ impl Outline<'_> {
         for impact in impacts {
             document.section(&impact.title(), impact.lines());
         }
-        document
-            .section("Other pods that it ends", is_brief.then(|| overview::hits(self.forecast)).unwrap_or_default());
+        document.section("Other pods that it ends", overview::hits(self.forecast).into_iter().filter(|_| is_brief));
         document.section("Health checks that fail now", self.failing_checks());
         document.numbered("Plan", self.steps());
         let halts =

@@ -21,7 +21,10 @@ pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
             " {} is off and stays cordoned. Take off any out-of-service taint before it returns, then run this again.",
             node.name()
         ),
-        _ if let Some(mark) = node.marks.first() => format!(" {}, so it stays cordoned.", mark.on(node.name())),
+        note if let Some(mark) = node.marks.first() => {
+            let way_on = if note.is_some() { " If the Node outlasts that mark, run this again." } else { "" };
+            format!(" {}, so it stays cordoned.{way_on}", mark.on(node.name()))
+        }
         _ => format!(" {} stays cordoned, since its cordon is not known to be this procedure's.", node.name()),
     }));
     let nodes = world.found_nodes().map(|node| {

@@ -29,13 +29,14 @@ impl<'a> Plan<'a> {
         } else if let Some(pod) = self.left_running(node) {
             let way_on = "to reboot it, pass --escalate";
             Some(halt(name, format!("{name} stays cordoned while {} may be running; {way_on}", pod.id)))
-        } else if node.open_marks().any(|mark| mark.removes_node) {
-            Some(self.finish(node, note, Vec::new()))
+        } else if node.open_marks().any(|mark| mark.removes_node) && node.is_held() {
+            // The hold goes with the Node. If its removal is called off, the next run goes on from here.
+            None
         } else if node.cordoned {
-            Some(self.check(node, note))
-        } else if node.shows_a_reboot() && is_same_machine(&note.machine, &node.identity) {
+            self.check(node, note)
+        } else if (node.shows_a_reboot() || note.check_failed) && is_same_machine(&note.machine, &node.identity) {
             // The checks follow every reboot, whoever has lifted the cordon.
-            self.cordon(name)
+            self.cordon(name).filter(|_| node.open_marks().all(|mark| !mark.removes_node))
         } else {
             Some(self.finish(node, note, Vec::new()))
         }
@@ -53,27 +54,32 @@ impl<'a> Plan<'a> {
         })
     }
 
-    fn check(self, node: &LiveNode, note: &Note) -> Need {
+    fn check(self, node: &LiveNode, note: &Note) -> Option<Need> {
         let (name, progress) = (node.name(), self.progress);
         let is_accepted = |check: &String| progress.accepted.get(name).is_some_and(|all| all.contains(check));
         let (accepted, failing): (Vec<_>, Vec<_>) = health::failing(node, progress).into_iter().partition(is_accepted);
-        // A provider may lift the cordon when it has finished the reboot that it was asked for.
-        let is_rebooting =
-            note.reboot_requested.is_some() && node.open_marks().any(|mark| !is_accepted(&health::about(mark, node)));
-        if let Some(why) = progress.failed_checks.get(name) {
+        let marks = node.open_marks().map(|mark| format!("{}, and that must come off", mark.on(name)));
+        let firm = Vec::from_iter(node.leftovers.iter().cloned().chain(marks));
+        // Another controller may lift the cordon when it has finished.
+        let keeps_the_taint = !node.leftovers.is_empty()
+            || node.open_marks().any(|mark| !mark.needs_daemon_sets)
+            || failing.iter().any(|check| check == health::FAILED_BEFORE);
+        Some(if let Some(why) = progress.failed_checks.get(name) {
             halt(name, format!("{name} stays cordoned, since your check failed: {why}"))
-        } else if node.is_tainted && !is_rebooting {
+        } else if node.is_tainted && !keeps_the_taint {
             Action::LiftTaint(node.clone()).into()
-        } else if !failing.is_empty() || !node.leftovers.is_empty() {
-            let way_on =
-                if node.leftovers.is_empty() { ". To free it all the same, pass --accept-degraded" } else { "" };
-            let what = format!("{name} to be healthy: {}{way_on}", [&*node.leftovers, &failing].concat().join("; "));
+        } else if !failing.is_empty() || !firm.is_empty() {
+            let way_on = if firm.is_empty() { ". To free it all the same, pass --accept-degraded" } else { "" };
+            let what = format!("{name} to be healthy: {}{way_on}", [firm, failing].concat().join("; "));
             self.require(Topic::Node(name.into()), Stage::Uncordon, Wait::Health(name.into()), what)
         } else if progress.verifies && !progress.did_to_node(Stage::Verify, name) {
             Action::Verify(node.clone()).into()
+        } else if node.cordon_is_ours() && !node.marks.is_empty() {
+            // The controller that was taken over may rely on the cordon. The note stays, so that a later run lifts it.
+            return None;
         } else {
             self.finish(node, note, accepted)
-        }
+        })
     }
 
     fn finish(self, node: &LiveNode, note: &Note, despite: Vec<String>) -> Need {

@@ -21,7 +21,8 @@ impl Plan<'_> {
             return Some(Need::Wait(Stage::Reboot, Wait::Command(name.into()), what));
         }
         if self.progress.checks.contains(name) {
-            return Some(Need::Wait(Stage::Verify, Wait::Command(name.into()), format!("your check on {name}")));
+            let wait = Need::Wait(Stage::Verify, Wait::Command(name.into()), format!("your check on {name}"));
+            return self.world.node(name).and_then(|node| self.restore(node)).or(Some(wait));
         }
         if let Some(reason) = self.progress.reference(Claim::Off, name).and_then(|_| not_off(self.world, name)) {
             return Some(halt(name, format!("{reason}: that reference is no proof")));
@@ -36,10 +37,13 @@ impl Plan<'_> {
     /// The taint shows that the hold still stands, whoever has lifted the cordon.
     fn restore(self, node: &LiveNode) -> Option<Need> {
         let note = self.world.own_note(node).filter(|note| is_same_machine(&note.machine, &node.identity))?;
-        let is_ours = node.is_tainted || self.progress.did_to_node(Stage::LiftTaint, node.name());
-        let is_partly_lifted = if node.cordoned { node.awaits_a_reboot() && !node.is_tainted } else { is_ours };
-        // A cordon that went with the reboot still belongs to whoever set it.
-        let cordoned = note.cordoned || !node.cordoned && !node.is_past_the_permit();
+        let did = |stage| self.progress.did_to_node(stage, node.name());
+        let is_ours = node.is_tainted || did(Stage::LiftTaint) || self.progress.checks.contains(node.name());
+        let needs_the_taint = node.awaits_a_reboot() || self.progress.failed_checks.contains_key(node.name());
+        let is_partly_lifted = if node.cordoned { needs_the_taint && !node.is_tainted } else { is_ours };
+        // A cordon that went with the reboot still belongs to whoever set it, unless that controller has finished.
+        let has_no_owner = !node.is_past_the_permit() || !note.taken_over.is_empty() && node.marks.is_empty();
+        let cordoned = note.cordoned || !node.cordoned && has_no_owner;
         is_partly_lifted.then(|| Action::Hold { node: node.clone(), note: Note { cordoned, ..note.clone() } }.into())
     }
 

@@ -28,7 +28,9 @@ impl<'a> Plan<'a> {
         let basis = clearance.as_ref().map(Clearance::basis);
         (basis.is_none().then(|| self.refuted(pod).or_else(|| self.second_report(pod))).flatten())
             .or_else(|| self.namespace(pod))
-            .or_else(|| self.others(pod).filter(|_| basis.is_none() && !self.is_leaving(pod)))
+            .or_else(|| {
+                self.others(pod).filter(|_| basis.is_none() && (!self.is_leaving(pod) || self.needs_cordon(pod)))
+            })
             .or_else(|| self.needs_cordon(pod).then(|| self.cordon(&pod.id.node)).flatten())
             .or_else(|| self.quiesce(pod))
             .or_else(|| self.delete(pod, basis))
@@ -103,9 +105,7 @@ impl<'a> Plan<'a> {
             clearance.as_ref().is_some_and(|one| matches!(one.basis(), Basis::Inspected { .. } | Basis::Observed));
         let is_open = match self.left_node(pod) {
             // It gets no cordon, so its job waits while a retry could land there.
-            Some(node) => {
-                clearance.is_none() && !node.cordoned && node.other_taints.is_empty() && !self.is_leaving(pod)
-            }
+            Some(node) => clearance.is_none() && !node.cordoned && node.marks.iter().all(|mark| mark.taint().is_none()),
             None => self.case(pod).own_machine().is_some_and(|node| !node.is_held() || !node.has_noted(pod)),
         };
         self.world.calls_for_node_steps(pod) && is_open && !is_clean

@@ -63,8 +63,7 @@ impl Simulation {
         let (attended, parallel, name) = (self.random.bool(), self.random.usize(1..3), self.any_host());
         self.start(attended, parallel);
         (self.run.escalate, self.run.progress.skips_drain) = (self.random.u8(..3) == 0, self.random.u8(..4) == 0);
-        self.run.take_over = self.random.u8(..8) == 0;
-        self.has_taken_over |= self.run.take_over;
+        self.run.take_over = self.random.u8(..4) == 0;
         let host = &self.hosts[&name];
         let is_contradicted = |claim| match claim {
             Claim::Rebooted => true,

@@ -24,7 +24,7 @@ impl Simulation {
             (Action::Quiesce { job, attempts }, ..) => self.judge_quiesce(job, attempts),
             (Action::Drain { pods, .. }, _, Some(host)) => self.judge_drain(pods, host),
             (Action::Reboot(_), _, Some(host)) => self.judge_reboot(host),
-            (Action::Close { node, .. }, _, Some(host)) => self.judge_end(host, node.may_be_uncordoned()),
+            (Action::Close { node, .. }, _, Some(host)) => self.judge_end(host, node.cordon_is_ours()),
             (Action::LiftTaint(_), _, Some(host)) => {
                 assert!(host.cordon.is_some(), "nothing would hold {host:?}");
                 self.judge_opening(host)
@@ -57,7 +57,10 @@ impl Simulation {
 
     /// An operator's word to take a node over holds for the rest of its recovery.
     fn judge_intrusion(&self, host: &Host) {
-        assert!(!host.is_under_repair || self.has_taken_over, "another controller is at work on {host:?}");
+        assert!(
+            !host.is_under_repair || self.taken_over.contains(&host.name),
+            "another controller is at work on {host:?}"
+        );
     }
 
     fn judge_reboot(&self, host: &Host) {

@@ -35,8 +35,8 @@ struct Simulation {
     pods: Vec<TruePod>,
     bystanders: Vec<Bystander>,
     job_is_resubmitted: bool,
-    /// In any run so far.
-    has_taken_over: bool,
+    /// The nodes that were under repair when an operator chose to go on.
+    taken_over: BTreeSet<String>,
     unreadable: Option<Read>,
     /// The provider accepts a reboot for these, and never carries it out.
     never_return: BTreeSet<String>,
@@ -56,7 +56,9 @@ struct Run {
     /// By UID, the boot in which a pod called for steps on a node that had no note of it.
     unnoted: HashMap<String, Option<String>>,
     escalate: bool,
+    /// Until the first look, which shows the marks that this covers.
     take_over: bool,
+    taken_over: BTreeSet<(String, String)>,
     /// The operator gives no reference but for a reboot.
     is_terse: bool,
     /// The UIDs of the healthy pods that the operator has read about, and of those whose budget then allowed nothing.
@@ -278,7 +280,7 @@ impl Simulation {
             Action::Close { node, .. } => {
                 let host = self.host(node.name());
                 (host.cordon, host.is_tainted, host.note) =
-                    (host.cordon.filter(|_| !node.may_be_uncordoned()), false, None);
+                    (host.cordon.filter(|_| !node.cordon_is_ours()), false, None);
             }
             Action::AskIfOff { .. } | Action::AskForProof { claim: Claim::Off | Claim::Inspected, .. }
                 if self.run.is_terse => {}

@@ -92,10 +92,15 @@ impl Simulation {
         self.ask_agents();
         let mut world =
             World { scope: self.run.scope.clone(), now: self.now, escalate: self.run.escalate, ..World::default() };
-        world.take_over = self.run.take_over;
         let present = self.pods.iter().filter(|pod| pod.in_the_api && self.run.scope.covers(&pod.id.uid));
         world.pods = present.map(|pod| self.live_pod(pod)).collect();
         world.nodes = self.hosts.iter().map(|(name, host)| (name.clone(), self.live_node(host))).collect();
+        if std::mem::take(&mut self.run.take_over) {
+            self.run.taken_over = world.all_marks();
+            self.taken_over
+                .extend(self.hosts.values().filter(|host| host.is_under_repair).map(|host| host.name.clone()));
+        }
+        world.taken_over.clone_from(&self.run.taken_over);
         let own = world.pods.iter().filter(|pod| pod.id.attempt.as_ref().is_some_and(|id| id.starts_with(OWN_JOB)));
         world.jobs = vec![Job {
             namespace: "ml".into(),

@@ -2,14 +2,17 @@
 
 use super::*;
 use crate::diagnosis::controllers::Mark;
+use crate::procedure::action::Step;
 
 impl Situation {
     fn marked(&mut self, removes_node: bool) -> &mut Self {
-        self.node(|node| node.marks.push(Mark { controller: "kured", mark: "taint x".into(), removes_node }))
+        self.node(|node| {
+            node.marks.push(Mark { controller: "kured", mark: "taint x".into(), removes_node, ..Mark::default() })
+        })
     }
 
     fn taken_over(&mut self) -> &mut Self {
-        self.and(|situation| situation.world.take_over = true)
+        self.and(|situation| situation.world.taken_over = situation.world.all_marks())
     }
 
     fn uncordoned(&mut self) -> &mut Self {
@@ -38,6 +41,9 @@ fn the_taint_goes_after_the_proof_and_under_the_cordon_and_the_checks_come_last(
         (|s| s.degraded("cold"), "wait: n to be healthy: hot. To free it all the same, pass --accept-degraded"),
         (|s| s.degraded("hot"), "ask: Uncordon n, though hot"),
         (|s| s.degraded("hot").node(|n| n.leftovers.push("hot".into())), "wait: n to be healthy: hot"),
+        (|s| s.rebooted().gone().tainted(true).node(|n| n.leftovers.push("hot".into())), "wait: n to be healthy: hot"),
+        (|s| s.verifying().uncordoned().and(|s| s.progress.checks.insert("n".into())), "take: Restore the cordon"),
+        (|s| s.cordoned().gone().uncordoned().note(|n| n.check_failed = true), "ask: Start node-level recovery"),
         (|s| s.verifying(), "take: Run your check on n"),
         (|s| s.verifying().passed(), "ask: Uncordon n"),
         (|s| s.verifying().and(|s| s.progress.failed_checks.insert("n".into(), "no".into())), "take: Update the note"),
@@ -61,7 +67,40 @@ fn a_node_that_another_controller_works_on_gets_no_step_unless_it_is_taken_over(
         (|s| s.marked(true).passed().passed(), "wait: the machine to go, which needs no reboot"),
         (|s| s.marked(true).silent(), "take: Ask the provider whether n is off"),
         (|s| s.rebooted().gone().tainted(true).marked(false), "wait: n to be healthy: kured is at work"),
-        (|s| s.rebooted().gone().marked(true), "take: Remove the note from n"),
-        (|s| s.marked(false).taken_over().rebooted().gone(), "take: Remove the note from n"),
+        (|s| s.rebooted().gone().marked(true), "finish"),
+        (|s| s.cordoned().gone().tainted(true).marked(false), "wait: n to be healthy: kured is at work"),
+        (
+            |s| s.rebooted().gone().tainted(true).marked(false).node(|n| n.marks[0].needs_daemon_sets = true),
+            "take: Lift",
+        ),
+        (|s| s.taken_over().due_a_reboot().marked(false), "halt: kured is at work on n"),
+        (|s| s.marked(false).taken_over().rebooted().gone(), "finish"),
+        (|s| s.marked(false).taken_over().rebooted().gone().node(|n| n.marks.clear()), "ask: Uncordon n"),
     ]);
+}
+
+#[test]
+fn a_job_is_not_stopped_while_its_retry_could_land_on_a_node_that_is_left_to_another() {
+    fn beside(situation: &mut Situation) -> &mut Situation {
+        situation.with_node("m").with_pod("b", "m", Role::Gang).in_a_job().pod(|pod| pod.node_lock = false)
+    }
+    for (removes_node, mark, is_stopped) in
+        [(false, "label x", false), (true, "label x", false), (true, "taint x", true)]
+    {
+        let mut gang = situation(|s| beside(s.in_a_job()));
+        gang.marked(removes_node).node(|node| {
+            (node.marks[0].mark, node.other_taints) = (mark.into(), vec![serde_json::json!({"key": "nvidia.com/gpu"})])
+        });
+        for _ in 0..4 {
+            if let Move::Ask(Step::Cordon, _) = agenda::next(&gang.world, &gang.progress) {
+                let other = gang.world.node("m").unwrap();
+                let node =
+                    LiveNode { cordoned: true, note: Some(noting::covering(&gang.world, other)), ..other.clone() };
+                gang.world.nodes.insert("m".into(), Lookup::Found(node));
+            } else if gang.next().starts_with("halt") {
+                gang.passed();
+            }
+        }
+        assert_eq!(gang.next().starts_with("ask: Stop attempt"), is_stopped, "{mark}: {}", gang.next());
+    }
 }

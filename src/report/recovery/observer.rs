@@ -1,6 +1,6 @@
 //! The state that the plan decides on, from a fresh snapshot before every move.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use anyhow::Context;
@@ -34,7 +34,7 @@ pub(crate) struct Observer {
     operator: Option<String>,
     /// Selected pods that wait for a repair get the node's steps all the same.
     pub escalate: bool,
-    pub take_over: bool,
+    pub taken_over: BTreeSet<(String, String)>,
     witness: Witness,
     pub seen: Seen,
 }
@@ -47,7 +47,14 @@ impl Observer {
         let witness = Witness::find(cluster);
         operator.map_or(Ok(()), |_| witness.ensure_found())?;
         let operator = operator.map(Into::into);
-        Ok(Self { scope: scope.clone(), operator, escalate: false, take_over: false, witness, seen: Seen::default() })
+        Ok(Self {
+            scope: scope.clone(),
+            operator,
+            escalate: false,
+            taken_over: BTreeSet::new(),
+            witness,
+            seen: Seen::default(),
+        })
     }
 
     /// With `thorough` the costly evidence is read again too: the agent's reports, suspects, dependents and what a
@@ -76,7 +83,10 @@ impl Observer {
             }
         }
         let state = |node: &Lookup<LiveNode>| {
-            node.map(|node| (node.boot_id.clone(), node.ready, node.identity.clone(), node.note.clone(), node.cordoned))
+            node.map(|node| {
+                let hold = (node.cordoned, node.is_tainted, node.marks.clone());
+                (node.boot_id.clone(), node.ready, node.identity.clone(), node.note.clone(), hold)
+            })
         };
         Ok(nodes && !self.nodes(cluster)?.values().map(state).eq(world.nodes.values().map(state)))
     }
@@ -114,7 +124,7 @@ impl Observer {
             pods: pods.into_iter().collect(),
             nodes,
             escalate: self.escalate,
-            take_over: self.take_over,
+            taken_over: self.taken_over.clone(),
             ..World::default()
         };
         Ok((world, objects))

@@ -200,7 +200,9 @@ fn it_shows_every_blocker_both_event_formats_the_jobs_other_pods_and_what_a_rebo
         explanation["blockers"].as_array().unwrap().iter().map(|blocker| &blocker["kind"]).collect();
     assert_eq!(blockers, ["node_lock", "node", "finalizer_lock", "owner"]);
     for id in ["cordon", "uncordon"] {
-        assert!(commands(&explanation, id)[0].ends_with(&format!(" {id} node-2")));
+        let mut all = commands(&explanation, id);
+        all.retain(|command| !command.contains(" taint node "));
+        assert!(matches!(all[..], [only] if only.ends_with(&format!(" {id} node-2"))));
     }
     assert_has(&paste(&plane, "sh", commands(&explanation, "gang")[0]).ok(), &["Pod default/sibling is stuck"]);
     let text = stuck(&plane, "explain p").ok();

@@ -100,7 +100,9 @@ fn a_node_is_taken_over_on_request_and_its_cordon_stays_for_the_other_controller
     assert_has(&recover(&plane, "--rebooted OP-1").ok(), &["(taint medik8s.io/drain), so it stays cordoned"]);
     let spec = plane.get(&node_path("node-1"))["spec"].take();
     assert_eq!(spec, json!({"unschedulable": true, "taints": taint("medik8s.io/drain")["spec"]["taints"]}));
-    assert_eq!((remaining(&plane).len(), reboots(&plane)), (0, 1));
+    plane.set_taints("node-1", &[]);
+    recover(&plane, "").ok();
+    assert_eq!((remaining(&plane).len(), marked(&plane).len(), reboots(&plane)), (0, 0, 1));
 }
 
 #[test]

@@ -132,7 +132,9 @@ fn the_operators_own_check_must_pass_and_its_failure_outlasts_the_run() {
     stand_ins::install(&plane, "burn", "exit 3");
     assert_has(&finish(&plane, check).failed(), &["node-1 stays cordoned, since your check failed", "exit status: 3"]);
     assert_has(&finish(&plane, "--timeout 0.2s").failed(), &["a --verify-command has failed on it"]);
-    assert_eq!(hold(&plane), (true, false));
+    assert_eq!(hold(&plane), (true, true));
+    let events = plane.get("/api/v1/events?fieldSelector=reason%3DStuckPodRecoveryVerifyFailed");
+    assert_eq!(events["items"][0]["type"], "Warning");
 
     stand_ins::install(&plane, "burn", "kubectl get node $1 -o 'jsonpath={.spec.unschedulable}' | grep -q true");
     finish(&plane, check).ok();

@@ -53,7 +53,6 @@ fn six_unreachable_nodes_take_one_run_though_three_stay_dead() {
     assert!(plan.lines().count() <= 30 && output.lines().count() <= 120, "{output}");
     assert_has(plan, &["Job default/train counts a pod only once its kubelet reports its end", "None."]);
     assert!(!output.contains("ordinary deletion") && !output.contains("rebooted, enter"), "{output}");
-    println!("{output}");
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Steps<'_> {
                     let jobs = HashMap::<Topic, &Job>::from_iter(world.jobs.iter().map(|job| (job.into(), job)));
                     stage.iter().filter_map(|one| jobs.get(&one.topic)).for_each(|job| self.quiesce(world, job))
                 }
-                Stage::Verify | Stage::Uncordon | Stage::Halt => {}
+                Stage::LiftTaint | Stage::Verify | Stage::Uncordon | Stage::Halt => {}
                 _ => stage.iter().for_each(|one| self.planned(world, one)),
             }
         }
@@ -119,14 +119,8 @@ impl Steps<'_> {
                     "Cordon and taint, so that no new work lands beside a stuck pod. The taint outlasts a reboot.";
                 self.add("cordon", text, cordon.into_iter().chain([taint]))
             }
-            (Stage::LiftTaint, _, Some(node)) => {
-                let lift = self.on_cluster(&["taint", "node", node.name(), &format!("{TAINT}:NoSchedule-")]);
-                let text = "Once the old processes are gone and the provider has finished, cordon again, and only then \
-                            lift the taint. That lets the DaemonSets back in.";
-                self.add("lift-taint", text, [format!("{} && {lift}", self.on_cluster(&["cordon", node.name()]))])
-            }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
-                let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the checks.";
+                let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the taint.";
                 self.add("delete", text, [self.question.session.kubectl.delete(pod.into(), false)])
             }
             (Stage::Drain, _, Some(node)) => {
@@ -288,6 +282,13 @@ impl Steps<'_> {
         }
         let stays = |node: &LiveNode| !node.is_virtual && world.left_to(node).is_none_or(|mark| !mark.removes_node);
         for node in forecast::nodes(forecast).into_iter().filter(|name| world.node(name).is_some_and(stays)) {
+            let is_held = |stage| of(stage).any(|one| one.topic.node() == Some(node));
+            if is_held(Stage::Cordon) || is_held(Stage::LiftTaint) {
+                let lift = self.on_cluster(&["taint", "node", node, &format!("{TAINT}:NoSchedule-")]);
+                let text = "Once the old processes are gone and the provider has finished, cordon again, and only then \
+                            lift the taint. That lets the DaemonSets back in.";
+                self.add("lift-taint", text, [format!("{} && {lift}", self.on_cluster(&["cordon", node]))])
+            }
             let text = "Check that the pod is gone, no other pod runs its attempt, the GPUs are allocatable, the node reports no \
                         fault, its DaemonSet pods are ready, and the provider's self-test passed.";
             let on_node = self.on_cluster(&["get", "pods", "-A", "--field-selector", &format!("spec.nodeName={node}")]);
