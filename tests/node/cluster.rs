@@ -138,11 +138,9 @@ impl Cluster {
         shims.trim().into()
     }
 
-    /// Returns the shim's PID.
-    pub fn signal_shim(&self, pod: &Pod, signal: &str) -> String {
+    pub fn signal_shim(&self, pod: &Pod, signal: &str) {
         let shim = self.shim_of(pod);
         self.shell.run(&format!("kill -{signal} {shim}"));
-        shim
     }
 
     /// The DaemonSet's ready pod. No scheduler runs, so it is bound here.

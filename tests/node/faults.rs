@@ -16,9 +16,7 @@ fn break_network(cluster: &Cluster, pod: &Pod) {
 }
 
 /// Sets off every fault that leaves the node Ready. A kill then takes the kubelet two minutes to give up on.
-///
-/// Returns the PID of the shim that is left stopped.
-pub fn wedge(cluster: &Cluster, pods: &Pods) -> String {
+pub fn wedge(cluster: &Cluster, pods: &Pods) {
     let (plane, shell) = (&cluster.plane, cluster.shell);
     let kill = |name: &str, chosen: fn(&Thread) -> bool| {
         let pids = cluster.threads_of(&pods[name]).into_iter().filter(chosen).map(|thread| thread.pid.to_string());
@@ -37,7 +35,7 @@ pub fn wedge(cluster: &Cluster, pods: &Pods) -> String {
     WRITERS.into_iter().for_each(|name| until_a_process_shows(name, "wchan", "percpu_rwsem_wait"));
     kill("last-thread", |thread| thread.is_workload());
     // A shim that does not run reaps nothing, so the runtime never learns of these exits.
-    let stopped_shim = cluster.signal_shim(&pods["missed-exit"], "STOP");
+    cluster.signal_shim(&pods["missed-exit"], "STOP");
     kill("missed-exit", |_| true);
 
     plane.force_delete(&pods["ghost"].path());
@@ -47,7 +45,6 @@ pub fn wedge(cluster: &Cluster, pods: &Pods) -> String {
     cluster.signal_shim(&pods["killed-shim"], "KILL");
     cluster.signal_shim(&pods["failed-then-deleted"], "KILL");
     progress("the faults are in place");
-    stopped_shim
 }
 
 pub fn ordinary_deletions(cluster: &Cluster, pods: &Pods, judge: &Judge) {
@@ -116,7 +113,7 @@ pub fn silent_node(cluster: &Cluster, pods: &Pods, judge: &Judge) {
         cluster.wait_until_gone(&pods[name]);
     }
 
-    pods.start(&["guest-paused", "guest-reset"]);
+    pods.start(&["guest-paused"]);
     let (pod, truth) = (&pods["guest-paused"], cluster.threads_of(&pods["guest-paused"]));
     cluster.guest.control("stop");
     until(|| cluster.guest.is_paused(), |paused| *paused);

@@ -21,7 +21,7 @@ fn verdicts_reports_and_recoveries_agree_with_the_guests_kernel() {
     let removals = recovery::Removals::watch(cluster);
     let pods = &Pods::on(cluster);
 
-    let stopped_shim = faults::wedge(cluster, pods);
+    faults::wedge(cluster, pods);
     judge.run(|| faults::ordinary_deletions(cluster, pods, &judge));
     judge.run(|| faults::failed_teardowns(cluster, pods, &judge));
     judge.run(|| agent::reports_match_the_kernel(cluster, pods));
@@ -30,11 +30,10 @@ fn verdicts_reports_and_recoveries_agree_with_the_guests_kernel() {
     judge.run(|| recovery::the_agents_report_spares_a_reboot(cluster, pods, &removals));
     judge.run(|| recovery::a_process_that_the_agent_sees_stops_a_removal(cluster, pods));
 
-    // A runtime that starts would wait a minute for it.
-    cluster.shell.run(&format!("kill -CONT {stopped_shim}"));
-    judge.run(|| faults::silent_node(cluster, pods, &judge));
     judge.run(|| recovery::a_reset_clears_the_node(cluster, pods, &removals));
     judge.run(|| faults::after_the_reset(cluster, pods, &judge));
+    // Before the reset, a stopped runtime would be the suspect for the wedged pods, and `recover` would ask for its repair.
+    judge.run(|| faults::silent_node(cluster, pods, &judge));
 
     judge.finish();
     progress("done");

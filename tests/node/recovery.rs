@@ -94,7 +94,7 @@ pub fn the_agents_report_spares_a_reboot(cluster: &Cluster, pods: &Pods, removal
 
 pub fn a_reset_clears_the_node(cluster: &Cluster, pods: &Pods, removals: &Removals) {
     let before = boot_id(cluster);
-    pods.start(&["neighbour"]);
+    pods.start(&["neighbour", "guest-reset"]);
     cluster.shell.run("sync -f /");
     // The provider's reference cannot come before its reboot, so a script runs twice.
     recover(cluster, &["state-d", "cni-and-state-d", "--approve=cordon,delete,drain,reboot", PATIENT]).failed();
