@@ -7,7 +7,8 @@ WORKDIR /src
 COPY . .
 # Naming the target keeps the static flag away from build scripts and macros.
 RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --path . --root /out \
-      --target "$(rustc --print host-tuple)" --bin stuck-pod-exporter --bin stuck-pod-releaser --bin stuck-pod-agent
+      --target "$(rustc --print host-tuple)" --bin stuck-pod-exporter --bin stuck-pod-releaser \
+      --bin stuck-pod-quarantine --bin stuck-pod-agent
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /out/bin/ /

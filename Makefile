@@ -1,4 +1,4 @@
-.PHONY: dist check-release check-targets demo test-pure test test-slow test-system test-node lint bench bench-agent soak generate
+.PHONY: dist check-release check-targets demo test-pure test test-slow test-system test-node lint bench bench-agent bench-quarantine soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -58,6 +58,9 @@ bench:
 bench-agent:
 	scripts/install-tools.sh demo
 	cargo bench --locked --bench agent
+
+bench-quarantine: export QUARANTINE = 1
+bench-quarantine: bench
 
 soak: export SOAK_MINUTES ?= 30
 soak: bench

@@ -17,6 +17,7 @@ check() {
   cargo install --quiet --locked --target-dir "$build" --root "$scratch/root" "$@" stuck-pod-exporter
   "$scratch/root/bin/stuck-pod-exporter" --version
   "$scratch/root/bin/stuck-pod-releaser" --version
+  "$scratch/root/bin/stuck-pod-quarantine" --version
   "$scratch/root/bin/stuck-pod-agent" --version
   "$scratch/root/bin/kubectl-stuck" list -f examples/dump.yaml | grep container_kill_failed
   rm -r "$scratch/root"

@@ -13,7 +13,7 @@ const ORDER: [&[&str]; 10] = [
     &["report"],
     &["flags"],
     &["daemon"],
-    &["exporter", "releaser", "agent", "plugin"],
+    &["exporter", "releaser", "quarantine", "agent", "plugin"],
 ];
 const PURE: [&str; 2] = ["diagnosis", "procedure"];
 const IMPURE: [&str; 11] = [

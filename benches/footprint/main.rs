@@ -1,6 +1,7 @@
 //! `make bench`: the exporter and kube-state-metrics side by side on a real API server. See docs/performance.md.
 
 mod chart;
+mod quarantine;
 mod results;
 mod soak;
 mod subject;
@@ -34,6 +35,9 @@ fn main() {
     let setting = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     if let Some(minutes) = setting("SOAK_MINUTES") {
         return soak::run(minutes.parse().expect("SOAK_MINUTES is a number"));
+    }
+    if setting("QUARANTINE").is_some() {
+        return quarantine::run(SIZES[2]);
     }
     let peer = setting("KUBE_STATE_METRICS");
     if peer.is_none() {

@@ -28,7 +28,7 @@ maxPods: 10000
 kinds: []
 objectThreshold: 10m
 logFormat: json
-# More flags and variables for the exporter. The releaser and the agent have their own.
+# More flags and variables for the exporter. The other programs have their own.
 extraArgs: []
 extraEnv: []
 
@@ -109,7 +109,7 @@ tolerations: []
 affinity: {}
 # One without a labelSelector gets that of its own Deployment. Empty means over nodes, if there are several replicas.
 topologySpreadConstraints: []
-# For the pods of all three programs.
+# For the pods of every program.
 podAnnotations: {}
 extraPodLabels: {}
 
@@ -125,6 +125,25 @@ releaser:
   unreachableNodesFloor: 3
   extraArgs: []
   extraEnv: []
+
+# Keeps new work off a node on which a GPU pod cannot be killed, from `threshold` on. Read docs/quarantine.md first.
+quarantine:
+  enabled: false
+  # Without this it only reports, and has no permission to change a Node.
+  apply: false
+  replicas: 1
+  # A count, or a share of all nodes that comes to at least 3.
+  maxNodes: 10%
+  extraArgs: []
+  extraEnv: []
+
+# An admission policy against the force delete of a GPU pod that has not finished; see docs/guard.md. Needs Kubernetes 1.30.
+forceDeleteGuard:
+  # off, warn or deny. Run warn first.
+  mode: "off"
+  # Besides the kubelets, pod garbage collection and the fencing controllers of medik8s.
+  exemptUsers: []
+  exemptGroups: []
 
 # Reports what each node's kernel has of stuck and departed pods. docs/agent.md explains its privileges.
 agent:

@@ -505,6 +505,58 @@ groups:
           description: Pods on unreachable nodes may not be released. Its log says why.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodreleaserleasedown
 
+      # The window spans a restart of the controller.
+      - alert: StuckPodNodeQuarantined
+        expr: group by (cluster, node) (time() - last_over_time(stuck_pod_quarantine_started_timestamp_seconds[5m]) > 3600)
+        for: 6m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.node }} has been quarantined for over an hour."
+          description: |-
+            It takes no new work, and nothing has repaired it. This shows why, and the steps:
+            kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodnodequarantined
+
+      - alert: StuckPodQuarantineRepeated
+        expr: group by (cluster, node) (last_over_time(stuck_pod_quarantine_repeated[5m]) == 1)
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.node }} has been quarantined three times in a day."
+          description: No repair engine is asked to reboot it again. Suspect its hardware, its driver or the workload.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodquarantinerepeated
+
+      - alert: StuckPodQuarantineLimit
+        expr: max by (cluster) (last_over_time(stuck_pod_quarantine_declined_nodes{reason="max_nodes"}[5m])) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} nodes with wedged GPU pods are beyond the quarantine's limit, and still take new work."
+          description: |-
+            Look for a shared cause, such as a file system or a driver. Do not force-delete.
+            kubectl stuck list -A --group-by node{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodquarantinelimit
+
+      # It is out of action if it cannot see, cannot keep its Lease, cannot write, or is gone.
+      - alert: StuckPodQuarantineBlind
+        expr: |
+          group by (cluster) (max_over_time(stuck_pod_quarantine_synced[1d]) or up{job="stuck-pod-quarantine"})
+          unless on (cluster) (
+            avg_over_time(stuck_pod_quarantine_synced[5m]) > 0.5
+              unless on (cluster, instance) (avg_over_time(stuck_pod_quarantine_source_up{resource=~"nodes|events"}[5m]) < 0.5)
+              unless on (cluster, instance) (avg_over_time(stuck_pod_quarantine_lease_up[5m]) < 0.5)
+              unless on (cluster) (avg_over_time(stuck_pod_quarantine_declined_nodes{reason="write_failed"}[5m]) > 0.5)
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No stuck-pod-quarantine can see the cluster and act on it.
+          description: Nodes with wedged GPU pods take new work, and no quarantine is lifted. Its log says why.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodquarantineblind
+
       - alert: StuckPodExporterLabelsOverwritten
         expr: |
           group by (cluster) (

@@ -1,5 +1,6 @@
 //! What the long-running programs share: flags, logging, and the life of the process.
 
+pub(crate) mod lease;
 mod log;
 pub(crate) mod server;
 

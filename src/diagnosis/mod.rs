@@ -12,6 +12,7 @@ pub(crate) mod item;
 pub(crate) mod liveness;
 pub(crate) mod node_report;
 pub(crate) mod objects;
+pub(crate) mod quarantine;
 pub(crate) mod route;
 #[cfg(test)]
 pub(crate) mod samples;

@@ -129,6 +129,10 @@ impl<'a> Page<'a> {
         self.snapshot.recoveries.iter().filter(|open| self.filter.finds("", &open.node, [])).collect()
     }
 
+    fn quarantines(&self) -> Vec<&(String, String)> {
+        self.snapshot.quarantines.iter().filter(|(node, words)| self.filter.finds("", node, [&**words])).collect()
+    }
+
     /// A named cluster is taken for the name of its context, so that the command cannot reach another cluster.
     fn command(&self, words: &[&str]) -> String {
         let context = self.cluster.into_iter().flat_map(|name| ["--context", name]);

@@ -15,6 +15,7 @@ pub(crate) mod stores;
 pub(crate) mod terminating;
 pub(crate) mod view;
 mod watch;
+pub(crate) mod watched;
 
 /// Tasks that run for as long as the process does.
 pub(crate) type Tasks = tokio::task::JoinSet<()>;

@@ -4,11 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::{KillFailure, Pod};
 use crate::diagnosis::liveness::missed_deadline;
+
+/// A kubelet releases the node lock within seconds of reporting a pod's end, if nothing of the pod is left.
+const TEAR_DOWN: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug)]
 pub(super) struct Tracked {
@@ -21,6 +24,12 @@ pub(super) struct Tracked {
     pub announced: bool,
     /// A later delete has cut its grace period.
     shortened: bool,
+    /// The deadline with which it was first seen.
+    pub due: Timestamp,
+    /// When its kubelet reported its end.
+    ended: Option<Timestamp>,
+    /// It read as killed for a while before its node lock went, which may thus have been by a force delete.
+    pub lingered: bool,
 }
 
 #[derive(Debug)]
@@ -40,12 +49,27 @@ impl Pods {
 
     pub fn update(&mut self, mut pod: Pod, now: Timestamp) {
         let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
-            let (uid, promised) = (pod.uid.clone(), pod.deadline.clone());
-            self.by_uid
-                .insert(uid, Tracked { pod: pod.into(), promised, boot_id: None, announced: false, shortened: false });
+            let (promised, due) = (pod.deadline.clone(), pod.deadline.sort_key());
+            let last_end = pod.containers.last_end.and_then(|second| Timestamp::from_second(second).ok());
+            let ended = pod.has_ended_by_its_kubelet().then(|| last_end.unwrap_or(now));
+            let tracked = Tracked {
+                pod: pod.into(),
+                promised,
+                boot_id: None,
+                announced: false,
+                shortened: false,
+                due,
+                ended,
+                lingered: false,
+            };
+            self.by_uid.insert(tracked.pod.uid.clone(), tracked);
             return;
         };
         tracked.shortened |= pod.grace_seconds < tracked.pod.grace_seconds;
+        tracked.ended = tracked.ended.or(pod.has_ended_by_its_kubelet().then_some(now));
+        if tracked.pod.node_lock_holds() && !pod.node_lock_holds() && pod.containers.any_maybe_lost {
+            tracked.lingered = tracked.ended.is_some_and(|ended| now.duration_since(ended) > TEAR_DOWN);
+        }
         // A force delete moves the timestamp to now, which must not make a stuck pod look healthy.
         let was_stuck = tracked.pod.deadline.is_stuck(now, self.threshold);
         if was_stuck {
@@ -90,6 +114,10 @@ impl Pods {
             namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(uid)
         };
         self.by_uid.extract_if(absent).map(|(_, tracked)| tracked).collect()
+    }
+
+    pub fn tracked(&self) -> impl Iterator<Item = &Tracked> {
+        self.by_uid.values()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {

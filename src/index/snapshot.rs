@@ -35,6 +35,8 @@ pub(crate) struct Snapshot {
     pub ghosts: Vec<Ghost>,
     /// Oldest first.
     pub recoveries: Vec<OpenRecovery>,
+    /// Each node that is held, and that in words, by name.
+    pub quarantines: Vec<(String, String)>,
     /// By node, in order.
     pub last_recoveries: Vec<(String, LastRecovery)>,
     pub objects: ObjectSnapshot,
@@ -68,7 +70,11 @@ impl Snapshot {
         let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
         let ghosts = view.ghosts.list(|name| view.node(name), |node, uid| view.removals.had_proof(node, uid), taken);
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
+        let held =
+            view.quarantines().filter_map(|(name, node)| Some((name.clone(), node.quarantine.as_ref()?.on(name)?)));
+        let mut quarantines = Vec::from_iter(held);
         drop(view);
+        quarantines.sort_unstable();
 
         let count = |&class| (class, items.iter().filter(|item| item.verdict.classification == class).count());
         let totals = Classification::VARIANTS.iter().map(count);
@@ -86,6 +92,7 @@ impl Snapshot {
             removals,
             ghosts,
             recoveries,
+            quarantines,
             last_recoveries,
             objects,
             lateness,

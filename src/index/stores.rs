@@ -69,13 +69,19 @@ impl Scope {
         };
         tasks.spawn(Watcher::new(api, view, Resource::NAMESPACES.within(None), namespaces).run());
         for namespace in self.parts() {
-            let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);
-            let store = EventStore { view: view.clone(), denylist: self.denylist.clone() };
-            tasks.spawn(Watcher::new(api, view, events, store).run());
             let source = view.lock().sources.add(Resource::JOBS.within(namespace));
             tasks.spawn(jobs::follow(api.clone(), view.clone(), source, namespace.map(Into::into)));
         }
         tasks.spawn(ghosts::lookup::follow(api.clone(), view.clone()));
+        self.watch_kill_failures_and_claims(api, view, tasks);
+    }
+
+    pub fn watch_kill_failures_and_claims(&self, api: &Api, view: &SharedView, tasks: &mut Tasks) {
+        for namespace in self.parts() {
+            let events = Resource::EVENTS.within(namespace).with_field("reason", FAILED_KILL_POD);
+            let store = EventStore { view: view.clone(), denylist: self.denylist.clone() };
+            tasks.spawn(Watcher::new(api, view, events, store).run());
+        }
         tasks.spawn(claims::follow(api.clone(), view.clone(), self.extractor.clone()));
     }
 }

@@ -18,6 +18,7 @@ use super::objects::Objects;
 use super::pods::{Pods, Tracked};
 use super::removals::{Removal, Removals, boot_id};
 use super::sources::Sources;
+use super::watched::Departures;
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::ghost::EventSubject;
@@ -41,6 +42,8 @@ pub(crate) struct View {
     pub(super) gpu_time: GpuTime,
     pub(super) removals: Removals,
     pub(super) ghosts: Ghosts,
+    /// `None` unless they are asked for.
+    pub(super) departures: Option<Departures>,
     kill_failures: KillFailures,
 }
 
@@ -59,6 +62,7 @@ impl View {
             gpu_time: GpuTime::new(threshold),
             removals: Removals::new(max_pods),
             ghosts: Ghosts::default(),
+            departures: None,
             kill_failures: KillFailures::new(),
         }))
     }
@@ -69,7 +73,7 @@ impl View {
         (known.filter(|node| node.state() == NodeState::Unreachable).count(), self.nodes.entries.len())
     }
 
-    fn item(&self, pod: &Arc<Pod>, now: Timestamp) -> Item {
+    pub(super) fn item(&self, pod: &Arc<Pod>, now: Timestamp) -> Item {
         Item::new(pod.clone(), &Evidence::about(pod, self), now)
     }
 
@@ -126,7 +130,8 @@ impl View {
             self.lateness.observe(late.as_secs().max(0) as f64);
         }
         let item = self.depart(&tracked, now);
-        let boot_id = tracked.boot_id.or_else(|| boot_id(&self.fresh_node(item.node_name())));
+        let boot_id = tracked.boot_id.clone().or_else(|| boot_id(&self.fresh_node(item.node_name())));
+        self.record_departure(&tracked, boot_id.clone(), now);
         self.ghosts.pod_left(&item, self.kill_failures.of(&item.pod), boot_id.clone(), now);
         if self.pods.is_stuck(&item.pod, now) && item.verdict.may_be_running {
             self.removals.record(item, boot_id, now);

@@ -99,6 +99,11 @@ impl Clearance {
     pub fn basis(&self) -> &Basis {
         &self.basis
     }
+
+    /// The operator's, or else the kind of proof.
+    pub fn reference(&self) -> String {
+        self.basis.as_proof().map_or("ended".into(), |proof| proof.reference.unwrap_or(proof.kind))
+    }
 }
 
 /// One pod, and all that bears on its proof.

@@ -91,6 +91,8 @@ pub(crate) struct LiveNode {
     /// All the others, as they stand.
     pub other_taints: Vec<Value>,
     pub marks: Vec<Mark>,
+    /// In words, while a pod that is not accounted for holds one.
+    pub quarantine: Option<String>,
     /// By resource name.
     pub gpus: BTreeMap<String, Supply>,
     pub note: Option<Note>,

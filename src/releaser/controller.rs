@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::guards::{self, Conditions, Decline, Limits};
-use super::lease::Leadership;
 use super::metrics::{Action, Report};
 use super::release;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::extract;
 use crate::api::resource::Resource;
+use crate::daemon::lease::Leadership;
 use crate::diagnosis::facts::{OptIn, Pod};
 use crate::diagnosis::item::Item;
 use crate::index::view::SharedView;

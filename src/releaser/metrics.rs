@@ -7,8 +7,8 @@ use prometheus_client::encoding::DescriptorEncoder;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::guards::Decline;
-use super::lease::Leadership;
 use crate::api::client::ClientStats;
+use crate::daemon::lease::Leadership;
 use crate::daemon::server::metrics::Families;
 use crate::index::sources::Sources;
 
@@ -55,12 +55,7 @@ impl Collector for Scrape {
             "Opted-in pods past the delay that are being left alone.",
             counts,
         )?;
-        let lease = self.leadership.as_ref();
-        let is_leader = lease.is_some_and(Leadership::is_held);
-        out.gauge("stuck_pod_releaser_apply", "1 if it was started with --apply.", Some(u32::from(lease.is_some())))?;
-        out.gauge("stuck_pod_releaser_leader", "1 while this replica holds the Lease.", Some(u32::from(is_leader)))?;
-        let help = "1 while the API server answers fast enough for the Lease to be held.";
-        out.gauge("stuck_pod_releaser_lease_up", help, lease.map(Leadership::is_usable).map(u32::from))?;
+        out.lease("stuck_pod_releaser", self.leadership.as_ref())?;
         out.health("stuck_pod_releaser", &self.sources, &self.stats)
     }
 }

@@ -2,7 +2,6 @@
 
 mod controller;
 mod guards;
-mod lease;
 mod metrics;
 mod release;
 
@@ -11,36 +10,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use clap::builder::BoolishValueParser;
 use parking_lot::Mutex;
 
 use crate::daemon::DaemonFlags;
+use crate::daemon::lease::LeaseFlags;
 use crate::daemon::server;
 use crate::flags;
 use crate::index::view::View;
 use controller::Controller;
 use guards::Limits;
-use lease::Leadership;
 use metrics::{Report, Scrape};
 
 /// Marks opted-in pods on unreachable nodes as Failed, so that their Jobs can replace them.
 #[derive(Debug, clap::Parser)]
 #[command(name = "stuck-pod-releaser", version)]
 struct ReleaserFlags {
-    /// Change pods; without this it only reports
-    #[arg(long, env = "STUCK_POD_APPLY", value_parser = BoolishValueParser::new())]
-    apply: bool,
+    #[command(flatten)]
+    lease: LeaseFlags,
     /// How long after its deletion deadline a pod is released
     #[arg(long, env = "STUCK_POD_DELAY", value_name = "DURATION", value_parser = flags::duration, default_value = "60s")]
     delay: Duration,
     #[command(flatten)]
     limits: Limits,
-    /// The Lease through which one replica acts at a time
-    #[arg(long, env = "STUCK_POD_LEASE_NAME", value_name = "NAME", default_value = "stuck-pod-releaser")]
-    lease_name: String,
-    /// The Lease's namespace [default: the pod's own, or the context's]
-    #[arg(long, env = "STUCK_POD_LEASE_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
-    lease_namespace: Option<String>,
     #[command(flatten)]
     daemon: DaemonFlags,
 }
@@ -49,15 +40,12 @@ struct ReleaserFlags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_releaser() -> ExitCode {
-    let ReleaserFlags { apply, delay, limits, lease_name, lease_namespace, daemon } = flags::parse();
+    let ReleaserFlags { lease, delay, limits, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let (scope, api, view) = (daemon.scope(Vec::new())?, daemon.connect().await?, View::shared(delay, 0));
         scope.watch_pods_and_nodes(&api, &view, tasks);
-        let (leadership, report) = (apply.then(Leadership::default), Arc::new(Mutex::new(Report::default())));
-        if let Some(leadership) = leadership.clone() {
-            let namespace = lease_namespace.unwrap_or_else(|| api.default_namespace());
-            tasks.spawn(leadership.run(api.clone(), namespace, lease_name));
-        }
+        let leadership = lease.contend("stuck-pod-releaser", &api, tasks);
+        let report = Arc::new(Mutex::new(Report::default()));
         tasks.spawn(Controller::new(api.clone(), view.clone(), limits, leadership.clone(), report.clone()).run());
 
         let scrape = {

@@ -18,7 +18,7 @@ fn check_schema(dashboard: &std::path::Path) -> Output {
 }
 
 /// Answers a list of `VARIABLE=VALUE` with what the panels would show now.
-fn open_dashboard(prometheus: &Prometheus) -> Script {
+pub fn open_dashboard(prometheus: &Prometheus) -> Script {
     let dashboard = repository("dashboards/stuck-pods.json");
     Script::start("dashboard-render.js", &[dashboard.to_str().unwrap(), &prometheus.url])
 }

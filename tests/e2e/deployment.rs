@@ -142,6 +142,7 @@ fn the_chart_works_with_every_option_on() {
     let values = json!({
         "replicas": 2, "namespaces": ["ml", "default"], "clusterName": "east", "podLabels": ["team"], "maxPods": 2_000_000,
         "tls": {"secretName": "certificate"}, "networkPolicy": {"enabled": true}, "releaser": {"enabled": true, "apply": true},
+        "quarantine": {"enabled": true, "apply": true, "maxNodes": 5, "replicas": 2}, "forceDeleteGuard": {"mode": "warn"},
         "authFilter": {"enabled": true, "readers": [{"kind": "ServiceAccount", "namespace": "default", "name": "reader"}]},
         "tolerations": [{"operator": "Exists"}], "image": {"pullSecrets": [{"name": "pull"}]},
     });
@@ -149,6 +150,7 @@ fn the_chart_works_with_every_option_on() {
     let name = "ops-stuck-pod-exporter";
     assert_restricted(&plane, "monitoring", name);
     assert_restricted(&plane, "monitoring", "ops-stuck-pod-releaser");
+    assert_restricted(&plane, "monitoring", "ops-stuck-pod-quarantine");
     assert!(plane.exists(&format!("/apis/networking.k8s.io/v1/namespaces/monitoring/networkpolicies/{name}")));
     assert!(plane.exists(&format!("/apis/policy/v1/namespaces/monitoring/poddisruptionbudgets/{name}")));
 
@@ -195,7 +197,13 @@ fn generated_files_match_their_sources() {
 
 #[test]
 fn the_rules_pass_their_scenarios() {
-    let scenarios = ["rules-test.yaml", "rules-text-test.yaml", "rules-flapping-test.yaml", "rules-objects-test.yaml"];
+    let scenarios = [
+        "rules-test.yaml",
+        "rules-text-test.yaml",
+        "rules-flapping-test.yaml",
+        "rules-objects-test.yaml",
+        "rules-quarantine-test.yaml",
+    ];
     run(command("promtool").current_dir(repository("tests/fixtures")).args(["test", "rules"]).args(scenarios)).ok();
     let scrape = std::fs::read_to_string(repository("deploy/prometheus/scrape.yaml")).unwrap();
     run_with_input(command("promtool").args(["check", "config", "--syntax-only", "/dev/stdin"]), scrape).ok();

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Instant;
 
+use base64::prelude::*;
 use harness::daemon::Daemon;
+use harness::http::{Identity, serve_json};
 use harness::metrics::Metrics;
 use harness::objects::{Pod, node_path};
 use harness::plane::{CONTEXT, Plane};
@@ -73,7 +75,7 @@ impl Cluster {
             Daemon::start(env!("CARGO_BIN_EXE_stuck-pod-exporter"), &plane.kubeconfig, &["--threshold=15s"]).ready();
         // An unoptimised agent on one emulated processor needs a larger share of it.
         let values = "agent.enabled=true,agent.startSpread=0s,agent.resources.requests.cpu=500m,threshold=20s,\
-                      image.repository=localhost/agent,image.tag=v1";
+                      image.repository=localhost/agent,image.tag=v1,forceDeleteGuard.mode=deny";
         let install =
             ["install", "stuck-pod-exporter", "--namespace=stuck-pod-exporter", "--create-namespace", "--set", values];
         run(plane.tool("helm").args(install).arg(repository("deploy/chart"))).ok();
@@ -97,6 +99,30 @@ impl Cluster {
     pub fn wait_for_ready(&self, status: &str) {
         let conditions = || self.node()["status"]["conditions"].as_array().cloned().unwrap_or_default();
         until(conditions, |all| all.iter().any(|one| one["type"] == "Ready" && one["status"] == status));
+    }
+
+    /// An admission webhook holds each update or deletion that meets `condition` while `look` runs.
+    pub fn hold_requests(
+        &self,
+        name: &str,
+        resource: &str,
+        condition: &str,
+        look: impl Fn(&Value) + Send + Sync + 'static,
+    ) {
+        let identity = Identity::generate();
+        let url = serve_json(Some(&identity), move |review| {
+            look(&review["request"]);
+            let response = json!({"uid": review["request"]["uid"], "allowed": true});
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+        });
+        let webhook = json!({
+            "name": "truth.example.com", "sideEffects": "NoneOnDryRun", "admissionReviewVersions": ["v1"], "timeoutSeconds": 30,
+            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.certificate())},
+            "rules": [{"operations": ["DELETE", "UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
+            "matchConditions": [{"name": name, "expression": condition}],
+        });
+        let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+        self.plane.post(path, json!({"metadata": {"name": name}, "webhooks": [webhook]}));
     }
 
     pub fn create(&self, pod: Pod) -> Pod {

@@ -38,7 +38,10 @@ pub fn wedge(cluster: &Cluster, pods: &Pods) {
     cluster.signal_shim(&pods["missed-exit"], "STOP");
     kill("missed-exit", |_| true);
 
-    plane.force_delete(&pods["ghost"].path());
+    let ghost = pods["ghost"].path();
+    assert_eq!(plane.request("DELETE", &ghost, &json!({"gracePeriodSeconds": 0})).status, 403, "the guard");
+    plane.patch(&ghost, json!({"metadata": {"annotations": {"stuck-pod-exporter/force-delete": "careless"}}}));
+    plane.force_delete(&ghost);
     for name in ["state-d", "last-thread", "killed-shim", "cni-and-state-d", "missed-exit"] {
         plane.delete(&pods[name].path());
     }

@@ -7,6 +7,7 @@ mod cluster;
 mod faults;
 mod guest;
 mod pods;
+mod quarantine;
 mod recovery;
 mod verdicts;
 
@@ -19,6 +20,7 @@ fn verdicts_reports_and_recoveries_agree_with_the_guests_kernel() {
     let cluster = &Cluster::start();
     let judge = Judge::start(cluster);
     let removals = recovery::Removals::watch(cluster);
+    let quarantine = quarantine::Quarantine::start(cluster);
     let pods = &Pods::on(cluster);
 
     faults::wedge(cluster, pods);
@@ -27,10 +29,12 @@ fn verdicts_reports_and_recoveries_agree_with_the_guests_kernel() {
     judge.run(|| agent::reports_match_the_kernel(cluster, pods));
     judge.run(|| agent::ghosts_alert_and_outlast_a_restart(cluster, pods));
     judge.run(|| faults::failed_kills(cluster, pods, &judge));
+    judge.run(|| quarantine.holds_the_node(cluster, pods));
     judge.run(|| recovery::the_agents_report_spares_a_reboot(cluster, pods, &removals));
     judge.run(|| recovery::a_process_that_the_agent_sees_stops_a_removal(cluster, pods));
 
     judge.run(|| recovery::a_reset_clears_the_node(cluster, pods, &removals));
+    judge.run(|| quarantine.ends_with_the_reset_and_not_before(cluster));
     judge.run(|| faults::after_the_reset(cluster, pods, &judge));
     // Before the reset, a stopped runtime would be the suspect for the wedged pods, and `recover` would ask for its repair.
     judge.run(|| faults::silent_node(cluster, pods, &judge));

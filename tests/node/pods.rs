@@ -63,7 +63,8 @@ fn all() -> Vec<Pod> {
         with_network(pod("cni-del", OBEYS_SIGTERM).grace(20)),
         with_container(pod("prestop-hook", IGNORES_SIGTERM).grace(60), "lifecycle", hook),
         pod("finalizer", IGNORES_SIGTERM).finalizers(&[FINALIZER]),
-        pod("normal", OBEYS_SIGTERM).grace(300),
+        // With a GPU, so that the kubelet's own delete meets the guard.
+        pod("normal", OBEYS_SIGTERM).gpus(1).grace(300),
         pod("ordinary-force-delete", OBEYS_SIGTERM).grace(300),
         pod("runtime-stopped", IGNORES_SIGTERM),
         pod("kubelet-stopped", IGNORES_SIGTERM),

@@ -2,8 +2,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use base64::prelude::*;
-use harness::http::{Identity, serve_json};
 use harness::process::{Output, run};
 use serde_json::{Value, json};
 
@@ -18,12 +16,12 @@ const PATIENT: &str = "--request-timeout=1m";
 pub struct Removals(Arc<Mutex<Vec<(String, String)>>>);
 
 impl Removals {
-    /// An admission webhook holds each request while it looks, so nothing can exit in between.
+    /// Each request is held while it looks, so nothing can exit in between.
     pub fn watch(cluster: &Cluster) -> Self {
-        let (removals, identity, shell) = (Arc::<Mutex<Vec<_>>>::default(), Identity::generate(), cluster.shell);
+        let (removals, shell) = (Arc::<Mutex<Vec<_>>>::default(), cluster.shell);
         let seen = removals.clone();
-        let url = serve_json(Some(&identity), move |review| {
-            let (request, pod) = (&review["request"], &review["request"]["oldObject"]["metadata"]);
+        cluster.hold_requests("removals", "pods", "request.userInfo.username.endsWith(':operator')", move |request| {
+            let pod = &request["oldObject"]["metadata"];
             let count = |pod: &Value| pod["finalizers"].as_array().map_or(0, Vec::len);
             let drops_finalizer =
                 request["operation"] == "UPDATE" && count(&request["object"]["metadata"]) < count(pod);
@@ -31,16 +29,7 @@ impl Removals {
                 let left = shell.threads(pod["uid"].as_str().unwrap());
                 seen.lock().unwrap().push((pod["name"].as_str().unwrap().into(), format!("{left:?}")));
             }
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": {"uid": request["uid"], "allowed": true}})
         });
-        let webhook = json!({
-            "name": "truth.example.com", "sideEffects": "NoneOnDryRun", "admissionReviewVersions": ["v1"], "timeoutSeconds": 30,
-            "clientConfig": {"url": url, "caBundle": BASE64_STANDARD.encode(identity.certificate())},
-            "rules": [{"operations": ["DELETE", "UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
-            "matchConditions": [{"name": "operator", "expression": "request.userInfo.username.endsWith(':operator')"}],
-        });
-        let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-        cluster.plane.post(path, json!({"metadata": {"name": "truth"}, "webhooks": [webhook]}));
         Self(removals)
     }
 

@@ -1,8 +1,9 @@
-{{/* Templates that take a "program" expect (dict "root" $ "program" "exporter"), "releaser" or "agent". */}}
+{{/* Templates that take a "program" expect (dict "root" $ "program" "exporter"), or another program's name. */}}
 
 {{- define "stuck.name" -}}
 {{- $base := printf "stuck-pod-%s" .program -}}
-{{- if eq .root.Release.Name .root.Chart.Name }}{{ $base }}{{ else }}{{ printf "%s-%s" (.root.Release.Name | trunc 44) $base }}{{ end -}}
+{{- $room := min 44 (sub 62 (len $base)) | int -}}
+{{- if eq .root.Release.Name .root.Chart.Name }}{{ $base }}{{ else }}{{ printf "%s-%s" (.root.Release.Name | trunc $room) $base }}{{ end -}}
 {{- end }}
 
 {{- define "stuck.labels" -}}
@@ -43,7 +44,7 @@ annotations: {{ include "stuck.strings" . }}
 
 {{/* A JSON list of the programs that are deployed. */}}
 {{- define "stuck.programs" -}}
-["exporter"{{ if .Values.releaser.enabled }}, "releaser"{{ end }}{{ if .Values.agent.enabled }}, "agent"{{ end }}]
+["exporter"{{ range list "releaser" "quarantine" "agent" }}{{ if (get $.Values .).enabled }}, {{ quote . }}{{ end }}{{ end }}]
 {{- end }}
 
 {{/* Not empty if "switch" is true, or is auto on a cluster with the Prometheus operator. */}}

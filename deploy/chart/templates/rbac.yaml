@@ -37,10 +37,27 @@
 {{- $rules := list (list "" "pods" "list watch") }}
 {{- if .Values.releaser.apply }}
 {{- $rules = list (list "" "pods" "list watch delete") (list "" "pods/status" "patch") (list "" "events" "create") }}
-{{- $lease := list (list "coordination.k8s.io" "leases" "create") (list "coordination.k8s.io" "leases" "get update" (include "stuck.name" $releaser)) }}
-{{- include "stuck.grant" (merge (dict "purpose" "lease" "namespace" .Release.Namespace "rules" $lease) $releaser) }}
 {{- end }}
 {{- range $scopes }}
 {{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $releaser) }}
+{{- end }}
+{{- end }}
+
+{{- if .Values.quarantine.enabled }}
+{{- $quarantine := dict "root" $ "program" "quarantine" }}
+{{- $rules := list (list "" "nodes" "get list watch") }}
+{{- if .Values.quarantine.apply }}{{ $rules = append $rules (list "" "nodes nodes/status" "patch") }}{{ end }}
+{{- include "stuck.grant" (merge (dict "purpose" "nodes" "rules" $rules) $quarantine) }}
+{{- $rules = list (list "" "pods events" "list watch") (list "resource.k8s.io" "resourceclaims" "get") }}
+{{- range $scopes }}
+{{- include "stuck.grant" (merge (dict "purpose" "pods" "namespace" . "rules" $rules) $quarantine) }}
+{{- end }}
+{{- end }}
+
+{{- range $program, $own := pick .Values "releaser" "quarantine" }}
+{{- if and $own.enabled $own.apply }}
+{{- $this := dict "root" $ "program" $program }}
+{{- $lease := list (list "coordination.k8s.io" "leases" "create") (list "coordination.k8s.io" "leases" "get update" (include "stuck.name" $this)) }}
+{{- include "stuck.grant" (merge (dict "purpose" "lease" "namespace" $.Release.Namespace "rules" $lease) $this) }}
 {{- end }}
 {{- end }}

@@ -2,7 +2,7 @@
 {{- $scheme := empty $values.tls.secretName | ternary "HTTP" "HTTPS" }}
 {{- range $program := include "stuck.programs" . | fromJsonArray }}
 {{- $this := dict "root" $ "program" $program }}
-{{- $own := eq $program "exporter" | ternary $values $values.releaser }}
+{{- $own := eq $program "exporter" | ternary $values (get $values $program) }}
 {{- $replicas := int $own.replicas }}
 ---
 apiVersion: v1
@@ -64,13 +64,18 @@ spec:
             - --object-threshold={{ $values.objectThreshold }}
             - --max-pods={{ int $values.maxPods }}
             {{- else }}
+            {{- if eq $program "quarantine" }}
+            - --threshold={{ $values.threshold }}
+            - --max-nodes={{ $own.maxNodes }}
+            {{- else }}
             - --delay={{ $values.releaser.delay }}
             - --max-releases-per-minute={{ int $values.releaser.maxReleasesPerMinute }}
             - --max-unreachable-percent={{ int $values.releaser.maxUnreachablePercent }}
             - --unreachable-nodes-floor={{ int $values.releaser.unreachableNodesFloor }}
+            {{- end }}
             - --lease-name={{ include "stuck.name" $this }}
             - --lease-namespace={{ $.Release.Namespace }}
-            {{- if $values.releaser.apply }}
+            {{- if $own.apply }}
             - --apply
             {{- end }}
             {{- end }}

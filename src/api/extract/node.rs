@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::api::wire::{Time, model};
 use crate::diagnosis::controllers::{self, Mark, Place};
 use crate::diagnosis::facts::{Fault, LastRecovery, Node, Outage, Removal};
+use crate::diagnosis::quarantine::{self, Quarantine};
 use crate::procedure::history;
 use crate::procedure::note::ANNOTATION;
 use crate::text::bounded;
@@ -26,7 +27,7 @@ pub(crate) fn node(node: &model::Node) -> Node {
     let zone = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]
         .iter()
         .find_map(|key| metadata.labels.get(*key));
-    let faults = status.conditions.iter().filter(|condition| reports_fault(condition));
+    let faults = status.conditions.iter().filter(|one| one.kind != quarantine::CONDITION && reports_fault(one));
     let (marks, recoveries) =
         (marks(node), metadata.annotations.get(history::ANNOTATION).map(|text| history::read(text)));
     let recoveries = recoveries.unwrap_or_default();
@@ -47,6 +48,7 @@ pub(crate) fn node(node: &model::Node) -> Node {
         }),
         removal: removal(metadata, &marks).map(Box::new),
         marks,
+        quarantine: Some(quarantine(node)).filter(|found| *found != Quarantine::default()).map(Box::new),
         recovery_started: metadata.annotations.get(ANNOTATION).map(|note| started(note).unwrap_or(0)),
     }
 }
@@ -84,6 +86,17 @@ fn marks(model::Node { metadata, spec, status }: &model::Node) -> Box<[Mark]> {
         Place::Condition => status.conditions.iter().find(|one| one.kind == key).map(|one| &*one.status),
         Place::Field => (metadata.deleted != Time::Absent).then_some(""),
     })
+}
+
+fn quarantine(model::Node { metadata, spec, status }: &model::Node) -> Quarantine {
+    let note = metadata.annotations.get(quarantine::KEY).map(|text| quarantine::Note::parse(text));
+    Quarantine {
+        tainted: spec.taints.iter().any(|taint| taint.key == quarantine::KEY),
+        unkillable: status.conditions.iter().any(|one| one.kind == quarantine::CONDITION && one.status == "True"),
+        exempt: metadata.labels.get(quarantine::KEY).is_some_and(|value| value.eq_ignore_ascii_case("off")),
+        unreadable: note == Some(None),
+        note: note.flatten().unwrap_or_default(),
+    }
 }
 
 fn removal(metadata: &model::Metadata, marks: &[Mark]) -> Option<Removal> {

@@ -3,6 +3,7 @@
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::diagnosis::controllers::Mark;
+use crate::diagnosis::quarantine::{HeldPod, Quarantine};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Node {
@@ -22,6 +23,8 @@ pub(crate) struct Node {
     pub removal: Option<Box<Removal>>,
     /// Of the other controllers that are at work on it.
     pub marks: Box<[Mark]>,
+    /// `None` if it has no trace of one.
+    pub quarantine: Option<Box<Quarantine>>,
     pub last_recovery: Option<Box<LastRecovery>>,
     /// From its history: the UID of each pod that a recovery proved gone, and when, in Unix seconds.
     pub proven: Box<[(Box<str>, i64)]>,
@@ -80,6 +83,14 @@ impl Node {
 
     pub fn proven_gone_at(&self, uid: &str) -> Option<i64> {
         self.proven.iter().filter(|(proven, _)| **proven == *uid).map(|(_, second)| *second).max()
+    }
+
+    /// Those of its quarantine that neither a reboot nor a recovery since its start has accounted for.
+    pub fn quarantined_pods(&self) -> impl Iterator<Item = &HeldPod> {
+        let note = self.quarantine.as_ref().map(|one| &one.note);
+        let note = note.filter(|note| note.boot_id.is_empty() || self.is_in_boot(&note.boot_id) != Some(false));
+        let open = note.into_iter().flat_map(|note| note.pods.iter().map(move |pod| (pod, note.since().as_second())));
+        open.filter(|(pod, since)| self.proven_gone_at(&pod.uid) < Some(*since)).map(|(pod, _)| pod)
     }
 
     /// The unreachable taint stays for a moment after a kubelet has come back, and so is not enough.

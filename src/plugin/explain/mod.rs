@@ -21,6 +21,7 @@ use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::liveness;
 use crate::diagnosis::node_report::NodeReport;
+use crate::diagnosis::quarantine::Quarantine;
 use crate::diagnosis::suspects::Suspect;
 use crate::diagnosis::workload::iris;
 use crate::diagnosis::workload::task::Task;
@@ -55,6 +56,8 @@ pub(crate) struct Explanation {
     pub suspects: Vec<Suspect>,
     /// Those that are at work on its node.
     other_controllers: Vec<Mark>,
+    /// `None` unless one holds its node.
+    quarantine: Option<Box<Quarantine>>,
     containers: Vec<ShownContainer>,
     #[serde(flatten)]
     on_the_node: OnTheNode,
@@ -149,6 +152,7 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         liveness: liveness(pod, &evidence).meaning(),
         suspects: suspects::of(snapshot, known),
         other_controllers: evidence.node.found().map(|node| node.marks.to_vec()).unwrap_or_default(),
+        quarantine: evidence.node.found().and_then(|node| node.quarantine.clone()).filter(|one| one.holds()),
         containers: containers(&object.status),
         on_the_node,
         blockers: blockers::all(pod, &evidence),

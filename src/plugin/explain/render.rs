@@ -98,7 +98,9 @@ impl Explanation {
     }
 
     pub(super) fn marks(&self) -> impl Iterator<Item = String> {
-        self.other_controllers.iter().map(|mark| mark.on(self.item.node_name()) + ".")
+        let (node, marks) = (self.item.node_name(), self.other_controllers.iter());
+        let quarantine = self.quarantine.as_ref().and_then(|one| one.on(node));
+        marks.map(|mark| mark.on(node)).chain(quarantine).map(|words| words + ".")
     }
 
     fn evidence(&self) -> Vec<String> {

@@ -17,9 +17,13 @@ use crate::procedure::action::Action;
 use crate::procedure::history;
 use crate::procedure::note::{ANNOTATION, Note, PodRef, TAINT};
 use crate::procedure::occupancy::Occupant;
+use crate::procedure::proof::Clearance;
 use crate::procedure::world::{LiveNode, LivePod};
 use crate::report::recovery::observer::FIELD_MANAGER;
 use crate::report::webhooks;
+
+/// The annotation with which the force-delete guard lets a pod through. Its refusal names it.
+const PAST_THE_GUARD: &str = "stuck-pod-exporter/force-delete";
 
 #[derive(Debug)]
 pub(super) enum Failure {
@@ -58,12 +62,6 @@ pub(super) fn as_kubectl(action: &Action, kubectl: &Kubectl, namespace: &str) ->
 }
 
 pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
-    let delete = async |pod, force| {
-        let answer = api
-            .write(Resource::PODS, Method::DELETE, &precondition(pod).path(), &precondition(pod).delete_options(force))
-            .await;
-        judge(api, pod, answer).await
-    };
     let (node, patch) = match action {
         Action::Cordon { node, note } | Action::Hold { node, note } => (node, holding(node, note)),
         Action::LiftTaint(node) => (node, with_taint(json!({}), node, false)),
@@ -76,8 +74,8 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
             (node, patch)
         }
         Action::Drain { node, pods } => return drain(api, node, pods).await.map_err(Failure::Fatal),
-        Action::Delete(pod) => return delete(pod, false).await,
-        Action::ForceDelete(clearance) => return delete(clearance.pod(), true).await,
+        Action::Delete(pod) => return judge(api, pod, delete(api, precondition(pod), false).await).await,
+        Action::ForceDelete(clearance) => return force_delete(api, clearance).await,
         Action::RemoveFinalizer(clearance, name) => {
             let precondition = precondition(clearance.pod());
             let patch = precondition.finalizer_removal(clearance.pod().index_of(name), name);
@@ -87,6 +85,28 @@ pub(super) async fn apply(api: &Api, action: &Action) -> Result<(), Failure> {
         other => return Err(Failure::Fatal(anyhow!("{other} is no change to an object"))),
     };
     patch_node(api, node.name(), &node.version, patch).await.map(drop)
+}
+
+async fn delete(api: &Api, pod: Precondition<'_>, force: bool) -> Result<Value, ApiError> {
+    api.write(Resource::PODS, Method::DELETE, &pod.path(), &pod.delete_options(force)).await
+}
+
+/// The pod gets the guard's annotation only if the guard refuses.
+async fn force_delete(api: &Api, clearance: &Clearance) -> Result<(), Failure> {
+    let pod = clearance.pod();
+    let answer = delete(api, precondition(pod), true).await;
+    if !answer.as_ref().is_err_and(|error| error.to_string().contains(PAST_THE_GUARD)) {
+        return judge(api, pod, answer).await;
+    }
+    let metadata = json!({"uid": pod.id.uid, "resourceVersion": pod.version, "annotations": {PAST_THE_GUARD: clearance.reference()}});
+    let annotated =
+        match api.patch(Resource::PODS, &precondition(pod).path(), "merge", &json!({"metadata": metadata})).await {
+            Ok(annotated) => annotated,
+            refused => return judge(api, pod, refused).await,
+        };
+    let version = annotated["metadata"]["resourceVersion"].as_str().unwrap_or_default().into();
+    let pod = &LivePod { version, ..pod.clone() };
+    judge(api, pod, delete(api, precondition(pod), true).await).await
 }
 
 /// Dry runs come first, so that a node whose budgets refuse from the start loses no pod for nothing.

@@ -63,6 +63,10 @@ impl Outline<'_> {
             document.section("Pods", self.pods());
         }
         document.section("Other controllers", self.marks());
+        let quarantines = Vec::from_iter(world.found_nodes().filter_map(|node| node.quarantine.as_ref()));
+        let more = (is_brief && quarantines.len() > 1).then(|| format!("So are {} more.", quarantines.len() - 1));
+        let shown = quarantines.iter().take(if is_brief { 1 } else { usize::MAX }).map(|words| format!("{words}."));
+        document.section("Quarantine, which a reboot or a finished recovery ends", shown.chain(more));
         document.section("Jobs", self.jobs().into_iter().chain(failing));
         let late =
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));

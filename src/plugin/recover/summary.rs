@@ -27,6 +27,8 @@ pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
         }
         _ => format!(" {} stays cordoned, since its cordon is not known to be this procedure's.", node.name()),
     }));
+    let quarantines = world.found_nodes().filter_map(|node| Some((node.name(), node.quarantine.as_ref()?)));
+    text.extend(quarantines.map(|(node, words)| format!(" {words}. To end that, recover it with --node {node} -A.")));
     let nodes = world.found_nodes().map(|node| {
         let (name, gpus) = (node.name(), node.allocatable_gpus());
         json!({"node": name, "ready": node.is_ready(), "boot_id": node.boot_id, "cordoned": node.cordoned, "allocatable_gpus": gpus})

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use super::witness::Witness;
 use super::{all, get, list};
 use crate::api::extract;
-use crate::api::resource::Resource;
+use crate::api::resource::{Resource, is_object_name};
 use crate::api::wire::model;
 use crate::diagnosis::facts::{KillFailure, Lookup, Node};
 use crate::diagnosis::ghost::{self, EventSubject};
+use crate::diagnosis::quarantine::HeldPod;
 use crate::report::{Cluster, evidence};
 
 pub(super) struct Ghost {
@@ -20,9 +21,10 @@ pub(super) struct Ghost {
     /// Names it, with the evidence.
     pub words: String,
     pub needs_reboot: bool,
+    pub holds_a_quarantine: bool,
 }
 
-/// Those that the kubelets' events tell of, and then those that only an agent sees.
+/// Those that the kubelets' events tell of, then those that only an agent sees, and those that only a quarantine remembers.
 pub(super) fn on(cluster: Cluster, nodes: &BTreeSet<&String>, witness: &Witness) -> anyhow::Result<Vec<Ghost>> {
     if nodes.is_empty() {
         return Ok(Vec::new());
@@ -39,10 +41,31 @@ pub(super) fn on(cluster: Cluster, nodes: &BTreeSet<&String>, witness: &Witness)
     for (node, uid) in of_agents {
         if ghosts.iter().all(|known| known.uid != uid) {
             let words = format!("the pod with UID {uid}, which has left the API and whose process the agent sees");
-            ghosts.push(Ghost { node: node.clone(), uid, words, needs_reboot: true });
+            ghosts.push(Ghost { node: node.clone(), uid, words, needs_reboot: true, holds_a_quarantine: false });
+        }
+    }
+    for ghost in all(nodes.iter().map(|node| quarantined(cluster, node)))?.into_iter().flatten() {
+        match ghosts.iter_mut().find(|known| known.uid == ghost.uid) {
+            Some(known) => known.holds_a_quarantine = true,
+            None => ghosts.push(ghost),
         }
     }
     Ok(ghosts)
+}
+
+/// The pods that hold the node's quarantine though they have left the API.
+fn quarantined(cluster: Cluster, name: &str) -> anyhow::Result<Vec<Ghost>> {
+    let Lookup::Found(node) = get::<Arc<Node>>(cluster.snapshot, Resource::NODES, "", name)? else {
+        return Ok(Vec::new());
+    };
+    let departed = |HeldPod { namespace, name: pod, uid, .. }: &HeldPod| {
+        let namesake = get::<model::Object>(cluster.snapshot, Resource::PODS, namespace, pod)?;
+        let words = format!("{namespace}/{pod} (UID {uid}), which has left the API and holds the node's quarantine");
+        let ghost = Ghost { node: name.into(), uid: uid.clone(), words, needs_reboot: false, holds_a_quarantine: true };
+        Ok(namesake.found().is_none_or(|other| other.metadata.uid != *uid).then_some(ghost))
+    };
+    let is_named = |pod: &&HeldPod| [&pod.namespace, &pod.name, &pod.uid].iter().all(|word| is_object_name(word));
+    Ok(all(node.quarantined_pods().filter(is_named).map(departed))?.into_iter().flatten().collect())
 }
 
 fn latest_failures(cluster: Cluster, nodes: &BTreeSet<&String>) -> anyhow::Result<BTreeMap<EventSubject, KillFailure>> {
@@ -88,5 +111,11 @@ fn judge(
     let silence = testimony.unanswered.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
     let words =
         format!("{namespace}/{name} (UID {uid}), which has left the API and could not be killed at {time}{silence}");
-    Ok(Some(Ghost { node, uid, words, needs_reboot: status.needs_reboot() && silence.is_empty() }))
+    Ok(Some(Ghost {
+        node,
+        uid,
+        words,
+        needs_reboot: status.needs_reboot() && silence.is_empty(),
+        holds_a_quarantine: false,
+    }))
 }

@@ -73,6 +73,7 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
         is_tainted: !own.is_empty(),
         other_taints: other_taints.iter().map(|taint| json!(taint)).collect(),
         marks: facts.marks.to_vec(),
+        quarantine: facts.quarantined_pods().next().and_then(|_| facts.quarantine.as_ref()?.on(name)),
         gpus: node::gpus(&node, cluster.extractor),
         note: notes::on(name, metadata.annotations.as_ref())?,
         history: metadata

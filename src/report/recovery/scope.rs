@@ -52,7 +52,8 @@ pub(crate) fn find(
     let (open, mut possible_ghosts) = (BTreeSet::from_iter(open), BTreeMap::new());
     let ghosts = if open.is_empty() { Vec::new() } else { ghosts::on(cluster, &open, &Witness::find(cluster))? };
     for ghost in ghosts {
-        let by_node = if ghost.needs_reboot { &mut draft.scope.ghosts } else { &mut possible_ghosts };
+        let by_node =
+            if ghost.needs_reboot || ghost.holds_a_quarantine { &mut draft.scope.ghosts } else { &mut possible_ghosts };
         by_node.entry(ghost.node).or_insert(ghost.words);
     }
     let drivers = new.into_iter().chain(&members).filter(|pod| may_need_its_node(cluster, pod));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::api::secrets::{PRIVATE_FIELDS, without_secrets, without_settings};
 use crate::api::wire::{DecodeError, Field, Raw, model};
 use crate::diagnosis::controllers::is_a_mark;
-use crate::diagnosis::workload;
+use crate::diagnosis::{quarantine, workload};
 use crate::procedure::{history, note};
 use crate::snapshot::kinds::Kind;
 
@@ -64,7 +64,7 @@ fn metadata(object: &Value) -> Value {
         annotations.iter_mut().filter(|(key, _)| is_a_mark(key)).for_each(|(_, value)| *value = "".into());
         annotations.retain(|key, _| {
             is_a_mark(key)
-                || [note::ANNOTATION, history::ANNOTATION].contains(&&**key)
+                || [note::ANNOTATION, history::ANNOTATION, quarantine::KEY].contains(&&**key)
                 || workload::reads_annotation(key)
         });
     }

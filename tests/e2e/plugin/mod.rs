@@ -69,7 +69,7 @@ fn plugin_as(plane: &Plane, kubeconfig: &Path, arguments: &str) -> Command {
     plugin
 }
 
-fn stuck(plane: &Plane, arguments: &str) -> Output {
+pub fn stuck(plane: &Plane, arguments: &str) -> Output {
     run(&mut plugin_as(plane, &plane.kubeconfig, arguments))
 }
 
@@ -78,7 +78,7 @@ fn parse(text: String) -> Value {
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in:\n{text}"));
 }
 

@@ -1,4 +1,4 @@
-//! A running exporter or releaser.
+//! One of the long-running programs.
 
 use std::path::Path;
 

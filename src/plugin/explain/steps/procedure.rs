@@ -34,6 +34,13 @@ impl Steps<'_> {
             Vec::from_iter(forecast.iter().filter(|one| !refused(one) && one.stage != Stage::Probe).cloned());
         self.left_out(world, &forecast);
         self.other_controllers(world);
+        for words in world
+            .found_nodes()
+            .filter_map(|node| node.quarantine.as_ref())
+            .filter(|_| self.question.explained.len() != 1)
+        {
+            self.add("quarantine", format!("{words}. Leave that taint: a reboot or a finished recovery ends it."), []);
+        }
         if forecast.iter().any(|one| one.stage.step().is_some()) {
             let text = "If that does not clear it, this walks the procedure and asks before each step.";
             self.add("recover", text, [self.recover(&[])]);

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clap::builder::BoolishValueParser;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::server::metrics::Families;
 use crate::api::client::Api;
 use crate::api::error::ApiError;
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::Lookup;
+use crate::flags;
+use crate::index::Tasks;
 
 const LEASES: Resource = Resource::namespaced("/apis/coordination.k8s.io/v1", "leases", "Lease");
 
@@ -20,13 +24,47 @@ const DURATION: Duration = Duration::from_secs(15);
 const VALIDITY: Duration = Duration::from_secs(10);
 const INTERVAL: Duration = Duration::from_secs(2);
 
+#[derive(Debug, clap::Args)]
+pub(crate) struct LeaseFlags {
+    /// Change the cluster; without this it only reports
+    #[arg(long, env = "STUCK_POD_APPLY", value_parser = BoolishValueParser::new())]
+    apply: bool,
+    /// The Lease through which one replica acts at a time [default: the program's name]
+    #[arg(long, env = "STUCK_POD_LEASE_NAME", value_name = "NAME")]
+    lease_name: Option<String>,
+    /// The Lease's namespace [default: the pod's own, or the context's]
+    #[arg(long, env = "STUCK_POD_LEASE_NAMESPACE", value_name = "NAME", value_parser = flags::namespace)]
+    lease_namespace: Option<String>,
+}
+
+impl LeaseFlags {
+    /// `None` without `--apply`.
+    pub fn contend(self, program: &str, api: &Api, tasks: &mut Tasks) -> Option<Leadership> {
+        let leadership = self.apply.then(Leadership::default)?;
+        let namespace = self.lease_namespace.unwrap_or_else(|| api.default_namespace());
+        tasks.spawn(leadership.clone().run(api.clone(), namespace, self.lease_name.unwrap_or(program.into())));
+        Some(leadership)
+    }
+}
+
+impl Families<'_> {
+    pub fn lease(&mut self, prefix: &str, lease: Option<&Leadership>) -> std::fmt::Result {
+        let (applies, leads) = (u32::from(lease.is_some()), u32::from(lease.is_some_and(Leadership::is_held)));
+        self.gauge(&format!("{prefix}_apply"), "1 if it was started with --apply.", Some(applies))?;
+        self.gauge(&format!("{prefix}_leader"), "1 while this replica holds the Lease.", Some(leads))?;
+        let help = "1 while the API server answers fast enough for the Lease to be held.";
+        self.gauge(&format!("{prefix}_lease_up"), help, lease.map(|lease| u32::from(lease.0.lock().usable)))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
-pub(super) struct Leadership(Arc<Mutex<State>>);
+pub(crate) struct Leadership(Arc<Mutex<State>>);
 
 #[derive(Debug, Default)]
 struct State {
     /// When the last renewal began.
     renewed: Option<Instant>,
+    /// The server answers about the Lease, and fast enough for it to be held without a gap.
     usable: bool,
 }
 
@@ -35,13 +73,8 @@ impl Leadership {
         self.0.lock().renewed.is_some_and(|renewed| renewed.elapsed() < VALIDITY)
     }
 
-    /// Whether the server answers about the Lease, and fast enough for it to be held without a gap.
-    pub fn is_usable(&self) -> bool {
-        self.0.lock().usable
-    }
-
     /// Never returns.
-    pub async fn run(self, api: Api, namespace: String, name: String) {
+    async fn run(self, api: Api, namespace: String, name: String) {
         let identity = format!("{}_{:016x}", std::env::var("HOSTNAME").unwrap_or_default(), fastrand::u64(..));
         let seen = (Value::Null, Instant::now());
         let (mut candidate, mut failing) = (Candidate { api, namespace, name, identity, seen, own: None }, false);

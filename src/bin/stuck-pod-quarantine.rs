@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    stuck_pod_exporter::run_quarantine()
+}
