@@ -46,7 +46,9 @@ pub(crate) struct HeldPod {
     pub name: String,
     pub uid: String,
     pub gpus: u32,
-    /// Its first deadline. A kubelet may keep to that though a later delete has cut the grace period.
+    /// When it joined the note. An earlier proof does not count.
+    pub added: Timestamp,
+    /// The latest deadline that its kubelet may be keeping to, though a delete has cut the grace period.
     pub due: Timestamp,
     pub kill_failed: bool,
 }

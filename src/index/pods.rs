@@ -13,6 +13,15 @@ use crate::diagnosis::liveness::missed_deadline;
 /// A kubelet releases the node lock within seconds of reporting a pod's end, if nothing of the pod is left.
 const TEAR_DOWN: SignedDuration = SignedDuration::from_mins(1);
 
+/// How the node lock went. For a pod that reads as killed, only this tells its kubelet from a force delete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Release {
+    NotSeen,
+    Prompt,
+    /// A while after its end was reported.
+    Late,
+}
+
 #[derive(Debug)]
 pub(super) struct Tracked {
     pub pod: Arc<Pod>,
@@ -24,12 +33,11 @@ pub(super) struct Tracked {
     pub announced: bool,
     /// A later delete has cut its grace period.
     shortened: bool,
-    /// The deadline with which it was first seen.
+    /// The latest deadline that its kubelet may be keeping to: the first that was seen, or that of its own grace period.
     pub due: Timestamp,
     /// When its kubelet reported its end.
     ended: Option<Timestamp>,
-    /// It read as killed for a while before its node lock went, which may thus have been by a force delete.
-    pub lingered: bool,
+    pub release: Release,
 }
 
 #[derive(Debug)]
@@ -49,7 +57,10 @@ impl Pods {
 
     pub fn update(&mut self, mut pod: Pod, now: Timestamp) {
         let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
-            let (promised, due) = (pod.deadline.clone(), pod.deadline.sort_key());
+            let cut =
+                SignedDuration::from_secs(pod.own_grace_seconds.saturating_sub(pod.grace_seconds.unwrap_or(0)).max(0));
+            let (promised, due) =
+                (pod.deadline.clone(), pod.deadline.sort_key().checked_add(cut).unwrap_or(Timestamp::MAX));
             let last_end = pod.containers.last_end.and_then(|second| Timestamp::from_second(second).ok());
             let ended = pod.has_ended_by_its_kubelet().then(|| last_end.unwrap_or(now));
             let tracked = Tracked {
@@ -60,15 +71,16 @@ impl Pods {
                 shortened: false,
                 due,
                 ended,
-                lingered: false,
+                release: Release::NotSeen,
             };
             self.by_uid.insert(tracked.pod.uid.clone(), tracked);
             return;
         };
         tracked.shortened |= pod.grace_seconds < tracked.pod.grace_seconds;
         tracked.ended = tracked.ended.or(pod.has_ended_by_its_kubelet().then_some(now));
-        if tracked.pod.node_lock_holds() && !pod.node_lock_holds() && pod.containers.any_maybe_lost {
-            tracked.lingered = tracked.ended.is_some_and(|ended| now.duration_since(ended) > TEAR_DOWN);
+        if tracked.pod.node_lock_holds() && !pod.node_lock_holds() {
+            let is_late = tracked.ended.is_some_and(|ended| now.duration_since(ended) > TEAR_DOWN);
+            tracked.release = if is_late { Release::Late } else { Release::Prompt };
         }
         // A force delete moves the timestamp to now, which must not make a stuck pod look healthy.
         let was_stuck = tracked.pod.deadline.is_stuck(now, self.threshold);

@@ -21,7 +21,7 @@ use super::sources::Sources;
 use super::watched::Departures;
 use crate::api::resource::Resource;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
-use crate::diagnosis::ghost::EventSubject;
+use crate::diagnosis::ghost::{EventSubject, is_in_the_future};
 use crate::diagnosis::item::Item;
 
 const LATENESS_BUCKETS: [f64; 12] = [0., 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600., 86400.];
@@ -104,6 +104,10 @@ impl View {
         failure: KillFailure,
         subject: Option<EventSubject>,
     ) {
+        // In a quarantine such an event would hide the real failures, and outrank every proof.
+        if self.departures.is_some() && is_in_the_future(failure, Timestamp::now()) {
+            return;
+        }
         self.kill_failures.record(namespace, uid, failure);
         self.pods.note_failure(namespace, uid, |pod| self.kill_failures.of(pod));
         self.kill_failures.prune(self.pods.all().map(Arc::as_ref));

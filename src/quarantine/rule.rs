@@ -8,7 +8,7 @@ use crate::diagnosis::cause::Cause;
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::{Node, NodeState};
 use crate::diagnosis::quarantine::{DAY, HeldPod, Note, Quarantine, VERSION};
-use crate::index::watched::Watched;
+use crate::index::watched::{Release, Watched};
 
 const MAX_PODS: usize = 64;
 const MAX_RECENT: usize = 10;
@@ -21,12 +21,19 @@ pub(super) struct Case<'a> {
 }
 
 /// Its kubelet has reported its end and then released it. A tenant can stage neither.
-fn is_torn_down(one: &Watched) -> bool {
-    !one.item.pod.node_lock_holds() && one.item.pod.has_ended_by_its_kubelet() && !one.lingered
+fn is_torn_down(Watched { item, release, .. }: &Watched) -> bool {
+    let may_be_forced = item.pod.containers.any_maybe_lost && *release == Release::Late;
+    !item.pod.node_lock_holds() && item.pod.has_ended_by_its_kubelet() && !may_be_forced
+}
+
+/// It was held, and seemed to end, and then a kill failed.
+fn has_returned(one: &Watched) -> bool {
+    one.left_held && one.failure.is_some_and(|last| !last.sandbox_only && last.second > one.at.as_second())
 }
 
 fn has_ended_in_order(one: &Watched) -> bool {
-    is_torn_down(one) && one.had_events && !one.item.verdict.may_be_running
+    let was_seen = one.had_events && (one.release == Release::Prompt || !one.item.pod.containers.any_maybe_lost);
+    is_torn_down(one) && was_seen && !one.item.verdict.may_be_running && !has_returned(one)
 }
 
 impl Case<'_> {
@@ -43,17 +50,17 @@ impl Case<'_> {
         }
         let mut note = current.note;
         self.release(&mut note, current.exempt);
-        let (was_held, since) = (note.holds(), note.since().as_second());
+        let (was_held, now) = (note.holds(), Timestamp::from_second(now.as_second()).unwrap_or(now));
         note.pods.retain(|pod| {
             let has_ended = self.pods.iter().any(|one| one.item.pod.uid == pod.uid && has_ended_in_order(one));
-            !has_ended && self.node.proven_gone_at(&pod.uid) < Some(since)
+            !has_ended && !self.node.has_proof_of(pod)
         });
         for one in Vec::from_iter(self.wedged(&note).filter(|_| !current.exempt)) {
-            self.add(&mut note, one);
+            self.add(&mut note, one, now);
         }
         if note.holds() && !was_held {
             note.recent.retain(|began| now.duration_since(*began) < DAY);
-            note.recent.push(Timestamp::from_second(now.as_second()).unwrap_or(now));
+            note.recent.push(now);
             keep_the_last(&mut note.recent, MAX_RECENT);
         }
         if note.holds() && (!was_held || note.boot_id.is_empty()) {
@@ -88,8 +95,9 @@ impl Case<'_> {
                 self.node.proven_gone_at(uid).is_some_and(|at| failure.is_none_or(|last| last.second <= at));
             let has_rebooted = one.boot_id.as_ref().and_then(|boot_id| self.node.is_in_boot(boot_id)) == Some(false);
             let is_a_ghost = one.has_left && one.item.verdict.may_be_running && failure.is_some();
-            let is_open = !(is_torn_down(one) || is_proven || has_rebooted || note.released.contains(uid));
-            self.is_ready() && one.item.may_hold_gpus() && is_open && (self.is_stuck_running(one) || is_a_ghost)
+            let is_open = !(is_proven || has_rebooted || note.released.contains(uid));
+            let is_wedged = !is_torn_down(one) && (self.is_stuck_running(one) || is_a_ghost) || has_returned(one);
+            self.is_ready() && (one.item.gpus > 0 || one.item.unresolved_claims > 0) && is_open && is_wedged
         })
     }
 
@@ -108,7 +116,7 @@ impl Case<'_> {
         Deadline::At(deadline).is_stuck(one.at, self.threshold)
     }
 
-    fn add(&self, note: &mut Note, one: &Watched) {
+    fn add(&self, note: &mut Note, one: &Watched, added: Timestamp) {
         let pod = &one.item.pod;
         let known = note.pods.iter().position(|held| held.uid == pod.uid);
         if known.is_none() && note.pods.len() >= MAX_PODS {
@@ -117,12 +125,24 @@ impl Case<'_> {
         }
         let index = known.unwrap_or_else(|| {
             let (namespace, name, uid) = (pod.namespace.clone(), pod.name.clone(), pod.uid.clone());
-            note.pods.push(HeldPod { namespace, name, uid, gpus: one.item.gpus, due: one.due, kill_failed: false });
+            note.pods.push(HeldPod {
+                namespace,
+                name,
+                uid,
+                gpus: one.item.gpus,
+                added,
+                due: one.due,
+                kill_failed: false,
+            });
             note.pods.len() - 1
         });
         let held = &mut note.pods[index];
-        // Until its first deadline the pod may just be ignoring SIGTERM, beside an event of its tenant's own.
+        // The proof's clock may be ahead of ours, and the pod would then leave and join the note for ever.
+        let after_proof = self.node.proven_gone_at(&pod.uid).and_then(|at| Timestamp::from_second(at + 1).ok());
+        held.added = held.added.max(after_proof.unwrap_or_default());
+        // A pod may just be starting, or ignoring SIGTERM until it is due, beside an event of its tenant's own.
         held.kill_failed |= one.item.verdict.cause == Cause::ContainerKillFailed
+            && (pod.containers.work_running || pod.containers.any_maybe_lost)
             && self.is_stuck_running(one)
             && self.was_past(held.due, one)
             && one.failure.is_some_and(|failure| self.node.kept_readiness_since(failure.second));

@@ -9,7 +9,7 @@ use crate::diagnosis::facts::{Containers, Evidence, KillFailure, Lookup, Node, P
 use crate::diagnosis::item::Item;
 use crate::diagnosis::quarantine::Quarantine;
 use crate::diagnosis::samples::at;
-use crate::index::watched::Watched;
+use crate::index::watched::{Release, Watched};
 
 const HOUR: i64 = 3600;
 
@@ -30,11 +30,12 @@ fn wedged(uid: impl ToString, second: i64) -> Watched {
         item,
         at: at(second),
         has_left: false,
+        left_held: false,
         had_events: true,
         failure,
         boot_id: None,
         due: at(0),
-        lingered: false,
+        release: Release::NotSeen,
     }
 }
 
@@ -74,6 +75,12 @@ fn a_kill_that_fails_after_a_proof_holds_the_node_again() {
     assert!(!settle(&mut node, &[wedged("u", HOUR)], 2 * HOUR).tainted);
     assert!(settle(&mut node, &[wedged("u", HOUR + 1)], 2 * HOUR).tainted);
     assert!(settle(&mut node, &[], 3 * HOUR).tainted);
+
+    let mut node = ready();
+    settle(&mut node, &[wedged("u", 1), wedged("other", 1)], 1);
+    node.proven = [("u".into(), HOUR)].into();
+    settle(&mut node, &[wedged("u", HOUR + 1)], HOUR - 60);
+    assert_eq!(settle(&mut node, &[], 3 * HOUR).note.pods.len(), 2, "though another pod kept the node held meanwhile");
 }
 
 #[test]

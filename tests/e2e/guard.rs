@@ -45,7 +45,7 @@ fn it_refuses_only_the_force_delete_of_a_gpu_pod_that_may_be_running() {
     let help = run(command(crate::EXPORTER).arg("--help")).ok().replace([' ', '\n'], "");
     let defaults = help.split("[default:nvidia.com/gpu,").nth(1).unwrap().split(']').next().unwrap().split(',');
     let mut refused = Vec::from_iter(
-        defaults.enumerate().map(|(index, glob)| limited(&format!("kind-{index}"), &glob.replace('*', "1g"))),
+        defaults.enumerate().map(|(index, glob)| limited(&format!("kind-{index}"), &glob.replace(['*', '?'], "c"))),
     );
     refused.extend([
         gpu_pod("running"),

@@ -147,10 +147,15 @@ fn each_kind_of_pod_gets_its_row_of_the_table() {
     [&ended, &held].into_iter().for_each(|pod| end(&plane, pod));
     [&running, &forced, &lost, &ghost, &careless].into_iter().for_each(|pod| drop(plane.force_delete(&pod.path())));
     plane.event(&ghost, "FailedKillPod", KILL_CONTAINER);
+    let returned = wedge(&plane, pod("returned"));
+    wait::equal(|| controller.metrics().sum("stuck_pod_quarantine_unkillable", &[("node", "returned")]), Some(1.0));
+    end(&plane, &returned);
+    wait::equal(|| state(&plane, "returned"), OPEN);
+    plane.patch(&plane.event(&returned, "FailedKillPod", KILL_CONTAINER), json!({"lastTimestamp": ago(-2)}));
     catch_up(&plane, "last");
     for (expected, nodes) in [
         (UNKILLABLE, &["claimed", "forced"][..]),
-        (TAINTED, &["running", "lost", "ghost"]),
+        (TAINTED, &["running", "lost", "ghost", "returned"]),
         (OPEN, &["no-gpus", "early", "sandbox", "ended", "held", "careless", "unreachable"]),
     ] {
         nodes.iter().for_each(|node| assert_eq!(state(&plane, node), expected, "{node}: {}", controller.process.log()));
@@ -175,13 +180,15 @@ fn nothing_that_a_tenant_can_stage_asks_for_a_reboot() {
     end(&plane, &staged[5]);
     // A kubelet keeps to the first grace period, so this pod runs on, and looks stuck.
     staged.push(plane.strand(pod("cut-short").grace(86400)));
+    // Nor does it kill a pod that is still starting.
+    staged.push(plane.plant(pod("starting").state("Pending", json!({"waiting": {}})), 600));
     catch_up(&plane, "first");
     plane.request("DELETE", &staged[6].path(), &json!({"gracePeriodSeconds": 1})).json();
     staged.iter().for_each(|pod| drop(plane.event(pod, "FailedKillPod", KILL_CONTAINER)));
     wait::equal(|| state(&plane, "cut-short"), TAINTED);
     catch_up(&plane, "last");
     let states = Vec::from_iter(staged.iter().map(|pod| state(&plane, pod.field("name"))));
-    assert_eq!(states, [OPEN, OPEN, OPEN, OPEN, OPEN, OPEN, TAINTED]);
+    assert_eq!(states, [OPEN, OPEN, OPEN, OPEN, OPEN, OPEN, TAINTED, TAINTED]);
 }
 
 #[test]
@@ -209,9 +216,13 @@ fn a_blind_controller_adds_none_and_a_pod_that_left_meanwhile_keeps_its_node_hel
     let (proxy, pod) = (Proxy::start(&plane), wedge(&plane, Pod::new("wedged").gpus(8)));
     let controller = start(&proxy.kubeconfig, &["--threshold=4s"]);
     wait::equal(|| state(&plane, "node-1"), UNKILLABLE);
+    let lost = on_its_own_node(&plane, "lost").finalizers(&[KUEUE]).state("Failed", killed(500));
+    let lost = plane.plant(lost, 600);
+    wait::equal(|| state(&plane, "lost"), TAINTED);
     let late = plane.create(on_its_own_node(&plane, "late").grace(1));
     controller.process.signal(Signal::STOP);
     end(&plane, &pod);
+    plane.force_delete(&lost.path());
     drop(controller);
 
     plane.delete(&late.path());
@@ -222,7 +233,40 @@ fn a_blind_controller_adds_none_and_a_pod_that_left_meanwhile_keeps_its_node_hel
     assert_eq!(state(&plane, "late"), OPEN);
     proxy.heal();
     wait::equal(|| state(&plane, "late"), TAINTED);
-    assert_eq!(state(&plane, "node-1"), UNKILLABLE);
+    assert_eq!([state(&plane, "node-1"), state(&plane, "lost")], [UNKILLABLE, TAINTED]);
+}
+
+#[test]
+fn with_the_chart_only_those_who_could_set_the_condition_may_report_a_failed_kill() {
+    let plane = cluster();
+    helm_install(&plane, "ops", json!({"quarantine": {"enabled": true, "apply": true}}));
+    let real = plane.event(&Pod::new("p").with(json!({"metadata": {"uid": "u"}})), "FailedKillPod", KILL_CONTAINER);
+    plane.user("tenant");
+    plane.grant("tenant", Some("default"), json!([{"apiGroups": ["*"], "resources": ["events"], "verbs": ["*"]}]));
+    let write = |user: &[(&str, &str)], method, path: &str, body: &Value| {
+        let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        plane.send(method, path, &[user, &[("content-type", kind)]].concat(), body.to_string().as_bytes()).status
+    };
+    let tenant = [("impersonate-user", "system:serviceaccount:default:tenant")];
+    let kubelet = [tenant[0], ("impersonate-group", "system:nodes")];
+    let pod = json!({"kind": "Pod", "namespace": "default", "name": "p"});
+    let core = |reason| json!({"metadata": {"generateName": "e"}, "reason": reason, "involvedObject": pod});
+    let newer = json!({
+        "metadata": {"generateName": "e"}, "reason": "FailedKillPod", "regarding": pod, "type": "Warning", "action": "Kill",
+        "eventTime": "2026-01-01T00:00:00.000000Z", "reportingController": "kubelet", "reportingInstance": "node-1",
+    });
+    let path = "/api/v1/namespaces/default/events";
+    let statuses = || {
+        [
+            write(&tenant, "POST", path, &core("Mine")),
+            write(&kubelet, "POST", path, &core("FailedKillPod")),
+            write(&[], "POST", path, &core("FailedKillPod")),
+            write(&tenant, "POST", path, &core("FailedKillPod")),
+            write(&tenant, "POST", "/apis/events.k8s.io/v1/namespaces/default/events", &newer),
+            write(&tenant, "PATCH", &format!("{real}?dryRun=All"), &json!({"reason": "Harmless"})),
+        ]
+    };
+    wait::equal(statuses, [201, 201, 201, 403, 403, 403]);
 }
 
 #[test]

@@ -53,6 +53,14 @@ annotations: {{ include "stuck.strings" . }}
 {{- if or (eq $switch "true") (and (eq $switch "auto") (.root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) }}yes{{ end -}}
 {{- end }}
 
+{{/* Not empty if the cluster has ValidatingAdmissionPolicies. `helm template` knows the kinds of an API only if it is told. */}}
+{{- define "stuck.hasPolicies" -}}
+{{- $apis := .Capabilities.APIVersions -}}
+{{- $knowsKinds := $apis.Has "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration" -}}
+{{- $hasKind := $apis.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" -}}
+{{- if and (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) (or $hasKind (not $knowsKinds)) }}yes{{ end -}}
+{{- end }}
+
 {{/* As JSON. */}}
 {{- define "stuck.monitoringLabels" -}}
 {{- $labels := deepCopy .Values.monitoringLabels -}}

@@ -2,10 +2,7 @@
 {{- /* YAML reads a bare `off` as false. */}}
 {{- if has $guard.mode (list "warn" "deny") }}
 {{- $api := "admissionregistration.k8s.io/v1" }}
-{{- $apis := .Capabilities.APIVersions }}
-{{- /* `helm template` knows the kinds of an API only if it is told. */}}
-{{- $lacksKind := and ($apis.Has (print $api "/ValidatingWebhookConfiguration")) (not ($apis.Has (print $api "/ValidatingAdmissionPolicy"))) }}
-{{- if or $lacksKind (semverCompare "<1.30-0" .Capabilities.KubeVersion.Version) }}
+{{- if not (include "stuck.hasPolicies" .) }}
 {{- fail "forceDeleteGuard needs the ValidatingAdmissionPolicy API of Kubernetes 1.30 or later, which this cluster lacks: set forceDeleteGuard.mode to off" }}
 {{- end }}
 {{- $this := dict "root" $ "program" "force-delete-guard" }}

@@ -44,6 +44,7 @@ impl Extractor {
             created: metadata.created.timestamp(),
             deadline,
             grace_seconds: metadata.grace_seconds,
+            own_grace_seconds: spec.termination_grace_seconds,
             finalizers: Finalizers::new(metadata.finalizers.clone()),
             phase: status.phase.parse().unwrap_or_default(),
             has_status_reason: !status.reason.is_empty(),

@@ -85,12 +85,15 @@ impl Node {
         self.proven.iter().filter(|(proven, _)| **proven == *uid).map(|(_, second)| *second).max()
     }
 
-    /// Those of its quarantine that neither a reboot nor a recovery since its start has accounted for.
+    /// Those of its quarantine that neither a reboot nor a recovery has accounted for.
     pub fn quarantined_pods(&self) -> impl Iterator<Item = &HeldPod> {
         let note = self.quarantine.as_ref().map(|one| &one.note);
         let note = note.filter(|note| note.boot_id.is_empty() || self.is_in_boot(&note.boot_id) != Some(false));
-        let open = note.into_iter().flat_map(|note| note.pods.iter().map(move |pod| (pod, note.since().as_second())));
-        open.filter(|(pod, since)| self.proven_gone_at(&pod.uid) < Some(*since)).map(|(pod, _)| pod)
+        note.into_iter().flat_map(|note| &note.pods).filter(|pod| !self.has_proof_of(pod))
+    }
+
+    pub fn has_proof_of(&self, pod: &HeldPod) -> bool {
+        self.proven_gone_at(&pod.uid) >= Some(pod.added.as_second())
     }
 
     /// The unreachable taint stays for a moment after a kubelet has come back, and so is not enough.

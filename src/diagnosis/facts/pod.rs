@@ -21,6 +21,8 @@ pub(crate) struct Pod {
     pub created: Option<Timestamp>,
     pub deadline: Deadline,
     pub grace_seconds: Option<i64>,
+    /// That of its spec, which a delete can override.
+    pub own_grace_seconds: i64,
     pub finalizers: Finalizers,
     pub phase: Phase,
     pub has_status_reason: bool,
