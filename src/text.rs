@@ -10,6 +10,23 @@ pub(crate) fn bounded(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
 }
 
+/// At most `limit` characters. An error names its innermost cause last, so the middle goes.
+pub(crate) fn without_middle(text: &str, limit: usize) -> String {
+    const GAP: &str = " ... ";
+    const SHORT_WORD: usize = 16;
+    let length = text.chars().count();
+    if length <= limit {
+        return text.into();
+    }
+    let room = limit.saturating_sub(GAP.len());
+    let head = String::from_iter(text.chars().take(room / 3 + 1));
+    let tail = String::from_iter(text.chars().skip(length - (room - room / 3)).skip(1));
+    // A word that is cut goes whole, unless it is long.
+    let head = head.rsplit_once(' ').filter(|(_, part)| part.len() < SHORT_WORD).map_or(&*head, |(whole, _)| whole);
+    let tail = tail.split_once(' ').filter(|(part, _)| part.len() < SHORT_WORD).map_or(&*tail, |(_, whole)| whole);
+    [head, GAP, tail].concat()
+}
+
 /// Control characters, and the invisible ones that reorder or break a line.
 pub(crate) fn is_unsafe(c: char) -> bool {
     c.is_control()
@@ -43,6 +60,12 @@ pub(crate) fn span(seconds: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_error_keeps_its_start_and_its_innermost_cause() {
+        assert_eq!(without_middle("é: short", 8), "é: short");
+        assert_eq!(without_middle(&format!("kill: {}: disk is busy", "é".repeat(99)), 29), "kill: ... disk is busy");
+    }
 
     #[test]
     fn escapes_and_bidi_overrides_become_visible() {

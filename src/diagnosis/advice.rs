@@ -32,11 +32,15 @@ impl Cause {
             Self::NodeMissing => "Check kube-controller-manager, and ask the provider whether the machine is off.",
             Self::NodeUnreachable => "Ask the provider whether the machine is off, or bring the node back.",
             Self::NodeNotReady => "Repair the kubelet or the container runtime on the node.",
-            Self::ContainerKillFailed => "Read the FailedKillPod event and inspect the node. It may need a reboot.",
+            Self::ContainerKillFailed => "Read the FailedKillPod event, and look for the pod's processes on the node.",
             Self::SandboxTeardownFailed => "Read the FailedKillPod event, and repair what it names on the node.",
             Self::StartupPending => "Read the pod's events to see which part of the start has not ended.",
-            Self::ContainersRunning => "Inspect the node for a process in state D. It may need a reboot.",
-            Self::KubeletCleanupPending => "Look in the kubelet log for volumes, device claims or cgroups.",
+            Self::ContainersRunning => {
+                "The cause is not known. Inspect the node: read the kubelet's log, and look for the pod's processes."
+            }
+            Self::KubeletCleanupPending => {
+                "The cause is not known. Read the kubelet log to see what it cannot clean up."
+            }
             Self::JobMissing => "Look for an admission webhook that rejects the Job controller's update.",
             Self::GarbageCollectorPending => "Look for dependents, or a webhook that blocks the collector.",
             Self::FinalizerPending => "Repair the finalizer's controller. A finalizer is no reason to reboot.",

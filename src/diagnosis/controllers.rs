@@ -83,6 +83,9 @@ impl Mark {
     }
 
     pub fn on(&self, node: &str) -> String {
+        if self.mark.ends_with("/shutdown") {
+            return format!("The cloud provider reports that {node} is shut down ({})", self.mark);
+        }
         let verb = if self.removes_node { "removing" } else { "at work on" };
         format!("{} is {verb} {node} ({})", self.controller, self.mark)
     }

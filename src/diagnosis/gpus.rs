@@ -2,6 +2,17 @@
 
 use std::collections::BTreeMap;
 
+/// KAI and Run:ai hand out parts of GPUs by these, and such a pod asks for no resource.
+pub(crate) const SHARE_ANNOTATIONS: [&str; 3] = ["gpu-fraction", "gpu-memory", "gpu-fraction-num-devices"];
+
+/// How many GPUs a pod has a part of.
+pub(crate) fn shared(annotations: &BTreeMap<String, String>) -> u32 {
+    let [fraction, memory, devices] = SHARE_ANNOTATIONS.map(|key| annotations.get(key).map(|value| value.trim()));
+    let is_asked = |amount: &str| amount.parse::<f64>().is_ok_and(|amount| amount > 0.0);
+    let count = devices.and_then(|count| count.parse().ok()).unwrap_or(1).max(1);
+    if fraction.into_iter().chain(memory).any(is_asked) { count } else { 0 }
+}
+
 /// One container's demand for one resource: the larger of its request and its limit.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Demand {

@@ -27,6 +27,8 @@ struct Section {
 #[derive(Debug)]
 pub(crate) struct Document {
     title: String,
+    /// A line below the title of the text, if it is not empty.
+    pub lead: String,
     sections: Vec<Section>,
     /// A last line of the text, if it is not empty.
     pub footer: String,
@@ -34,7 +36,7 @@ pub(crate) struct Document {
 
 impl Document {
     pub fn new(title: String) -> Self {
-        Self { title, sections: Vec::new(), footer: String::new() }
+        Self { title, lead: String::new(), sections: Vec::new(), footer: String::new() }
     }
 
     /// A section without entries is left out.
@@ -59,18 +61,47 @@ impl Document {
     }
 
     pub fn text(&self) -> String {
+        self.wrapped(usize::MAX)
+    }
+
+    /// Breaks lines between words. A command stays one line, so that it can be pasted.
+    pub fn wrapped(&self, columns: usize) -> String {
         let (bold, code) = (Style::new().bold(), AnsiColor::Cyan.on_default());
-        let mut out = format!("{bold}{}{bold:#}\n", printable(&self.title));
+        let fill = |start: &str, text: &str| {
+            let (indent, text) = (" ".repeat(start.len()), printable(text));
+            if start.len() + text.chars().count() <= columns {
+                return format!("{start}{text}");
+            }
+            let options = textwrap::Options::new(columns).word_splitter(textwrap::WordSplitter::NoHyphenation);
+            textwrap::fill(&text, options.initial_indent(start).subsequent_indent(&indent))
+        };
+        let mut out = format!("{bold}{}{bold:#}\n", fill("", &self.title));
+        out.extend((!self.lead.is_empty()).then(|| fill("", &self.lead) + "\n"));
         for section in &self.sections {
             out += &format!("\n{bold}{}{bold:#}\n", printable(&section.title));
             for (marker, entry) in &section.entries {
-                out += &format!("  {marker} {}\n", printable(&entry.text));
+                out += &(fill(&format!("  {marker} "), &entry.text) + "\n");
                 out.extend(
                     entry.commands.iter().map(|command| format!("       {code}{}{code:#}\n", printable(command))),
                 );
             }
         }
-        if self.footer.is_empty() { out } else { format!("{out}\n{}\n", printable(&self.footer)) }
+        if self.footer.is_empty() { out } else { format!("{out}\n{}\n", fill("", &self.footer)) }
+    }
+
+    /// With no blank lines and no commands, and a section's only entry beside its title.
+    pub fn compact(&self) -> String {
+        let bold = Style::new().bold();
+        let mut out = format!("{bold}{}{bold:#}\n", printable(&self.title));
+        for Section { title, entries } in &self.sections {
+            out += &format!("{bold}{}:{bold:#}", printable(title));
+            match &entries[..] {
+                [(marker, only)] if marker == "-" => out += &format!(" {}", printable(&only.text)),
+                all => out.extend(all.iter().map(|(marker, entry)| format!("\n  {marker} {}", printable(&entry.text)))),
+            }
+            out.push('\n');
+        }
+        out
     }
 
     pub fn markdown(&self) -> String {

@@ -12,10 +12,11 @@ use crate::api::resource::Resource;
 use crate::api::wire::model;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::procedure::arguments::Arguments;
+use crate::report::disks::Disks;
 use crate::report::gang::Gangs;
 use crate::report::recovery::observer::Observer;
-use crate::report::recovery::scope;
 use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::recovery::{ghosts, references, scope};
 use crate::report::{self, Cluster};
 use crate::snapshot::Query;
 
@@ -70,6 +71,8 @@ fn around_pods(session: &Session, cluster: Cluster, namespace: Option<&str>, pod
     for pod in pods {
         explain::diagnose(session, cluster, &gangs, pod.clone());
     }
+    Disks::behind(cluster.snapshot, &Vec::from_iter(references(pods)));
+    ghosts::by_events(cluster, namespace, |_| true).ok();
     let nodes = pods.iter().map(|pod| pod.spec.node.clone()).filter(|node| !node.is_empty()).collect();
     let arguments = Arguments { namespace: namespace.map(Into::into), ..Arguments::default() };
     let by_node = Selection { arguments, nodes, ..Selection::default() };

@@ -133,7 +133,11 @@ impl SessionFlags {
     /// In the namespace that `target` names, if it names one.
     pub async fn open_for(&self, files: &FileFlags, target: &Target) -> anyhow::Result<Session> {
         if let Some((named, flag)) = target.namespace.as_ref().zip(self.namespace.as_ref()) {
-            ensure!(named == flag, "the argument names the {named} namespace, but -n is {flag}");
+            ensure!(
+                named == flag,
+                "the argument names the {named} namespace, but -n is {flag}{}",
+                target.if_it_was_a_kind()
+            );
         }
         let mut session = self.open_one(files).await?;
         session.namespace = target.namespace.clone().or(session.namespace);

@@ -4,6 +4,8 @@ use crate::api::resource::is_object_name;
 use crate::diagnosis::objects::kind::{ObjectKind, spells_pod};
 use crate::flags;
 
+const KINDS: &str = "pod, namespace, node, pvc, pv, volumeattachment and resourceclaim";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Target {
     /// `None` for a pod.
@@ -23,15 +25,22 @@ impl Target {
             [namespace, name] if flags::namespace(namespace).is_ok() => (None, Some(namespace), name),
             [kind, namespace, name] if is_kind(kind) => (ObjectKind::parse(kind), Some(namespace), name),
             _ => {
-                return Err("expected POD, NAMESPACE/POD or KIND/NAME, where KIND is pod, namespace, node, pvc, pv, \
-                            volumeattachment or resourceclaim"
-                    .into());
+                return Err(format!(
+                    "expected POD, NAMESPACE/POD or KIND/NAME; other kinds than {KINDS} are not supported"
+                ));
             }
         };
         if !is_object_name(name) {
             return Err(format!("that is not a {}'s name", kind.map_or("pod", Into::into)));
         }
         Ok(Self { kind, namespace: namespace.map(flags::namespace).transpose()?, name: name.into() })
+    }
+
+    /// The end of an error, for a word before the slash that was taken as a namespace. Otherwise empty.
+    pub fn if_it_was_a_kind(&self) -> String {
+        let word = self.namespace.as_ref().filter(|_| self.kind.is_none());
+        word.map(|word| format!(". If {word} is a kind, it is not supported: the kinds are {KINDS}"))
+            .unwrap_or_default()
     }
 
     /// For a command that takes only pods.

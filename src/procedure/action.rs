@@ -26,14 +26,14 @@ pub(crate) enum Step {
 impl Step {
     pub fn purpose(self) -> &'static str {
         match self {
-            Self::Cordon => "keep new work off with a cordon and a taint, and note the boot IDs",
+            Self::Cordon => "keep new work off the node, with a cordon and a taint",
             Self::Quiesce => "stop the job, or preempt its stuck attempts",
             Self::Delete => "ask for an ordinary deletion, and watch",
             Self::Drain => "evict the other pods, as their budgets allow, and wait for them",
-            Self::Reboot => "through the provider, unless the machine is off",
-            Self::ForceDelete => "only with proof, unless the kubelet has confirmed its tear-down",
-            Self::RemoveFinalizer => "one at a time, under the same rule, after its controller has had time",
-            Self::Uncordon => "after the health checks, and only where this procedure cordoned",
+            Self::Reboot => "reboot through the provider, unless the machine is off",
+            Self::ForceDelete => "remove the pod from the API, once its processes are proven gone",
+            Self::RemoveFinalizer => "with the same proof, and only if its controller leaves it",
+            Self::Uncordon => "let work back in, once the health checks pass",
         }
     }
 }
@@ -279,7 +279,7 @@ impl std::fmt::Display for Action {
             Self::Cordon { node, note } => {
                 let reasons = Vec::from_iter(note.pods.iter().map(ToString::to_string).chain(note.ghost.clone()));
                 let change = if node.cordoned { "taint it under its cordon" } else { "cordon and taint it" };
-                write!(out, "Start node-level recovery of {} for {}, and {change}", node.name(), reasons.join(", "))
+                write!(out, "Start the recovery of {} for {}, and {change}", node.name(), reasons.join(", "))
             }
             Self::Quiesce { job, attempts } => {
                 let live = job.live_pods();

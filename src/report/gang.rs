@@ -113,7 +113,7 @@ fn member(extractor: &Extractor, pod: &model::Pod) -> HealthyMember {
         node: pod.spec.node.clone(),
         phase: pod.status.phase.clone(),
         terminating: pod.metadata.deleted != Time::Absent,
-        gpus: extractor.gpus(&pod.spec),
+        gpus: extractor.gpus(pod),
         claims: extractor.claims(pod).len(),
     }
 }

@@ -96,8 +96,7 @@ pub(super) fn occupancy(cluster: Cluster, node: &str, scope: &Scope) -> Occupanc
         snapshot.with_unseen(|| pods_and_budgets(snapshot, node, &scope.target.namespace));
     let occupant = |pod: &Rc<model::Pod>| {
         let (shown, _) = snapshot.with_unseen(|| neighbour(cluster, pod, &budgets));
-        let is_spent =
-            |budget: &Budget| (budget.name.clone(), budget.disruptions_allowed.is_none_or(|count| count < 1));
+        let is_spent = |budget: &Budget| (budget.name.clone(), budget.is_spent());
         let budgets = shown.disruption_budgets.iter().map(is_spent).collect();
         Occupant { id: reference(pod), state: state(cluster, pod), budgets, words: shown.line() }
     };
@@ -155,8 +154,13 @@ pub(crate) fn of(cluster: Cluster, name: &str, namespace: &str, is_subject: impl
     }
 }
 
-fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisruptionBudget>>]) -> Neighbour {
-    let model::Pod { metadata, spec, .. } = pod;
+/// The names of the pod's budgets that allow no eviction now.
+pub(super) fn spent_budgets(snapshot: &Snapshot, pod: &model::Pod) -> Vec<String> {
+    let all = snapshot.list_details(&Query::all(BUDGETS, Some(&pod.metadata.namespace)));
+    budgets_of(&pod.metadata, &all).into_iter().filter(Budget::is_spent).map(|budget| budget.name).collect()
+}
+
+fn budgets_of(metadata: &model::Metadata, budgets: &[Rc<Typed<PodDisruptionBudget>>]) -> Vec<Budget> {
     let covers = |budget: &&PodDisruptionBudget| {
         // In policy/v1 an absent selector selects nothing, and an empty one everything.
         let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
@@ -168,6 +172,17 @@ fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisrupti
         name: budget.metadata.name.clone().unwrap_or_default(),
         disruptions_allowed: budget.status.as_ref().map(|status| status.disruptions_allowed),
     };
+    budgets.iter().map(|budget| &budget.0).filter(covers).map(budget).collect()
+}
+
+impl Budget {
+    fn is_spent(&self) -> bool {
+        self.disruptions_allowed.is_none_or(|count| count < 1)
+    }
+}
+
+fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisruptionBudget>>]) -> Neighbour {
+    let model::Pod { metadata, spec, .. } = pod;
     let task = Task::of(pod);
     let claims = Vec::from_iter(spec.volumes.iter().filter_map(|volume| volume.claim_name(&metadata.name)));
     let local = claims.iter().filter_map(|claim| local_volume(cluster.snapshot, &metadata.namespace, claim));
@@ -177,7 +192,7 @@ fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisrupti
         uid: metadata.uid.clone(),
         owner: extract::main_owner(metadata.owners.iter()).map(|owner| format!("{}/{}", owner.kind, owner.name)),
         terminating: metadata.deleted != Default::default(),
-        gpus: cluster.extractor.gpus(spec),
+        gpus: cluster.extractor.gpus(pod),
         iris_task_id: iris::own(task.as_ref()).map(|task| task.id.to_string()).unwrap_or_default(),
         task,
         local_volumes: local.collect(),
@@ -193,7 +208,7 @@ fn neighbour(cluster: Cluster, pod: &model::Pod, budgets: &[Rc<Typed<PodDisrupti
             .filter(|volume| volume.source.empty_dir.is_some())
             .map(|volume| volume.name.clone())
             .collect(),
-        disruption_budgets: budgets.iter().map(|budget| &budget.0).filter(covers).map(budget).collect(),
+        disruption_budgets: budgets_of(metadata, budgets),
     }
 }
 

@@ -8,9 +8,10 @@ use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::storage::v1::CSINode;
 
 use super::webhooks::Webhook;
-use super::{claims, events, impact};
+use super::{claims, events, impact, quotes};
 use crate::api::objects::{VOLUME_CLAIMS, VOLUMES};
 use crate::api::resource::Resource;
+use crate::api::secrets::is_a_removal_error;
 use crate::api::wire::{Typed, model};
 use crate::diagnosis::facts::{Evidence, Lookup, Pod};
 use crate::diagnosis::suspects::clues::{Clues, ContainerClue, PodEvent, VolumeClue};
@@ -36,11 +37,17 @@ pub(crate) fn without_details(known: Known) -> Vec<Suspect> {
     suspects::suspects(known.pod, known.evidence, &clues(&known))
 }
 
-fn clues(&Known { object, pod, events, webhooks, .. }: &Known) -> Clues {
+fn clues(&Known { object, events, webhooks, .. }: &Known) -> Clues {
     Clues {
         events: events.iter().map(|event| pod_event(object, event)).collect(),
         containers: containers(object),
-        volumes: object.spec.volumes.iter().filter_map(|volume| volume_clue(pod, volume)).take(MAX_VOLUMES).collect(),
+        volumes: object
+            .spec
+            .volumes
+            .iter()
+            .filter_map(|volume| volume_clue(object, volume))
+            .take(MAX_VOLUMES)
+            .collect(),
         dead_webhooks: webhooks.iter().filter_map(Webhook::as_dead).collect(),
         ..Clues::default()
     }
@@ -51,6 +58,8 @@ pub(crate) fn of(snapshot: &Snapshot, known: Known) -> Vec<Suspect> {
     let Known { pod, evidence, .. } = known;
     let mut clues = Clues { runtime_handler: runtime_handler(snapshot, pod).unwrap_or_default(), ..clues(&known) };
     let node = pod.node.as_deref().unwrap_or_default();
+    let reboots = quotes::of_node(snapshot, node).into_iter().filter(|event| event.reason == "Rebooted");
+    clues.node_rebooted = reboots.filter_map(|event| event.latest()).max().map(|time| time.as_second());
     for suspect in suspects::suspects(pod, evidence, &clues) {
         match suspect.id {
             Component::Volume => resolve_volumes(snapshot, pod, &mut clues.volumes),
@@ -79,7 +88,9 @@ fn containers(pod: &model::Pod) -> Vec<ContainerClue> {
     let clue = |container: &model::Container| {
         let status = status.init_containers.iter().chain(&status.containers).find(|one| one.name == container.name);
         let model::ContainerStatus { state, last_state, .. } = status.cloned().unwrap_or_default();
+        let error = state.terminated.as_ref().map(|end| &end.message).filter(|message| is_a_removal_error(message));
         ContainerClue {
+            removal_error: error.map(|message| events::shown_about(pod, message)),
             name: container.name.clone(),
             image: container.image.clone(),
             has_prestop_hook: container.lifecycle.pre_stop.is_some(),
@@ -91,15 +102,20 @@ fn containers(pod: &model::Pod) -> Vec<ContainerClue> {
     spec.init_containers.iter().chain(&spec.containers).map(clue).collect()
 }
 
-fn volume_clue(pod: &Pod, volume: &model::Volume) -> Option<VolumeClue> {
+fn volume_clue(pod: &model::Pod, volume: &model::Volume) -> Option<VolumeClue> {
+    let reaches_the_host =
+        |mount: &model::VolumeMount| mount.volume == volume.name && mount.propagation == "Bidirectional";
     let clue = VolumeClue {
         name: volume.name.clone(),
-        claim: volume.claim_name(&pod.name),
+        claim: volume.claim_name(&pod.metadata.name),
+        may_hold_a_mount: volume.source.empty_dir.is_some()
+            && pod.containers().flat_map(|container| &container.mounts).any(reaches_the_host),
         nfs_server: volume.source.nfs.as_ref().map(|nfs| nfs.server.clone()),
         csi_driver: volume.source.csi.as_ref().map(|csi| csi.driver.clone()),
         ..VolumeClue::default()
     };
-    (clue.claim.is_some() || clue.nfs_server.is_some() || clue.csi_driver.is_some()).then_some(clue)
+    (clue.claim.is_some() || clue.nfs_server.is_some() || clue.csi_driver.is_some() || clue.may_hold_a_mount)
+        .then_some(clue)
 }
 
 /// Follows each claim to its driver or server, and asks the node which drivers it has.

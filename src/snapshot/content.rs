@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use kube::core::{ApiResource, GroupVersionKind};
+use serde_json::Value;
 
 pub(crate) use super::discovery::ResourceType;
 use super::objects::Object;
 use super::query::Only;
-use super::{Failure, Query, Snapshot, kinds};
+use super::{Failure, Key, Query, Snapshot, kinds};
+use crate::api::resource::Resource;
 use crate::api::wire::model;
 
 #[derive(Default)]
@@ -43,6 +45,19 @@ impl Snapshot {
             content.gaps.extend(errors.map(|error| format!("a {}: {error}", served.kind)));
         }
         content
+    }
+
+    /// One of the listed objects with its status, unless it is of the core group, which has the Secrets.
+    pub fn with_status(&self, listed: &Listed, namespace: &str, name: &str) -> Option<Rc<Value>> {
+        let Listed { served, error, .. } = listed;
+        if !served.group.contains('.') || error.is_some() {
+            return None;
+        }
+        let table = kinds::table(&format!("{}/", served.group), &served.kind);
+        let version = served.versions.first().copied().unwrap_or(Resource::namespaced("", "", ""));
+        // Only a few objects are asked for, by a command that ends soon.
+        let query = Query::all(Resource { kind: table.leak(), ..version }, Some(namespace)).by(Key::Name, name);
+        self.list_details(&query).pop()
     }
 
     fn listed_content(&self, namespace: Option<&str>) -> Content {

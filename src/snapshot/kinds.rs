@@ -19,7 +19,7 @@ const fn kind(name: &'static str, group: &'static str, plural: &'static str) -> 
     Kind { name, group, plural }
 }
 
-const KINDS: [Kind; 24] = [
+const KINDS: [Kind; 25] = [
     kind("Pod", "", "pods"),
     kind(AGENT_PODS.kind, "", "pods"),
     kind("Node", "", "nodes"),
@@ -39,6 +39,7 @@ const KINDS: [Kind; 24] = [
     kind("Workload", kueue::GROUP, "workloads"),
     kind("CSINode", "storage.k8s.io", "csinodes"),
     kind("VolumeAttachment", "storage.k8s.io", "volumeattachments"),
+    kind("VolumeSnapshot", "snapshot.storage.k8s.io", "volumesnapshots"),
     kind("APIService", "apiregistration.k8s.io", "apiservices"),
     kind("CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions"),
     kind("ClusterRoleBinding", "rbac.authorization.k8s.io", "clusterrolebindings"),

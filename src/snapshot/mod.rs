@@ -135,6 +135,16 @@ impl Snapshot {
         self.list(query).map(|list| (list.items, list.gaps.is_empty())).unwrap_or_default()
     }
 
+    /// For a list that only adds detail. A read that failed is noted, and one that was never saved is not.
+    pub fn list_details<T: Decode>(&self, query: &Query) -> Vec<Rc<T>> {
+        let list = self.try_list(query).inspect_err(|failure| {
+            if self.reads.covering(query).next().is_some() {
+                self.note_unseen(format!("{query}: {failure}"));
+            }
+        });
+        list.map(|list| list.items).unwrap_or_default()
+    }
+
     /// The gaps of the read that answers `query`.
     fn coverage(&self, query: &Query) -> Result<Vec<String>, Failure> {
         let wider_failure = || self.reads.covering(query).next().filter(|_| self.is_dump());

@@ -321,7 +321,7 @@ groups:
             {{ if gt (len $pods) 4 -}}
             and {{ len (slice $pods 4) }} more
             {{ end -}}
-            Look for their processes on the node. This shows the steps if its kubelet still fails to kill one:
+            The scheduler thinks that these GPUs are free, and may give them to another pod. Look for their processes on the node, and run:
             kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
@@ -343,8 +343,8 @@ groups:
             {{ if gt (len $ghosts) 4 -}}
             and {{ len (slice $ghosts 4) }} more
             {{ end -}}
-            The scheduler takes what it holds for free.
-            {{- if $labels.node }} The runbook has the steps. So has this, if its kubelet still fails to kill it:
+            The scheduler thinks that its {{ if $value }}GPUs{{ else }}resources{{ end }} are free, and may give them to another pod.
+            {{- if $labels.node }} Run:
             kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
             {{- end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
@@ -393,7 +393,7 @@ groups:
           description: |-
             {{ $namespace := or $labels.namespace "" }}{{ if eq $labels.kind "Namespace" }}{{ $namespace = "" }}{{ end -}}
             {{ with printf "stuck_object_overdue_seconds{cluster=%q, kind=%q, namespace=%q, name=%q}" (or $labels.cluster "") $labels.kind $namespace $labels.name | query }}Cause: {{ . | first | label "cause" }}. {{ end -}}
-            Strip no finalizer. This shows what must be repaired:
+            Do not remove its finalizers. This shows what must be repaired:
             kubectl stuck explain {{ toLower $labels.kind }}/{{ $labels.name }}{{ with $namespace }} -n {{ . }}{{ end }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckobject
 
@@ -427,7 +427,7 @@ groups:
           severity: critical
         annotations:
           summary: No stuck-pod-exporter has a current view of the pods.
-          description: New stuck pods go unseen, and existing alerts are held as they were.
+          description: New stuck pods go unseen. Alerts that were firing keep firing. The exporter's log says why.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporterblind
 
       - alert: StuckPodExporterAbsent

@@ -12,6 +12,7 @@
   (list "node.k8s.io" "runtimeclasses" "get")
   (list "kueue.x-k8s.io" "workloads" "get list")
   (list "storage.k8s.io" "csinodes volumeattachments" "get list")
+  (list "snapshot.storage.k8s.io" "volumesnapshots" "list")
   (list "admissionregistration.k8s.io" "mutatingwebhookconfigurations validatingwebhookconfigurations" "list")
   (list "apiregistration.k8s.io" "apiservices" "list")
   (list "apiextensions.k8s.io" "customresourcedefinitions" "get")

@@ -31,11 +31,9 @@ pub(super) fn summary(pod: &model::Pod) -> Containers {
             .filter_map(|status| status.state.terminated.as_ref())
             .any(|end| end.exit_code != 0),
         all_terminated,
-        // From Kubernetes 1.34 a container can override the pod's policy.
-        never_restart: spec.containers.iter().all(|container| {
-            container.restart_policy.as_ref().unwrap_or(&spec.restart_policy) == "Never"
-                && container.restart_rules.is_empty()
-        }),
+        // A container can override the pod's policy, and the rule of any, a sidecar too, can restart them all.
+        never_restart: pod.containers().all(|container| container.restart_rules.is_empty())
+            && spec.containers.iter().all(|one| one.restart_policy.as_ref().unwrap_or(&spec.restart_policy) == "Never"),
         last_end: last_end(pod),
     }
 }

@@ -13,9 +13,9 @@ use crate::text::bounded;
 const MAX_CLAIMS: usize = 64;
 
 impl Extractor {
-    /// Those that the pod asks for as resources.
-    pub fn gpus(&self, spec: &model::PodSpec) -> u32 {
-        demand(spec, &|name| self.gpu_resources.is_match(name))
+    /// Those that the pod asks for as resources, or shares by an annotation.
+    pub fn gpus(&self, pod: &model::Pod) -> u32 {
+        demand(&pod.spec, &|name| self.gpu_resources.is_match(name)).max(gpus::shared(&pod.metadata.annotations))
     }
 
     pub fn gpus_by_resource(&self, spec: &model::PodSpec) -> BTreeMap<String, u32> {

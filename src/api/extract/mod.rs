@@ -12,11 +12,12 @@ use globset::GlobSet;
 use super::wire::{Time, model};
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::{Finalizers, Lookup, Owner, Pod};
+use crate::diagnosis::gpus;
 use crate::diagnosis::workload::task::Task;
 use crate::diagnosis::workload::{Environment, Marks, Workload, kueue};
 use crate::text::bounded;
 pub(crate) use kill_failure::{FAILED_KILL_POD, event_subject, is_kill_error_word, is_subject, kill_failure};
-pub(crate) use node::node;
+pub(crate) use node::{node, reports_fault};
 
 pub(crate) const RELEASED_CONDITION: &str = "StuckPodReleased";
 
@@ -54,9 +55,9 @@ impl Extractor {
             containers: containers::summary(pod),
             runtime_class: bounded(&spec.runtime_class),
             can_leave_its_cgroup: containers::can_leave_its_cgroup(pod),
-            gpus: self.gpus(spec),
+            gpus: self.gpus(pod),
             claims: self.claims(pod),
-            has_devices: devices::has_any(spec),
+            has_devices: devices::has_any(spec) || gpus::shared(&metadata.annotations) > 0,
             task: Task::of(pod).filter(Task::fits_in_a_label),
             workload: workload(pod),
             owner: main_owner(metadata.owners.iter()),
@@ -165,6 +166,10 @@ mod tests {
         assert!(never(json!({})).containers.never_restart);
         assert!(!never(json!({"restartPolicy": "Always"})).containers.never_restart);
         assert!(!never(json!({"restartPolicy": "Never", "restartPolicyRules": [{}]})).containers.never_restart);
+
+        let sidecar = json!({"restartPolicy": "Always", "restartPolicyRules": [{"action": "RestartAllContainers"}]});
+        let spec = json!({"restartPolicy": "Never", "containers": [{}], "initContainers": [sidecar]});
+        assert!(!facts(spec, json!({})).containers.never_restart);
     }
 
     #[test]

@@ -63,7 +63,7 @@ fn fault(condition: &model::NodeCondition) -> Fault {
     Fault { condition: bounded(&condition.kind), reason: bounded(&condition.reason) }
 }
 
-fn reports_fault(condition: &model::NodeCondition) -> bool {
+pub(crate) fn reports_fault(condition: &model::NodeCondition) -> bool {
     let model::NodeCondition { kind, status, reason, .. } = condition;
     let names_fault = |text: &str| {
         let words = format!("_{}_", text.to_snake_case());
@@ -118,6 +118,7 @@ fn virtual_provider(node: &model::Node) -> Option<&str> {
         .or(labelled("eks.amazonaws.com/compute-type", "fargate"))
         .or(labelled("type", "virtual-kubelet"))
         .or(labelled("type", "virtual-node"))
+        .or(labelled("vcluster.loft.sh/fake-node", "true").map(|_| "vcluster"))
         .or(node.status.info.kubelet_version.contains("-vk-").then_some("virtual-kubelet"))
 }
 

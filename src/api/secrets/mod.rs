@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::api::wire::model;
-pub(crate) use pod::PRIVATE_FIELDS;
+pub(crate) use pod::{PRIVATE_FIELDS, is_a_removal_error};
 
 const REDACTED: &str = "[redacted]";
 /// Shorter values turn up inside other words by chance, so they are replaced only where they stand alone.

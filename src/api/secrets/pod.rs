@@ -1,6 +1,9 @@
 //! The text of a pod that can hold a secret.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::DISTINCTIVE;
 use super::settings::credentials;
@@ -11,20 +14,26 @@ use crate::diagnosis::workload::{self, task};
 /// Shorter values are ordinary numbers and letters.
 const SHORTEST: usize = 4;
 /// The fields of [`model::Pod`] that are read only to be kept out of messages.
-pub(crate) const PRIVATE_FIELDS: [&str; 12] = [
+pub(crate) const PRIVATE_FIELDS: [&str; 11] = [
     "args",
     "command",
     "flexVolume",
     "gitRepo",
     "httpGet",
     "livenessProbe",
-    "message",
     "postStart",
     "readinessProbe",
     "startupProbe",
     "volumeAttributes",
     "workingDir",
 ];
+
+/// A runtime that cannot remove a container says so in the place of the container's own last words.
+pub(crate) fn is_a_removal_error(message: &str) -> bool {
+    const START: &str = r#"^(?:driver "\w+" |container \w+: )*(?:unable|failed) to remove (?:root )?filesystem"#;
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| Regex::new(START).expect("the pattern is valid"));
+    PATTERN.is_match(message)
+}
 
 /// Each line of such text, and each word in it that does not read as an ordinary one.
 ///
@@ -35,7 +44,8 @@ pub(super) fn private_text(pod: &model::Pod) -> BTreeSet<&str> {
     let ends =
         pod.statuses().flat_map(|status| [&status.state, &status.last_state]).flat_map(|state| &state.terminated);
     // With any other reason the message is the runtime's.
-    let last_words = ends.filter(|end| matches!(&*end.reason, "Error" | "Completed" | "OOMKilled"));
+    let last_words = ends
+        .filter(|end| matches!(&*end.reason, "Error" | "Completed" | "OOMKilled") && !is_a_removal_error(&end.message));
     let values = (variables.map(|entry| &entry.value))
         .chain(annotations.map(|(_, value)| value))
         .chain(pod.containers().flat_map(commands))

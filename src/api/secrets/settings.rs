@@ -70,7 +70,8 @@ pub(super) fn masked(message: &str, variables: &[&str]) -> String {
         let (start, key, sign) = (found.get_match().end(), &found[2], &found[3]);
         let is_secret = variables.contains(&key) && sign != " "
             || sign == "=" && !SAFE_KEYS.contains(&key)
-            || announces_a_credential(key, sign);
+            || announces_a_credential(key, sign)
+            || ["token", "password"].contains(&key) && rest[start..].starts_with(['"', '\\']);
         let around_both = found.get(1).map(|quote| quote.as_str()).filter(|_| sign == "=");
         let value = if is_secret { value_in(&rest[start..], around_both) } else { 0..0 };
         out += &rest[..start + value.start];
@@ -116,6 +117,7 @@ mod tests {
             (r#"invalid variable "TOKEN=two words\n": bad"#, r#"invalid variable "TOKEN=[redacted]": bad"#),
             (r#"got \"K=a \\\"b\\\" c\" here"#, r#"got \"K=[redacted]\" here"#),
             (r#"secret="a b" next"#, r#"secret="[redacted]" next"#),
+            (r#"token "abc" has expired"#, r#"token "[redacted]" has expired"#),
             ("secret='never closed", "secret='[redacted]"),
             ("https://me:pw@host/x?sig=1&se=2 x", "https://[redacted]@host/x?sig=[redacted]&se=[redacted] x"),
             ("Authorization: Bearer abc.def.ghi was refused", "Authorization: Bearer [redacted] was refused"),

@@ -78,6 +78,7 @@ messages! {
         5 "workingDir" directory: String,
         7 "env" env: Vec<EnvVar>,
         8 "resources" resources: Requirements,
+        9 "volumeMounts" mounts: Vec<VolumeMount>,
         10 "livenessProbe" liveness_probe: Option<Probe>,
         11 "readinessProbe" readiness_probe: Option<Probe>,
         12 "lifecycle" lifecycle: Lifecycle,
@@ -85,6 +86,10 @@ messages! {
         22 "startupProbe" startup_probe: Option<Probe>,
         24 "restartPolicy" restart_policy: Option<String>,
         25 "restartPolicyRules" restart_rules: Vec<()>,
+    }
+    VolumeMount {
+        1 "name" volume: String,
+        5 "mountPropagation" propagation: String,
     }
     Lifecycle {
         1 "postStart" post_start: Option<Handler>,
@@ -266,6 +271,7 @@ messages! {
         6 "firstTimestamp" | "deprecatedFirstTimestamp" first_seen: Time,
         7 "lastTimestamp" | "deprecatedLastTimestamp" last_seen: Time,
         8 "count" | "deprecatedCount" count: i64,
+        9 "type" kind: String,
         10 "eventTime" event_time: Time,
         11 "series" series: Series,
         15 "reportingInstance" reporting_instance: String,
@@ -324,6 +330,10 @@ impl Event {
 
     pub fn text(&self) -> &str {
         &self.message
+    }
+
+    pub fn is_a_warning(&self) -> bool {
+        self.kind == "Warning"
     }
 
     pub fn occurrences(&self) -> i64 {

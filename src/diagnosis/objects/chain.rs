@@ -36,10 +36,35 @@ pub(crate) enum Finding {
     More {
         count: usize,
     },
-    /// A condition of a namespace that is true.
+    /// A condition that reports a fault, or what a deletion waits for.
     Condition {
         name: String,
         message: String,
+        /// Its controller says that it holds the object on purpose.
+        #[serde(skip)]
+        is_a_refusal: bool,
+    },
+    /// A warning about the parent.
+    Event {
+        reason: String,
+        count: i64,
+        message: String,
+    },
+    /// A clone or a snapshot that is still being made of the parent, a claim.
+    Copy {
+        kind: &'static str,
+        namespace: String,
+        name: String,
+        error: Option<String>,
+    },
+    /// A disruption budget that allows no eviction of the parent, a pod.
+    Budget {
+        namespace: String,
+        name: String,
+    },
+    /// Pods that do not hold the parent, a Node, and would leave the API with it.
+    Residents {
+        count: usize,
     },
     ApiService {
         name: String,
@@ -122,9 +147,17 @@ impl Link {
 
     /// The objects that wait for nothing but their own finalizers.
     pub fn roots(&self) -> Vec<&Remnant> {
-        // A detach error is the finalizer's own failure.
-        let is_own = |child: &Self| matches!(child.finding, Finding::DetachError { .. });
-        let leaves = self.walk().into_iter().filter(|(_, link)| link.children.iter().all(is_own));
+        use Finding::{Condition, DetachError, Event, Residents};
+        // These describe an object, and are nothing that it waits for.
+        let is_own = |child: &Self| {
+            matches!(child.finding, DetachError { .. } | Condition { .. } | Event { .. } | Residents { .. })
+        };
+        let is_leaf = |link: &Self| match &link.finding {
+            // A namespace's conditions tell of what is in it.
+            Finding::Object(object) if object.kind == "Namespace" => link.children.is_empty(),
+            _ => link.children.iter().all(is_own),
+        };
+        let leaves = self.walk().into_iter().filter(|(_, link)| is_leaf(link));
         let objects = leaves.filter_map(|(_, link)| match &link.finding {
             Finding::Object(object) => Some(object),
             _ => None,
@@ -132,12 +165,15 @@ impl Link {
         objects.filter(|object| object.terminating && !object.finalizers.is_empty()).collect()
     }
 
-    /// The objects that may lose a finalizer by hand. None while a pod may remain: any controller may be waiting for it.
+    /// The objects that may lose a finalizer by hand. None while something is in sight that any finalizer may protect.
     pub fn last_resorts(&self) -> Vec<&Remnant> {
-        let may_be_pod =
-            |link: &Self| matches!(link.finding, Finding::Pod { .. } | Finding::Unseen { may_hide_pods: true, .. });
-        let has_pods = self.walk().iter().any(|(_, link)| may_be_pod(link));
-        self.roots().into_iter().filter(|object| !has_pods && !object.uid.is_empty()).collect()
+        let is_protected = self.walk().iter().any(|(_, link)| match link.finding {
+            Finding::Pod { .. } | Finding::Residents { .. } | Finding::Copy { .. } => true,
+            Finding::Unseen { may_hide_pods, .. } => may_hide_pods,
+            Finding::Condition { is_a_refusal, .. } => is_a_refusal,
+            _ => false,
+        });
+        self.roots().into_iter().filter(|object| !is_protected && !object.uid.is_empty()).collect()
     }
 }
 

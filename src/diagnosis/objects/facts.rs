@@ -1,5 +1,6 @@
 //! What is known about such an object, and which pods hold it.
 
+use super::finalizers::waits_for_a_drain;
 use super::kind::ObjectKind;
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::Finalizers;
@@ -67,7 +68,10 @@ impl ObjectFacts {
     pub fn is_held_by(&self, pod: &PodTies) -> bool {
         match self.kind {
             ObjectKind::Namespace => pod.namespace == self.name,
-            ObjectKind::Node => pod.node.as_ref() == Some(&self.name) && (pod.terminating || !pod.left_by_a_drain),
+            ObjectKind::Node => {
+                let is_drained = self.finalizers.names().iter().any(|name| waits_for_a_drain(name));
+                pod.node.as_ref() == Some(&self.name) && (pod.terminating || is_drained && !pod.left_by_a_drain)
+            }
             ObjectKind::PersistentVolumeClaim => pod.holds_volume_claim(&self.namespace, &self.name),
             ObjectKind::ResourceClaim => self.reserved_for.contains(&pod.uid),
             ObjectKind::PersistentVolume | ObjectKind::VolumeAttachment => false,
@@ -110,8 +114,11 @@ mod tests {
             (ObjectKind::Namespace, PodTies { namespace: "a".into(), ..pod.clone() }, true),
             (ObjectKind::Namespace, pod.clone(), false),
         ] {
-            assert_eq!(ObjectFacts::sample(kind, "a").is_held_by(&pod), holds, "{kind} {pod:?}");
+            let finalizers = Finalizers::new(vec!["karpenter.sh/termination".into()]);
+            let object = ObjectFacts { finalizers, ..ObjectFacts::sample(kind, "a") };
+            assert_eq!(object.is_held_by(&pod), holds, "{kind} {pod:?}");
         }
+        assert!(!ObjectFacts::sample(ObjectKind::Node, "a").is_held_by(&pod), "nothing says that it is drained");
     }
 
     #[test]

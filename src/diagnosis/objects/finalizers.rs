@@ -1,6 +1,13 @@
 //! Who removes a finalizer from an object that is no pod, and what is left behind if someone else does.
 
 pub(crate) const CLAIM_PROTECTION: &str = "kubernetes.io/pvc-protection";
+pub(crate) const CLONE_PROTECTION: &str = "provisioner.storage.kubernetes.io/cloning-protection";
+pub(crate) const SNAPSHOT_PROTECTION: &str = "snapshot.storage.kubernetes.io/pvc-as-source-protection";
+
+/// Whether the controller of this finalizer on a Node is known to evict its pods first.
+pub(crate) fn waits_for_a_drain(finalizer: &str) -> bool {
+    finalizer.starts_with("karpenter.sh/")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Duty {
@@ -15,6 +22,8 @@ pub(crate) fn duty(kind: &str, finalizer: &str) -> Duty {
         CLAIM_PROTECTION => {
             (MANAGER, "any mount that is left: the volume is released, and may be deleted with its data")
         }
+        CLONE_PROTECTION => (Some("the CSI driver's provisioner"), "any clone that is still being made of it"),
+        SNAPSHOT_PROTECTION => (Some("the snapshot controller"), "any snapshot that is still being taken of it"),
         "kubernetes.io/pv-protection" => (MANAGER, "the disk and its data, which nothing will then reclaim"),
         "kubernetes.io/pv-controller" => (MANAGER, "the disk, which stays at the provider and is still billed"),
         "external-provisioner.volume.kubernetes.io/finalizer" => {

@@ -7,7 +7,7 @@ pub(crate) struct Clues {
     /// Oldest first.
     pub events: Vec<PodEvent>,
     pub containers: Vec<ContainerClue>,
-    /// Those with a server or a driver behind them.
+    /// Those with a server or a driver behind them, or that may hold a mount.
     pub volumes: Vec<VolumeClue>,
     /// Of the pod's claims, where those could be read.
     pub claim_drivers: Vec<String>,
@@ -16,6 +16,8 @@ pub(crate) struct Clues {
     /// The DaemonSet pods on the node, as namespace and name.
     pub daemons: Vec<(String, String)>,
     pub dead_webhooks: Vec<DeadWebhook>,
+    /// By its kubelet's latest event, in Unix seconds. That is no proof.
+    pub node_rebooted: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,6 +48,8 @@ pub(crate) struct ContainerClue {
     pub waiting_reason: String,
     /// Why it ended, now and in its last state.
     pub end_reasons: Vec<String>,
+    /// The runtime's, fit to be shown.
+    pub removal_error: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +59,8 @@ pub(crate) struct VolumeClue {
     pub persistent_volume: Option<String>,
     pub nfs_server: Option<String>,
     pub csi_driver: Option<String>,
+    /// An emptyDir into which a container can mount something that outlives it.
+    pub may_hold_a_mount: bool,
     /// `None` if that could not be read.
     pub driver_on_node: Option<bool>,
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod clues;
 mod control_plane;
+mod kill_error;
 mod node;
 mod resources;
 mod teardown;
@@ -17,6 +18,7 @@ use super::cause::{Cause, node_cause};
 use super::facts::{Evidence, Pod};
 use super::liveness::{Liveness, liveness};
 use clues::{Clues, PodEvent};
+pub(crate) use kill_error::in_plain_words;
 pub(crate) use teardown::kill_error_words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize)]
@@ -78,6 +80,10 @@ impl Suspect {
             SandboxRuntime => self.advice.starts_with(teardown::RESTART),
             PrestopHook | NodeProblem | NodeDeletion | VirtualNode => false,
         }
+    }
+
+    pub fn is_on_the_node(&self) -> bool {
+        !matches!(self.id, Component::AdmissionWebhook | Component::GracePeriod | Component::NodeDeletion)
     }
 
     fn look(mut self, arguments: &[&str]) -> Self {

@@ -17,7 +17,8 @@ const MOUNT_FAILURES: [&str; 3] = ["FailedMount", "FailedAttachVolume", "FailedM
 const UNMOUNT_FAILURES: [&str; 3] = ["FailedUnMount", "FailedUnmapDevice", "FailedDetachVolume"];
 /// The kubelet gets to these only once the pod's volumes and claims are ready.
 const PAST_SET_UP: [&str; 4] = ["Pulling", "Pulled", "Created", "Started"];
-const LEFT_AFTER_THE_END: &str = "The containers have ended, yet the kubelet has not confirmed tear-down.";
+const LEFT_AFTER_THE_END: &str =
+    "The containers have ended, as far as the kubelet can tell, yet it has not finished its clean-up.";
 
 pub(super) fn image_pull(case: &Case) -> Option<Suspect> {
     let (events, containers) = (&case.clues.events, &case.clues.containers);
@@ -80,6 +81,9 @@ pub(super) fn volume(case: &Case) -> Option<Suspect> {
             "Create the Secret or ConfigMap that the event names; an empty one will do for the deletion.".into()
         }
         None if failure.is_some() => "Repair the volume, its driver or its server.".into(),
+        None if volumes.iter().any(|one| one.may_hold_a_mount) => {
+            format!("On {}, unmount what is left in /var/lib/kubelet/pods/{}.", case.node_name(), case.pod.uid)
+        }
         None => "Look for UnmountVolume in the kubelet's log, and repair the volume's driver or server.".into(),
     };
     let evidence: Vec<String> = volumes.iter().map(|volume| describe(volume)).chain([sign]).collect();
@@ -104,6 +108,7 @@ fn describe(volume: &VolumeClue) -> String {
         (Some(driver), _, Some(false)) => format!("uses the CSI driver {driver}, which is NOT registered on the node"),
         (Some(driver), _, None) => format!("uses the CSI driver {driver}; whether that is on the node is unknown"),
         (None, Some(server), _) => format!("is NFS from {server}"),
+        _ if volume.may_hold_a_mount => "has Bidirectional propagation, so a mount in it outlives its container".into(),
         (None, None, _) => "has an unknown driver".into(),
     };
     format!("Volume {}{claim} {backing}.", volume.name)

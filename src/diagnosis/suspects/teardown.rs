@@ -1,6 +1,7 @@
 //! Suspects in stopping the pod's containers and its sandbox.
 
 use super::clues::PodEvent;
+use super::kill_error::{from_the_runtime, in_plain_words};
 use super::resources::{with_events, with_pods_on_node};
 use super::{Case, Component, Strength, Suspect};
 use crate::diagnosis::cause::{Cause, node_cause};
@@ -21,6 +22,9 @@ const ABOUT_THE_NETWORK: [&str; 12] = [
     " cni",
     "/cni/",
 ];
+const NO_SUCH_PLUGIN: &str = "failed to find plugin";
+/// Each comes before the name of a plugin that failed. One such as multus calls others, so the last name counts.
+const BEFORE_A_PLUGIN: [&str; 3] = ["plugin type=", "DelegateDel - ", "failed to find plugin "];
 /// A word in a network plugin's errors, and one in the name of its pod on each node.
 const NETWORK_PLUGINS: [(&str, &str); 10] = [
     ("multus", "multus"),
@@ -53,7 +57,7 @@ pub(crate) fn kill_error_words() -> impl Iterator<Item = &'static str> {
         .chain(DENIALS)
         .chain(ABOUT_FILES)
         .chain(DIAL_FAILURES)
-        .chain(["signal"])
+        .chain(["signal", NO_SUCH_PLUGIN])
 }
 
 /// The latest `FailedKillPod` event.
@@ -83,15 +87,9 @@ impl<'a> KillError<'a> {
     }
 
     fn suspect(&self, id: Component, finding: &str, advice: impl Into<String>) -> Suspect {
-        let evidence = format!("{finding} {}: {}", self.event.reason, from_the_runtime(&self.event.message));
+        let evidence = format!("{finding} {}: {}", self.event.reason, in_plain_words(&self.event.message));
         Suspect::new(id, Strength::KillError, evidence, advice)
     }
-}
-
-/// Without the kubelet's long preamble, which ends in `KillContainerError: ` or `KillPodSandboxError: `.
-fn from_the_runtime(message: &str) -> &str {
-    let after = |marker: &str| message.split_once(marker).map(|(_, rest)| rest);
-    after("KillContainerError: ").or(after("KillPodSandboxError: ")).unwrap_or(message)
 }
 
 pub(super) fn security_profile(case: &Case) -> Option<Suspect> {
@@ -108,7 +106,8 @@ pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
         let advice = format!("Repair or restart the network plugin on {}.", case.node_name());
         return outage(case, Outage::Network, Component::NetworkPlugin, "its network plugin is not ready", advice);
     };
-    let typed = error.event.message.split_once("plugin type=").and_then(|(_, rest)| {
+    let names = BEFORE_A_PLUGIN.iter().filter_map(|words| Some(error.event.message.rsplit_once(words)?.1));
+    let typed = names.min_by_key(|rest| rest.len()).and_then(|rest| {
         rest.trim_start_matches(['\\', '"']).split(['\\', '"', ' ']).next().filter(|name| !name.is_empty())
     });
     let known = NETWORK_PLUGINS.iter().find(|(word, _)| typed.unwrap_or(&error.detail).contains(word));
@@ -124,10 +123,19 @@ pub(super) fn network_plugin(case: &Case) -> Option<Suspect> {
         Some(Cause::ContainerKillFailed) => "That may not be enough, since a container could not be killed either.",
         _ => "The kubelet retries by itself.",
     };
+    let node = case.node_name();
+    let repair = match error.says(&[NO_SUCH_PLUGIN]) {
+        true => {
+            format!(
+                "Reinstall the network plugin{plugin} on {node}. If it is an add-on that was removed on purpose, take it out of the CNI configuration instead."
+            )
+        }
+        false => format!("Repair or restart the network plugin{plugin} on {node}."),
+    };
     let suspect = error.suspect(
         Component::NetworkPlugin,
         &format!("The network plugin{plugin} cannot remove the pod's network.{pod}"),
-        format!("Repair or restart the network plugin{plugin} on {}. {outlook}", case.node_name()),
+        format!("{repair} {outlook}"),
     );
     Some(match daemon {
         Some((namespace, name)) => suspect.look(&["describe", "pod", name, "--namespace", namespace]),
@@ -151,7 +159,14 @@ fn stopped_runtime(case: &Case) -> Option<Suspect> {
 }
 
 pub(super) fn sandbox_runtime(case: &Case) -> Option<Suspect> {
-    stopped_runtime(case).or_else(|| lost_sandbox(case))
+    stopped_runtime(case).or_else(|| unremoved_container(case)).or_else(|| lost_sandbox(case))
+}
+
+fn unremoved_container(case: &Case) -> Option<Suspect> {
+    let (name, error) = case.clues.containers.iter().find_map(|one| Some((&one.name, one.removal_error.as_ref()?)))?;
+    let evidence = format!("The container runtime cannot remove container {name}: {error}");
+    let advice = format!("On {}, find and stop what holds the file or mount that the error names.", case.node_name());
+    Some(with_events(case, Suspect::new(Component::SandboxRuntime, Strength::State, evidence, advice)))
 }
 
 fn lost_sandbox(case: &Case) -> Option<Suspect> {
@@ -165,6 +180,11 @@ fn lost_sandbox(case: &Case) -> Option<Suspect> {
     let sandbox_only = case.evidence.latest_kill_failure.found().is_some_and(|failure| failure.sandbox_only);
     if let Some(error) = KillError::of(case).filter(|error| sandbox_only && !error.is_about_the_network()) {
         return Some(with_events(case, error.suspect(id, &format!("{runtime} cannot stop the sandbox."), advice)));
+    }
+    // A reboot also makes a runtime lose track of its containers, and leaves nothing of them.
+    let ended = pod.containers.last_end.filter(|_| !pod.containers.any_running);
+    if ended.zip(case.clues.node_rebooted).is_some_and(|(ended, rebooted)| ended <= rebooted) {
+        return None;
     }
     let lost = case.clues.containers.iter().find(|one| one.end_reasons.iter().any(|reason| LOST.contains(&&**reason)));
     let is_sandboxed = |name: &String| {

@@ -63,7 +63,8 @@ impl Scheduler {
 }
 
 pub(crate) fn reads_annotation(key: &str) -> bool {
-    SCHEDULERS.iter().any(|scheduler| scheduler.annotations.contains(&key))
+    super::gpus::SHARE_ANNOTATIONS.contains(&key)
+        || SCHEDULERS.iter().any(|scheduler| scheduler.annotations.contains(&key))
 }
 
 pub(crate) fn reads_variable(name: &str) -> bool {

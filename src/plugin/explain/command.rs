@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::diagnose;
+use super::ghost::ShownGhost;
 use super::several::Several;
 use crate::api::resource::Resource;
 use crate::api::wire::model;
@@ -14,7 +15,7 @@ use crate::plugin::document::Document;
 use crate::plugin::output;
 use crate::plugin::outside::Outside;
 use crate::plugin::selecting::{SELECTORS, SelectionFlags};
-use crate::plugin::session::{FileFlags, SessionFlags};
+use crate::plugin::session::{FileFlags, Session, SessionFlags};
 use crate::plugin::target::Target;
 use crate::report::gang::Gangs;
 use crate::snapshot::{Key, Query, Snapshot};
@@ -90,18 +91,13 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
             ExplainFormat::Json => output::json(&explanation)?,
         });
     }
-    let object = session.read(|cluster| find(cluster.snapshot, namespace, &target.name)).await?;
-    let explanation = session.read(|cluster| diagnose(&session, cluster, &Gangs::default(), object.clone())).await;
+    let object = session.read(|cluster| find(cluster.snapshot, namespace, &target.name)).await;
+    let explanation = match &object {
+        Ok(pod) => session.read(|cluster| diagnose(&session, cluster, &Gangs::default(), pod.clone())).await,
+        Err(_) => None,
+    };
     let Some(mut explanation) = explanation else {
-        let model::Metadata { namespace, name, uid, .. } = &object.metadata;
-        return output::print(&match flags.output {
-            ExplainFormat::Json => output::json(
-                &json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null}),
-            )?,
-            ExplainFormat::Text | ExplainFormat::Markdown => {
-                format!("Pod {name} is not being deleted, so it is not stuck.\n")
-            }
-        });
+        return not_terminating(&session, flags, target, namespace, object).await;
     };
     if flags.probe {
         explanation.probe(&session).await;
@@ -112,6 +108,43 @@ async fn one(session: &SessionFlags, flags: &ExplainFlags, target: &Target) -> a
         ExplainFormat::Text => explanation.document().text(),
         ExplainFormat::Markdown => explanation.document().markdown(),
         ExplainFormat::Json => output::json(&explanation)?,
+    })
+}
+
+/// No pod of that name is being deleted. One may still have left a ghost, and a healthy namesake would hide that.
+async fn not_terminating(
+    session: &Session,
+    flags: &ExplainFlags,
+    target: &Target,
+    namespace: Option<&str>,
+    object: anyhow::Result<Rc<model::Pod>>,
+) -> anyhow::Result<()> {
+    let name = &target.name;
+    let ghosts = session.read(|cluster| ShownGhost::named(session, cluster, namespace, name)).await;
+    let ghosts = ghosts.unwrap_or_else(|error| {
+        output::notice(&format!("warning: a ghost of that name would not show: {error:#}"));
+        Vec::new()
+    });
+    let (namespace, uid, state) = match &object {
+        Ok(pod) => {
+            (Some(&*pod.metadata.namespace), Some(&pod.metadata.uid), "is not being deleted, so it is not stuck")
+        }
+        Err(error) if ghosts.is_empty() => bail!("{error:#}{}", target.if_it_was_a_kind()),
+        Err(_) => (namespace, None, "is not there"),
+    };
+    let mut fields =
+        json!({"namespace": namespace, "pod": name, "uid": uid, "stuck": false, "deletion_timestamp": null});
+    if ghosts.is_empty() && flags.output != ExplainFormat::Json {
+        return output::print(&format!("Pod {name} {state}.\n"));
+    } else if !ghosts.is_empty() {
+        fields["ghosts"] = json!(ghosts);
+    }
+    let mut document = Document::new(format!("Pod {name} {state}, but a deleted pod of that name may still run"));
+    ShownGhost::write(&ghosts, &mut document);
+    output::print(&match flags.output {
+        ExplainFormat::Text => document.text(),
+        ExplainFormat::Markdown => document.markdown(),
+        ExplainFormat::Json => output::json(&fields)?,
     })
 }
 

@@ -4,6 +4,7 @@ mod blockers;
 mod command;
 #[cfg(test)]
 mod field_cases;
+mod ghost;
 mod node_report;
 pub(super) mod object;
 mod render;
@@ -31,7 +32,7 @@ use crate::plugin::session::Session;
 use crate::report::gang::{Gangs, HealthyMember};
 use crate::report::recovery::selection::{Selected, Selection};
 use crate::report::recovery::witness::Witness;
-use crate::report::{Cluster, blocks, events, evidence, finalizers, impact, suspects, webhooks};
+use crate::report::{Cluster, blocks, events, evidence, finalizers, impact, quotes, suspects, webhooks};
 pub(crate) use command::{ExplainFlags, run};
 use node_report::OnTheNode;
 
@@ -52,6 +53,8 @@ pub(crate) struct Explanation {
     pub stuck: bool,
     /// The rule behind `may_be_running`.
     liveness: &'static str,
+    /// The latest warnings and the faults that the cluster reports, in its own words.
+    cluster_says: Vec<String>,
     /// Strongest first.
     pub suspects: Vec<Suspect>,
     /// Those that are at work on its node.
@@ -150,6 +153,7 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         observed_at: format!("{:.0}", cluster.now),
         stuck: cluster.is_stuck(pod),
         liveness: liveness(pod, &evidence).meaning(),
+        cluster_says: quotes::of(snapshot, &object, &events, cluster.now),
         suspects: suspects::of(snapshot, known),
         other_controllers: evidence.node.found().map(|node| node.marks.to_vec()).unwrap_or_default(),
         quarantine: evidence.node.found().and_then(|node| node.quarantine.clone()).filter(|one| one.holds()),

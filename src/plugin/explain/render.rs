@@ -42,6 +42,7 @@ impl Explanation {
             .into_iter()
             .chain(self.on_the_node.line()),
         );
+        document.section("The cluster says", &self.cluster_says);
         let suspects = self.suspects.iter().map(|one| format!("{}: {} Advice: {}", one.id, one.evidence, one.advice));
         document.numbered("Suspects", suspects);
         document.section("Other controllers", self.marks());

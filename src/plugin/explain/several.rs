@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use serde::Serialize;
 
+use super::ghost::ShownGhost;
 use super::steps::{self, Advice, Question};
 use super::{Explanation, diagnose};
 use crate::plugin::document::Document;
@@ -19,6 +20,9 @@ pub(super) struct Several {
     items: Vec<Explanation>,
     /// Pods that were named, and are not stuck.
     not_stuck: Vec<String>,
+    /// Pods that have left the API, and may still run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    ghosts: Vec<ShownGhost>,
     #[serde(flatten)]
     advice: Advice,
 }
@@ -59,13 +63,17 @@ impl Several {
             false => steps::advise(&question).await,
         };
         let not_stuck = selected.not_stuck.iter().map(|pod| reference(pod).to_string()).collect();
-        Ok(Self { items: explained, not_stuck, advice })
+        // What cannot be read here stops the plan too, which says so.
+        let ghosts = session.read(|cluster| ShownGhost::selected(session, cluster, selection, &selected)).await;
+        Ok(Self { items: explained, not_stuck, ghosts: ghosts.unwrap_or_default(), advice })
     }
 
     /// With `full`, each pod's whole diagnosis comes first.
     pub fn documents(&self, full: bool) -> Vec<Document> {
-        let mut document = Document::new(format!("Stuck pods selected: {}", self.items.len()));
+        let ghosts = if self.ghosts.is_empty() { String::new() } else { format!(". Ghosts: {}", self.ghosts.len()) };
+        let mut document = Document::new(format!("Stuck pods selected: {}{ghosts}", self.items.len()));
         document.section("Pods", self.items.iter().map(line));
+        ShownGhost::write(&self.ghosts, &mut document);
         document.section("Not stuck", &self.not_stuck);
         self.advice.write(&mut document, !full);
         self.items.iter().filter(|_| full).map(Explanation::diagnosis).chain([document]).collect()

@@ -6,12 +6,16 @@ use anyhow::Context;
 use serde::Serialize;
 
 use crate::plugin::output;
+use crate::report::recovery::ghosts::Ghost;
 
 const FOUND_STUCK: u8 = 3;
 
 #[derive(Serialize)]
 pub(super) struct Listing<T> {
     pub items: Vec<T>,
+    /// Pods that have left the API, and may still run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ghosts: Vec<ListedGhost>,
     /// Why something may be missing from `items`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub errors: Vec<String>,
@@ -25,9 +29,24 @@ pub(super) struct Listing<T> {
     pub notes: Vec<String>,
 }
 
+#[derive(Serialize)]
+pub(super) struct ListedGhost {
+    /// Only with several contexts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
+    #[serde(flatten)]
+    pub ghost: Ghost,
+}
+
+impl ListedGhost {
+    pub fn line(&self) -> String {
+        format!("{}Ghost. {}", prefix(self.context.as_deref()), self.ghost.line())
+    }
+}
+
 impl<T> Listing<T> {
     pub fn new(items: Vec<T>, errors: Vec<String>) -> Self {
-        Self { items, errors, stuck_pods: None, warnings: Vec::new(), notes: Vec::new() }
+        Self { items, ghosts: Vec::new(), errors, stuck_pods: None, warnings: Vec::new(), notes: Vec::new() }
     }
 
     /// Warns of what could not be seen.
@@ -64,6 +83,7 @@ impl<T> Listing<T> {
     fn add(&mut self, other: Self, prefix: &str) {
         let prefixed = |line: &String| format!("{prefix}{line}");
         self.items.extend(other.items);
+        self.ghosts.extend(other.ghosts);
         self.errors.extend(other.errors.iter().map(prefixed));
         self.warnings.extend(other.warnings.iter().map(prefixed));
         self.notes.extend(other.notes.iter().map(prefixed));
@@ -77,9 +97,10 @@ impl<T> Listing<T> {
 
     /// `is_asked` is `--exit-code`.
     pub fn exit_code(&self, is_asked: bool, is_stuck: impl Fn(&T) -> bool) -> ExitCode {
+        let has_a_ghost = self.ghosts.iter().any(|listed| listed.ghost.active);
         if !self.errors.is_empty() {
             ExitCode::FAILURE
-        } else if is_asked && (self.stuck_pods > Some(0) || self.items.iter().any(is_stuck)) {
+        } else if is_asked && (has_a_ghost || self.stuck_pods > Some(0) || self.items.iter().any(is_stuck)) {
             FOUND_STUCK.into()
         } else {
             ExitCode::SUCCESS

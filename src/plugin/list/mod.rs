@@ -22,14 +22,16 @@ use crate::api::selector;
 use crate::diagnosis::cause::Cause;
 use crate::diagnosis::classification::Classification;
 use crate::diagnosis::facts::Pod;
+use crate::diagnosis::ghost::EventSubject;
 use crate::diagnosis::item::Item;
 use crate::flags;
 use crate::plugin::session::{FileFlags, Session, SessionFlags};
+use crate::report::recovery::ghosts;
 use crate::report::{Cluster, evidence};
 use crate::snapshot::List;
 use crate::text::printable;
 use groups::{Group, GroupBy, Total};
-use listing::Listing;
+use listing::{ListedGhost, Listing};
 use order::SortBy;
 use table::Columns;
 
@@ -80,7 +82,7 @@ pub(crate) struct ListFlags {
     /// After the list, print a row whenever a pod enters it, changes or leaves it
     #[arg(short, long, conflicts_with_all = ["files", "group_by", "exit_code"])]
     watch: bool,
-    /// Exit with 3 if a listed pod is stuck
+    /// Exit with 3 if a listed pod is stuck, or is a ghost that may be running
     #[arg(long)]
     exit_code: bool,
     /// Output format
@@ -97,6 +99,10 @@ impl ListFlags {
 
     fn has_pod_filters(&self) -> bool {
         !(self.node.is_empty() && self.classification.is_empty() && self.cause.is_empty())
+    }
+
+    fn allows_node(&self, node: Option<&str>) -> bool {
+        self.node.is_empty() || self.node.iter().any(|name| Some(name.trim().trim_start_matches("node/")) == node)
     }
 
     /// A session for listing pods, whose facts have the labels of `-L`.
@@ -189,6 +195,14 @@ pub(crate) async fn run(session: &SessionFlags, flags: &ListFlags) -> anyhow::Re
         let found = if flags.selector.is_some() || flags.has_pod_filters() { "match the filters" } else { "found" };
         output::notice(&format!("No stuck pods {found} in {place}."));
     }
+    // Scripts count on the table's rows, so a ghost is no row.
+    answer.ghosts.iter().for_each(|ghost| output::notice(&ghost.line()));
+    if let Some(ghost) = answer.ghosts.first() {
+        output::notice(&format!(
+            "For the steps, explain each node, as in: kubectl stuck explain --node {} -A",
+            ghost.ghost.node
+        ));
+    }
     Ok(answer.exit_code(flags.exit_code, |row| row.stuck != Some(false)))
 }
 
@@ -240,7 +254,16 @@ async fn search<'a>(
         Ok((list, place))
     };
     let (list, text) = session.read(terminating).await?;
-    let found = session.read(|cluster| judge(cluster, flags, context, &list)).await;
+    let mut found = session.read(|cluster| judge(cluster, flags, context, &list)).await;
+    // A ghost has no labels, classification or cause.
+    if flags.selector.is_none() && flags.classification.is_empty() && flags.cause.is_empty() {
+        let is_listed = |pod: &EventSubject| flags.allows_node(Some(&pod.node));
+        let listed = |ghost| ListedGhost { context: context.map(Into::into), ghost };
+        match session.read(|cluster| ghosts::by_events(cluster, namespace.as_deref(), is_listed)).await {
+            Ok(ghosts) => found.ghosts.extend(ghosts.into_iter().map(listed)),
+            Err(error) => found.warnings.push(format!("ghosts would not show: {error:#}")),
+        }
+    }
     Ok((found, Place { is_one_namespace: namespace.is_some(), text }))
 }
 
@@ -249,9 +272,7 @@ fn judge<'a>(cluster: Cluster, flags: &ListFlags, context: Option<&'a str>, pods
     fn allows<T: PartialEq>(filter: &[T], value: &T) -> bool {
         filter.is_empty() || filter.contains(value)
     }
-    let nodes: Vec<Option<&str>> =
-        flags.node.iter().map(|name| Some(name.trim().trim_start_matches("node/"))).collect();
-    let is_listed = |pod: &Pod| (flags.all || cluster.is_stuck(pod)) && allows(&nodes, &pod.node.as_deref());
+    let is_listed = |pod: &Pod| (flags.all || cluster.is_stuck(pod)) && flags.allows_node(pod.node.as_deref());
     let row = |pod: Pod| Row {
         event: None,
         context,

@@ -199,7 +199,11 @@ impl Driver<'_> {
         // The question has just said the same.
         let was_asked =
             action.stage().step().is_some_and(|step| !self.progress.approved_in_advance.contains(&(step, topic)));
-        intent.step.iter().filter(|_| !was_asked).for_each(|step| notice(&format!("{step}: {}", intent.text)));
+        intent
+            .step
+            .iter()
+            .filter(|_| !was_asked)
+            .for_each(|step| notice(&format!("{step}: {}{remark}", self.flags.shown(action))));
         Ok(intent)
     }
 

@@ -109,6 +109,6 @@ impl<'a> Commands<'a> {
 
 fn found(command: Argv) -> Result<Argv, String> {
     let program = command.first().map_or("", |program| program);
-    which::which(program).map_err(|_| format!("cannot run {program}, which is not found"))?;
+    which::which(program).map_err(|_| format!("{program} is not installed"))?;
     Ok(command)
 }

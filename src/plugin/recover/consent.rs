@@ -40,27 +40,29 @@ impl Driver<'_> {
         let is_runnable = |action: &Action| self.commands.of(action).is_ok();
         let can_run = is_runnable(&actions[0]);
         let actions = Vec::from_iter(actions.iter().filter(|action| is_runnable(action) == can_run));
-        let mut question = "Go ahead? [y/N]";
+        let (mut question, mut lines) = ("Go ahead? [y/N]", Vec::new());
         for action in &actions {
-            notice(&format!("[{step}] {action}."));
+            lines.push(format!("[{step}] {}.", self.flags.shown(action)));
             let unshown = Vec::from_iter(self.progress.unshown(action));
-            unshown.iter().for_each(|pod| notice(&format!("    NOT in the plan: {}", pod.words)));
+            lines.extend(unshown.iter().map(|pod| format!("    NOT in the plan: {}", pod.words)));
             let jobs =
                 self.session.read(|cluster| failing_jobs::with_loss_of(cluster, unshown.iter().map(|pod| &pod.id)));
-            jobs.await.iter().for_each(|sentence| notice(&format!("    {sentence}")));
-            self.about_returning_pods(action).iter().for_each(|sentence| notice(&format!("   {sentence}")));
+            lines.extend(jobs.await.iter().map(|sentence| format!("    {sentence}")));
+            lines.extend(self.about_returning_pods(action).map(|sentence| format!("   {sentence}")));
             match self.commands.of(action) {
                 Ok(commands) if commands.is_empty() => {}
                 Ok(commands) => {
-                    commands.iter().for_each(|command| notice(&format!("    {}", join(command))));
+                    lines.extend(commands.iter().map(|command| format!("    {}", join(command))));
                     question = "Run this (y), do it by hand (h), or stop (N)?";
                 }
                 Err(reason) => {
-                    notice(&format!("    Do that by hand, since {reason}."));
+                    lines.push(format!("    Do this yourself now: {reason}."));
                     question = "Have you done it? [y/N]";
                 }
             }
         }
+        let question = &if lines.len() == 1 { format!("{} {question}", lines.remove(0)) } else { question.into() };
+        lines.iter().for_each(|line| notice(line));
         let topics = Vec::from_iter(actions.iter().map(|action| action.topic()));
         let nodes = topics.iter().filter_map(Topic::node).filter(|name| !name.is_empty()).collect();
         let has_commands = matches!(step, Step::Quiesce | Step::Reboot);
@@ -146,7 +148,7 @@ impl Driver<'_> {
         let describe =
             |node: &&str| self.commands.line(self.flags.outside.describe(self.session, &world.instance(node)));
         let lines = Vec::from_iter(nodes.iter().filter_map(|node| Some((node, describe(node)?))));
-        let shown = if self.flags.is_brief(world) { 1 } else { lines.len() };
+        let shown = if self.flags.is_grouped(world) { 1 } else { lines.len() };
         for (node, line) in lines.into_iter().take(shown) {
             notice(&format!("To ask the provider about {node}: {line}"));
         }

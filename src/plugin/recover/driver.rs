@@ -98,7 +98,7 @@ impl Driver<'_> {
                 ..JournalEntry::new(EntryKind::Stopped, format!("{error:#}"))
             },
         });
-        output::print(&summary::text(&first.scope, &self.journal, &self.findings, self.flags.is_brief(&first)))?;
+        output::print(&summary::text(&first.scope, &self.journal, &self.findings, self.flags.full))?;
         if outcome.is_err() {
             way_on::show(&self.again, self.progress.halted.values().chain(&self.unfinished));
         }

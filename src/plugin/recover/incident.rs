@@ -42,7 +42,8 @@ impl Findings {
         news
     }
 
-    pub fn lines(&self) -> Vec<String> {
+    /// The facts of the incident, and the boot IDs of each node.
+    pub fn lines(&self) -> (Vec<String>, Vec<String>) {
         let all = || self.incidents.values();
         let list = |label: &str, names: BTreeSet<&str>| {
             (!names.is_empty()).then(|| format!("{label}: {}", Vec::from_iter(names).join(", ")))
@@ -56,8 +57,7 @@ impl Findings {
             (gpus > 0)
                 .then(|| format!("{} out of use, for {hours:.1} GPU-hours since the deadlines", counted(gpus, "GPU"))),
         ];
-        let boots =
-            self.boots.iter().map(|(node, (before, after))| format!("Boot ID of {node}: {before}, then {after}"));
-        facts.into_iter().flatten().chain(boots).collect()
+        let boots = self.boots.iter().map(|(node, (before, after))| format!("{node} had {before}, then {after}"));
+        (facts.into_iter().flatten().collect(), boots.collect())
     }
 }

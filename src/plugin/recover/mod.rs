@@ -32,7 +32,7 @@ use super::selecting::{SELECTORS, SelectionFlags, node_name};
 use super::session::{FileFlags, Session, SessionFlags};
 use super::target::Target;
 use crate::flags;
-use crate::procedure::action::{Stage, Step};
+use crate::procedure::action::{Action, Stage, Step};
 use crate::procedure::note::PodRef;
 use crate::procedure::progress::Progress;
 use crate::procedure::resume::{self, FoundScope};
@@ -81,7 +81,7 @@ pub(crate) struct RecoverFlags {
     /// Free a node in spite of the health checks that the plan shows as failing
     #[arg(long)]
     accept_degraded: bool,
-    /// Show every detail of a recovery of more than three nodes too
+    /// Show the whole diagnosis, each UID and each kubectl equivalent
     #[arg(long)]
     full: bool,
     /// Also cover the other nodes of each unfinished recovery that the selection touches
@@ -123,8 +123,16 @@ pub(crate) struct RecoverFlags {
 
 impl RecoverFlags {
     /// Whether what is alike for several nodes is said once.
-    fn is_brief(&self, world: &World) -> bool {
+    fn is_grouped(&self, world: &World) -> bool {
         !self.full && world.nodes.len() > outline::MAX_EXPLAINED
+    }
+
+    /// An action as the terminal shows it. The journal always has the UID.
+    fn shown(&self, action: &Action) -> String {
+        match action.topic().pod().filter(|_| !self.full) {
+            Some(pod) => action.to_string().replace(&format!(" (UID {})", pod.uid), ""),
+            None => action.to_string(),
+        }
     }
 }
 

@@ -20,6 +20,7 @@ use crate::procedure::note::PodRef;
 use crate::procedure::occupancy::State;
 use crate::procedure::scope::Role;
 use crate::procedure::world::{LiveNode, LivePod, World};
+use crate::report::disks::Disks;
 use crate::report::gang::Gangs;
 use crate::report::impact::{self, Impact};
 use crate::report::{Cluster, failing_jobs};
@@ -48,26 +49,31 @@ impl Outline<'_> {
         unreported: &BTreeMap<String, String>,
         obstacles: &[(Step, String)],
     ) -> anyhow::Result<Vec<Explanation>> {
-        let (world, is_brief) = (self.world, self.flags.is_brief(self.world));
+        let (world, full, is_grouped) = (self.world, self.flags.full, self.flags.is_grouped(self.world));
         let (explanations, impacts) = self.session.read(|cluster| self.findings(cluster)).await;
         let failing = self.session.read(|cluster| failing_jobs::costs(cluster, self.forecast)).await;
-        for explanation in explanations.iter().filter(|_| !is_brief) {
+        let disks =
+            self.session.read(|cluster| Disks::behind(cluster.snapshot, forecast::lost_pods(self.forecast))).await;
+        for explanation in explanations.iter().filter(|_| full) {
             output::print(&(explanation.diagnosis().text() + "\n"))?;
         }
-        let mut document = Document::new(format!("Recovery of {}", world.scope.target));
-        if is_brief {
+        let hint = if full { "" } else { " (--full shows every detail)" };
+        let mut document = Document::new(format!("Recovery of {}{hint}", world.scope.target));
+        document.section("Verdict", explanations.iter().filter(|_| !full).flat_map(Explanation::in_brief));
+        if is_grouped {
             document.section("So far", overview::so_far(world));
-            document.section("Pods (--full shows every detail)", overview::pods(world));
+            document.section("Pods", overview::pods(world));
         } else {
             document.section("So far", world.found_nodes().filter_map(so_far));
             document.section("Pods", self.pods());
         }
         document.section("Other controllers", self.marks());
         let quarantines = Vec::from_iter(world.found_nodes().filter_map(|node| node.quarantine.as_ref()));
-        let more = (is_brief && quarantines.len() > 1).then(|| format!("So are {} more.", quarantines.len() - 1));
-        let shown = quarantines.iter().take(if is_brief { 1 } else { usize::MAX }).map(|words| format!("{words}."));
+        let more = (is_grouped && quarantines.len() > 1).then(|| format!("So are {} more.", quarantines.len() - 1));
+        let shown = quarantines.iter().take(if is_grouped { 1 } else { usize::MAX }).map(|words| format!("{words}."));
         document.section("Quarantine, which a reboot or a finished recovery ends", shown.chain(more));
         document.section("Jobs", self.jobs().into_iter().chain(failing));
+        document.section("Disks", disks.warning());
         let late =
             newcomers.iter().map(|pod| format!("{pod} became stuck after this recovery began. To add it, select it."));
         let without_steps = forecast::left_out(world, self.forecast).into_iter().map(|(_, why)| why);
@@ -79,7 +85,7 @@ impl Outline<'_> {
         for impact in impacts {
             document.section(&impact.title(), impact.lines());
         }
-        document.section("Other pods that it ends", overview::hits(self.forecast).into_iter().filter(|_| is_brief));
+        document.section("Other pods that this ends", overview::hits(self.forecast).into_iter().filter(|_| !full));
         document.section("Health checks that fail now", self.failing_checks());
         document.numbered("Plan", self.steps());
         let halts =
@@ -88,7 +94,7 @@ impl Outline<'_> {
         let silent = unreported.iter().map(|(node, why)| format!("There is no report from {node}: {why}"));
         let by_hand = obstacles.iter().map(|(step, reason)| format!("Step {step} cannot be run: {reason}."));
         document.section("Take note", self.cautions().chain(silent).chain(by_hand));
-        output::print(&(document.text() + "\n"))?;
+        output::print(&(if full { document.text() } else { document.compact() } + "\n"))?;
         Ok(explanations)
     }
 
@@ -99,7 +105,7 @@ impl Outline<'_> {
             BTreeSet::from_iter(self.topics(Stage::Drain).chain(self.topics(Stage::Reboot)).filter_map(Topic::node));
         let unshown = rebooted
             .into_iter()
-            .filter(|_| !self.flags.is_brief(self.world))
+            .filter(|_| self.flags.full)
             .filter(|node| explanations.iter().all(|explained| explained.item.node_name() != *node));
         let impacts = unshown
             .map(|node| impact::of(cluster, node, &self.commands.namespace, |uid| self.world.scope.covers(uid)))
@@ -137,9 +143,10 @@ impl Outline<'_> {
         let world = self.world;
         let members = world.scope.members().into_iter().map(|member| {
             let (id, role) = (&member.id, ["selected", "in the gang", "a neighbour"][member.role as usize]);
+            let name = if self.flags.full { format!("{id} (UID {})", id.uid) } else { id.to_string() };
             match world.pod(&id.uid) {
-                Some(pod) => format!("{id} (UID {}), {role}: {}", id.uid, self.why(pod)),
-                None => format!("{id} (UID {}) is gone. A pod that has taken its name is left alone.", id.uid),
+                Some(pod) => format!("{name}, {role}: {}", self.why(pod)),
+                None => format!("{name} is gone. A pod that has taken its name is left alone."),
             }
         });
         members.chain(world.scope.ghosts.iter().map(|(node, ghost)| format!("On {node}: {ghost}."))).collect()
@@ -157,12 +164,9 @@ impl Outline<'_> {
             Route::Object | Route::Unread(_) => return "nothing of it runs, so no node is touched for it.".into(),
             Route::Node if !pod.may_be_running => format!(
                 "its containers have ended, but {node} has not confirmed that its volumes and devices are released. \
-                 Repair comes first, and a reboot is the escalation."
+                 Repair that first, and reboot only if you cannot."
             ),
-            Route::Node if pod.finalizers.is_empty() => format!("it may be running on {node}."),
-            Route::Node => {
-                format!("it may be running on {node}. That, and not its finalizer, calls for node-level steps.")
-            }
+            Route::Node => format!("its process may still be running, so {node} may need a reboot."),
         };
         let volumes = (!pod.volumes.is_empty()).then(|| {
             format!(" A replacement could attach its volumes while they are still mounted: {}.", pod.volumes.join(", "))
@@ -212,7 +216,7 @@ impl Outline<'_> {
             let topics = Vec::from_iter(batch.iter().map(|one| one.topic.to_string()));
             let topics = self
                 .flags
-                .is_brief(self.world)
+                .is_grouped(self.world)
                 .then(|| overview::all_of(self.world, batch))
                 .flatten()
                 .unwrap_or(topics.join(", "));
@@ -235,9 +239,9 @@ impl Outline<'_> {
         let mut doubts = Vec::from_iter(nodes.iter().filter_map(|node| self.world.doubt_about(node)));
         if let [first, more @ ..] = &doubts[..]
             && !more.is_empty()
-            && self.flags.is_brief(self.world)
+            && self.flags.is_grouped(self.world)
         {
-            doubts = vec![format!("{first} So it is with {} more.", more.len())];
+            doubts = vec![format!("{first} The same goes for {} more.", more.len())];
         }
         let repeats = Vec::from_iter(nodes.iter().filter_map(|node| self.recovered_before(node)));
         let spent = self.forecast.iter().flat_map(|one| {

@@ -38,13 +38,15 @@ pub(super) fn finished(world: &World, left_out: &[String]) -> JournalEntry {
     JournalEntry { evidence: Some(evidence), ..JournalEntry::new(EntryKind::Finished, text) }
 }
 
-/// With `brief`, a step over several nodes takes one line, and the UIDs and commands are left to the journal.
-pub(super) fn text(scope: &Scope, journal: &Journal, findings: &Findings, brief: bool) -> String {
+/// Unless it is `full`, steps that follow each other share a line, and UIDs and commands are left to the journal.
+pub(super) fn text(scope: &Scope, journal: &Journal, findings: &Findings, full: bool) -> String {
     let mut document = Document::new(format!("Incident summary for {}", scope.target));
-    document.section("Incident", findings.lines());
+    let (incident, boots) = findings.lines();
+    document.section("Incident", if full || incident.is_empty() { incident } else { vec![incident.join(". ") + "."] });
+    document.section("Boot IDs", boots);
     document.section(
         "Pods",
-        scope.members().into_iter().filter(|_| !brief).map(|Member { id: pod, .. }| {
+        scope.members().into_iter().filter(|_| full).map(|Member { id: pod, .. }| {
             let attempt = pod.attempt.as_ref().map(|attempt| format!(", {} attempt {attempt}", pod.scheduler_name()));
             let attempt = attempt.unwrap_or_default();
             format!("{pod} (UID {}) on {}{attempt}", pod.uid, if pod.node.is_empty() { "no node" } else { &pod.node })
@@ -68,21 +70,44 @@ pub(super) fn text(scope: &Scope, journal: &Journal, findings: &Findings, brief:
         Some((entry, label))
     });
     let timeline = Vec::from_iter(timeline);
+    if full {
+        let line = |(entry, label): &(&JournalEntry, &str)| document::Entry {
+            text: format!("{} {}: {label}{}", entry.time, entry.operator, entry.text),
+            commands: Vec::from_iter(entry.command.clone()),
+        };
+        document.section("Timeline", timeline.iter().map(line));
+    } else {
+        document.section("Timeline", in_brief(&timeline, scope.nodes().len() > 1));
+    }
+    document.section("Journal", [journal.path.display().to_string()]);
+    format!("\n{}", if full { document.text() } else { document.compact() })
+}
+
+/// The steps of one node share a line. With several nodes, each step has one.
+fn in_brief(timeline: &[(&JournalEntry, &str)], has_several_nodes: bool) -> Vec<String> {
     let is_alike = |(a, _): &(&JournalEntry, &str), (b, _): &(&JournalEntry, &str)| {
-        brief && [a.event, b.event] == [EntryKind::Done; 2] && a.step == b.step
+        [a.event, b.event] == [EntryKind::Done; 2]
+            && a.operator == b.operator
+            && (a.step == b.step || !has_several_nodes)
     };
     let line = |alike: &[(&JournalEntry, &str)]| {
-        let (entry, label) = alike[alike.len() - 1];
+        let (entry, label) = alike[0];
         let nodes = alike.iter().filter_map(|(one, _)| one.evidence.as_ref()?["node"].as_str());
         let nodes = Vec::from_iter(BTreeSet::from_iter(nodes.filter(|name| !name.is_empty()))).join(", ");
-        let text = match entry.step.as_ref().filter(|_| brief && entry.event == EntryKind::Done && !nodes.is_empty()) {
-            Some(step) => format!("{step} on {nodes}"),
-            None => format!("{label}{}", entry.text),
+        let steps = alike.chunk_by(|(a, _), (b, _)| a.step == b.step).enumerate().map(|(index, same)| {
+            let (step, time) = (same[0].0.step.as_deref().unwrap_or_default(), &same[0].0.time);
+            let clock = time.split_once('T').filter(|_| index > 0).map(|(_, clock)| format!(" at {clock}"));
+            format!("{step}{}", clock.unwrap_or_default())
+        });
+        let text = match entry.event {
+            EntryKind::Done if has_several_nodes && !nodes.is_empty() => {
+                format!("{} on {nodes}", String::from_iter(steps))
+            }
+            EntryKind::Done => Vec::from_iter(steps).join(", "),
+            _ => format!("{label}{}", entry.text),
         };
-        let commands = entry.command.iter().filter(|_| !brief).cloned().collect();
-        document::Entry { text: format!("{} {}: {text}", entry.time, entry.operator), commands }
+        format!("{} {}: {text}", entry.time, entry.operator)
     };
-    document.section("Timeline", timeline.chunk_by(is_alike).map(line));
-    document.section("Journal", [journal.path.display().to_string()]);
-    format!("\n{}", document.text())
+    let timeline = Vec::from_iter(timeline.iter().copied().filter(|(entry, _)| entry.event != EntryKind::Started));
+    timeline.chunk_by(is_alike).map(line).collect()
 }

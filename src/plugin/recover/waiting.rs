@@ -121,7 +121,7 @@ impl Driver<'_> {
 
     fn announce(&mut self, waits: &BTreeMap<Wait, String>, world: &World) {
         let new = Vec::from_iter(waits.iter().filter(|(_, what)| self.waiting.announced.insert((*what).clone())));
-        let most = if self.flags.is_brief(world) { 1 } else { MAX_ANNOUNCED };
+        let most = if self.flags.is_grouped(world) { 1 } else { MAX_ANNOUNCED };
         for (wait, what) in new.iter().take(most) {
             let limit = self.limit(wait).unwrap_or(self.flags.timeout);
             notice(&format!("Waiting up to {} for {what}.", humantime::format_duration(limit)));

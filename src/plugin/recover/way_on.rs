@@ -40,6 +40,7 @@ pub(super) fn again(session: &Session, flags: &RecoverFlags, selection: &Selecti
         ("--take-over", flags.take_over),
         ("--accept-degraded", flags.accept_degraded),
         ("--whole-recovery", flags.whole_recovery),
+        ("--full", flags.full),
     ];
     let words = (["recover".into()].into_iter())
         .chain(flags.selection.spelled(selection))
@@ -57,10 +58,10 @@ pub(super) fn show<'a>(again: &str, refusals: impl Iterator<Item = &'a String>) 
     let offers = BTreeSet::from_iter(
         refusals.flat_map(|refusal| offer.captures_iter(refusal)).map(|found| found.extract::<1>().1[0]),
     );
-    notice(&format!("Once what stopped it is put right, this goes on: {again}"));
+    notice(&format!("Once that is fixed, go on with: {again}"));
     for flag in offers.into_iter().take(MAX_OFFERS) {
         // The word itself must not pass for a reference.
         let flag = flag.replace("=REFERENCE", &format!("={}", required("REFERENCE")));
-        notice(&format!("Or, as its refusal offers: {again} {flag}"));
+        notice(&format!("Or, with the flag that it asks for: {again} {flag}"));
     }
 }

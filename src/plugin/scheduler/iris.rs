@@ -62,23 +62,15 @@ impl SchedulerClient for IrisFlags {
             .ok_or("it needs the Iris cluster, from --iris-config or --iris-cluster".into())
     }
 
-    fn lines(&self, session: &Session, request: JobRequest, attempt: &str, known: bool) -> Vec<String> {
-        let line = |older: &bool| {
-            let arguments = arguments(request, attempt, *older);
-            self.on_cluster(session, &arguments).filter(|_| known).map(|command| join(&command)).unwrap_or_else(|| {
-                format!(
-                    "{} --cluster={} {}",
-                    join(&self.iris_command.words),
-                    required("IRIS_CLUSTER"),
-                    join(&arguments)
-                )
-            })
-        };
-        if self.older_iris { &[true][..] } else { &[false, true] }.iter().map(line).collect()
+    fn line(&self, session: &Session, request: JobRequest, attempt: &str, known: bool) -> String {
+        let arguments = arguments(request, attempt, self.older_iris);
+        self.on_cluster(session, &arguments).filter(|_| known).map(|command| join(&command)).unwrap_or_else(|| {
+            format!("{} --cluster={} {}", join(&self.iris_command.words), required("IRIS_CLUSTER"), join(&arguments))
+        })
     }
 
     fn about_lines(&self) -> Option<&'static str> {
-        (!self.older_iris).then_some("In each pair, the second command is for an older Iris.")
+        (!self.older_iris).then_some("If your Iris lacks these commands, add --older-iris.")
     }
 
     /// `iris` exits with 1 then, as on any failure.

@@ -35,9 +35,9 @@ pub(crate) trait SchedulerClient {
     fn command(&self, session: &Session, request: JobRequest, attempt: &str) -> Result<Vec<String>, String>;
 
     /// For pasting. Unless the job is `known` to be in the named cluster, the reader must name one.
-    fn lines(&self, session: &Session, request: JobRequest, attempt: &str, known: bool) -> Vec<String>;
+    fn line(&self, session: &Session, request: JobRequest, attempt: &str, known: bool) -> String;
 
-    /// A sentence on how to read those lines, if they need one.
+    /// A sentence about those lines, if they need one.
     fn about_lines(&self) -> Option<&'static str>;
 
     /// Whether a preemption was refused because the attempt had ended.

@@ -11,6 +11,8 @@ use crate::api::wire::{Time, model};
 use crate::diagnosis::facts::Pod;
 use crate::snapshot::Snapshot;
 
+const UNNAMED: &str = "(unnamed)";
+
 /// The public JSON shape. Fields may be added, and never renamed or removed.
 #[derive(Debug, Serialize)]
 pub(crate) struct Blocked {
@@ -26,11 +28,15 @@ impl Blocked {
     fn new(kind: &'static str, name: &str, detail: impl Into<String>) -> Self {
         Self { kind, name: name.into(), detail: detail.into(), waiting_pods: Vec::new() }
     }
+
+    pub fn title(&self) -> String {
+        if self.name == UNNAMED { format!("its {}", self.kind) } else { format!("{} {}", self.kind, self.name) }
+    }
 }
 
 impl std::fmt::Display for Blocked {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{} {} {}", self.kind, self.name, self.detail)
+        write!(out, "{} {}", self.title(), self.detail)
     }
 }
 

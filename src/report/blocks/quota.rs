@@ -6,7 +6,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
-use super::Blocked;
+use super::{Blocked, UNNAMED};
 use crate::api::extract;
 use crate::api::resource::{Resource, is_object_name};
 use crate::api::wire::{Typed, model};
@@ -27,7 +27,7 @@ pub(super) fn held(snapshot: &Snapshot, pod: &model::Pod, job: Option<&Job>) -> 
     let (queue, name) = extract::with_marks(pod, |marks| kueue::queued_as(marks, job_labels))?;
     let Some(work) = find(snapshot, pod, job, name) else {
         let detail = format!("may not have its {} quota back; the pod's Workload was not seen.", kueue::NAME);
-        return Some(Blocked::new("LocalQueue", if queue.is_empty() { "(unnamed)" } else { &queue }, detail));
+        return Some(Blocked::new("LocalQueue", if queue.is_empty() { UNNAMED } else { &queue }, detail));
     };
     let detail = format!("still holds its {} quota in ClusterQueue {}.", kueue::NAME, work.status.held_in()?);
     Some(Blocked::new("Workload", work.metadata.name.as_ref()?, detail))

@@ -3,11 +3,11 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 
-use super::chain::shortened;
 use crate::api::resource::Resource;
 use crate::api::wire::Typed;
 use crate::diagnosis::facts::Lookup;
 use crate::diagnosis::objects::chain::{Finding, Link};
+use crate::report::events::shortened;
 use crate::report::webhooks::ready_endpoints;
 use crate::snapshot::content::ResourceType;
 use crate::snapshot::{Failure, Query, Snapshot};

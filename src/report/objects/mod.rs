@@ -3,10 +3,12 @@
 pub(crate) mod backends;
 pub(crate) mod chain;
 mod content;
+mod copies;
 mod holders;
 mod interceptors;
 mod namespace;
 pub(crate) mod orphans;
+mod reports;
 
 use anyhow::Context;
 use jiff::Timestamp;

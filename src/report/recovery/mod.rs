@@ -4,7 +4,7 @@
 //! the rest is taken to be absent.
 
 mod findings;
-mod ghosts;
+pub(crate) mod ghosts;
 mod health;
 mod jobs;
 mod nodes;

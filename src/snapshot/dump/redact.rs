@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::api::secrets::{PRIVATE_FIELDS, without_secrets, without_settings};
+use crate::api::secrets::{PRIVATE_FIELDS, is_a_removal_error, without_secrets, without_settings};
 use crate::api::wire::{DecodeError, Field, Raw, model};
 use crate::diagnosis::controllers::is_a_mark;
 use crate::diagnosis::{quarantine, workload};
@@ -39,12 +39,16 @@ pub(super) type Pods = HashMap<String, Rc<model::Pod>>;
 pub(super) fn object(table: &str, object: Value, pods: &Pods) -> Result<Value, DecodeError> {
     let Some(kind) = Kind::named("", table) else {
         let mut kept = only_metadata(&object);
+        if let conditions @ Value::Array(_) = &object["status"]["conditions"] {
+            let conditions = Vec::<model::NodeCondition>::project(conditions);
+            kept["status"] = with_masked_messages(json!({"conditions": conditions}));
+        }
         kept[super::METADATA_OF] = table.into();
         return Ok(kept);
     };
     let metadata = metadata(&object);
     let mut kept = match kind.name {
-        "Pod" => pod(&object),
+        "Pod" => pod(&object, pods),
         "Event" => event(&object, pods)?,
         "AgentPod" | "DaemonSet" => of_agent(object),
         _ => with_masked_messages(without(&UNSAFE, object)),
@@ -71,8 +75,14 @@ fn metadata(object: &Value) -> Value {
     kept
 }
 
-fn pod(object: &Value) -> Value {
+fn pod(object: &Value, pods: &Pods) -> Value {
+    let whole = object["metadata"]["uid"].as_str().and_then(|uid| pods.get(uid));
     let mut kept = without(&PRIVATE_FIELDS, model::Pod::project(object));
+    each_object(&mut kept, &|members| {
+        let message = members.remove("message").unwrap_or_default();
+        let error = whole.zip(message.as_str().filter(|text| is_a_removal_error(text)));
+        members.extend(error.map(|(pod, text)| ("message".into(), without_secrets(pod, text).into())));
+    });
     keep_variables(&mut kept, &workload::reads_variable);
     kept
 }
@@ -82,6 +92,8 @@ fn event(object: &Value, pods: &Pods) -> Result<Value, DecodeError> {
     let mut kept = model::Event::project(object);
     // Without its pod there is no telling what in the message is secret.
     let message = pods.get(event.pod_uid()).map(|pod| without_secrets(pod, event.text()));
+    let is_about_no_pod = event.is_a_warning() && !["", "Pod"].contains(&&*event.involved.kind);
+    let message = message.or_else(|| is_about_no_pod.then(|| without_settings(event.text())));
     kept["message"] = message.unwrap_or("[left out]".into()).into();
     Ok(kept)
 }

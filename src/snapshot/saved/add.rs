@@ -29,6 +29,11 @@ const OTHER_CORE_KINDS: [&str; 8] = [
     "ServiceAccount",
 ];
 
+/// Such as the description that a collector puts beside its lists.
+#[derive(Debug, thiserror::Error)]
+#[error("it is no Kubernetes object, since it has no kind and no metadata.name; {HOW_TO_SAVE}")]
+pub(super) struct NoObject;
+
 impl Saved {
     pub(super) fn of_text(text: impl Read, file: &str) -> anyhow::Result<Self> {
         let (mut saved, file) = (Self::default(), file.into());
@@ -76,6 +81,7 @@ impl Saved {
         ensure!(!unfinished, "it has items and no kind, so it was cut short");
 
         let is_list = items.is_some();
+        ensure!(is_list || [&label.api_version, &label.kind, &label.metadata.name] != [""; 3], NoObject);
         // `Some("")` for the `List` of `kubectl get`, which does not say what was asked for.
         let list_of = label.kind.strip_suffix("List").filter(|_| is_list);
         let implied = list_of.filter(|kind| !kind.is_empty()).or(member.map(|member| member.kind.name));

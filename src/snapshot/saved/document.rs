@@ -71,6 +71,19 @@ struct MetadataOnly<'a> {
     kind: Option<&'a str>,
     #[serde(borrow)]
     metadata: Option<&'a RawValue>,
+    #[serde(default, borrow, deserialize_with = "conditions", skip_serializing_if = "Option::is_none")]
+    status: Option<Conditions<'a>>,
+}
+
+/// They can say why the object does not go.
+#[derive(Deserialize, Serialize)]
+struct Conditions<'a> {
+    #[serde(borrow)]
+    conditions: &'a RawValue,
+}
+
+fn conditions<'de: 'a, 'a, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Conditions<'a>>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(deserializer)?.get()).ok())
 }
 
 impl MetadataOnly<'_> {

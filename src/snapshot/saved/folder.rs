@@ -1,5 +1,5 @@
 //! Chooses among the files of a folder or an archive. In a bundle only its lists count; elsewhere every JSON and YAML
-//! file must be understood. A tar file can show that it is a bundle late, so that is settled at the end.
+//! file with an object must be understood. A tar file can show that it is a bundle late, so that is settled at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 
 use super::Saved;
+use super::add::NoObject;
 use super::bundle::{self, BundleMember};
 use super::sources::{Input, MAX_MIB, TooLarge};
 use super::traces::{Search, Searched};
@@ -105,7 +106,10 @@ impl<'a> Folder<'a> {
                 read
             });
             self.doubts.extend(read.as_ref().err().filter(|_| !is_clear).map(|why| (path.into(), format!("{why:#}"))));
-            self.loose.push((path.into(), read));
+            // A file that is named for pods may hold the error that kubectl printed in their place.
+            let is_foreign =
+                is_clear && !lower.contains("pod") && read.as_ref().is_err_and(anyhow::Error::is::<NoObject>);
+            self.loose.extend((!is_foreign).then(|| (path.into(), read)));
         } else if is_loose {
             let mut file = open().map(|file| Searched(file, Search::for_deletion()));
             if self.files == 1 && inside.is_none() {
@@ -150,7 +154,7 @@ impl<'a> Folder<'a> {
         });
         loose.extend(self.unnamed);
         if loose.is_empty() && self.bundles.is_empty() {
-            bail!("it holds no .json or .yaml file");
+            bail!("it holds no .json or .yaml file with a Kubernetes object");
         }
         let mut all = Saved::default();
         for (path, read) in self.bundles.into_iter().map(|(root, saved)| (root, Ok(saved))).chain(loose) {

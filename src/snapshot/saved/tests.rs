@@ -35,6 +35,7 @@ fn a_file_that_may_hold_a_stuck_pod_and_gives_none_is_a_gap() {
         (bundle, ("mine.txt", STUCK), 1),
         (bundle, ("analysis.json", r#"[{"involvedObject": {"kind": "Pod"}}]"#), 0),
         (bundle, ("operator/output.txt", STUCK), 0),
+        (plain, ("about.yaml", "collector: kit\ncreated: today\n"), 0),
         (plain, ("a.txt", STUCK), 1),
         (plain, ("z.txt", &*late), 1),
         (plain, ("z.txt", &*wide), 1),

@@ -79,12 +79,7 @@ fn pasted_commands_carry_a_hostile_id_intact_and_touch_only_that_uid() {
         assert_has(&text, &commands(&old, id));
         paste_all(&old, id, shell);
     }
-    let expected = [
-        vec!["job", "cancel", job],
-        vec!["job", "stop", job, "--no-include-children"],
-        vec!["attempt", "preempt", &attempt],
-        vec!["job", "kick", &attempt, "--state", "preempted"],
-    ];
+    let expected = [vec!["job", "cancel", job], vec!["attempt", "preempt", &attempt]];
     assert_eq!(stand_ins::calls(&plane), expected.map(|call| [vec!["iris", "--cluster=prod"], call].concat()));
     assert!(!plane.path("pwned").exists());
     assert_ne!(

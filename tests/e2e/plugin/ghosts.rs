@@ -103,3 +103,31 @@ fn the_exporter_and_the_plugin_agree_on_ghosts() {
     wait::eventually(|| served()["slow-retries"] != true);
     assert!(!would_reboot("slow-retries"));
 }
+
+#[test]
+fn list_and_explain_name_a_ghost_and_the_pods_that_share_its_node() {
+    let plane = cluster();
+    let ghost = gone(&plane, "haunted");
+    plane.create(Pod::new("newcomer").node("haunted").gpus(8));
+    assert_eq!(stuck(&plane, "list --exit-code").code, Some(0));
+    fail(&plane, &ghost, KILL_CONTAINER, &[5, 1]);
+
+    let listed = stuck(&plane, "list --exit-code -o json");
+    let json = parse(listed.stdout);
+    assert_eq!((listed.code, &json["items"], &json["ghosts"][0]["uid"]), (Some(3), &json!([]), &json!("uid-haunted")));
+    assert_has(&on_terminal(&plane, "list", "").stdout, &["default/haunted", "MAY BE RUNNING"]);
+    for elsewhere in ["--node node-1", "-n kube-system", "-l app=web"] {
+        assert_eq!(stuck(&plane, &format!("list --exit-code {elsewhere}")).code, Some(0), "{elsewhere}");
+    }
+
+    for question in ["--node haunted -A", "haunted", "-A"] {
+        let text = stuck(&plane, &format!("explain {question}")).ok();
+        assert_has(&text, &["default/haunted (UID uid-haunted)", "default/newcomer", "8 GPUs"]);
+        assert!(!text.contains("If the pod stays"), "{text}");
+    }
+    let saved = run(plane.tool("kubectl").args(["get", "pods,nodes,events", "-o", "json"])).ok();
+    let listed = run(harness::process::command(PLUGIN).args(["list", "-f", &plane.write_file("saved.json", saved)]));
+    assert_has(&listed.stderr, &["default/haunted", "is not in the files"]);
+    plane.create(Pod::new("haunted"));
+    assert_has(&stuck(&plane, "explain haunted").ok(), &["is not being deleted", "uid-haunted"]);
+}

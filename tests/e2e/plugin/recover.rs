@@ -18,7 +18,7 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
     let proxy = Proxy::start(&plane);
     let through_proxy =
         |flags: &str| run(&mut plugin_as(&plane, &proxy.kubeconfig, &format!("recover wedged {flags}")));
-    let plan = through_proxy(&format!("{EVERYTHING} --dry-run")).ok();
+    let plan = through_proxy(&format!("{EVERYTHING} --dry-run --full")).ok();
     assert_has(
         &plan,
         &["container_kill_failed", "What a reboot of node-1 would hit", "4. reboot (approved)", "Nothing was changed"],
@@ -46,7 +46,7 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
         &["step uncordon"],
     );
     assert!(!plane.exists(&pod.path()));
-    let summary = stuck(&plane, "recover wedged --approve uncordon --operator second-shift").ok();
+    let summary = stuck(&plane, "recover wedged --approve uncordon --operator second-shift --full").ok();
     assert_has(
         &summary,
         &[
@@ -74,8 +74,9 @@ fn a_script_stops_at_each_step_that_is_not_approved_and_no_approval_replaces_pro
 #[test]
 fn an_operator_on_a_terminal_is_asked_before_each_change_and_may_act_by_hand() {
     let (plane, pod) = wedged();
-    let session =
-        |typed: &str| on_terminal(&plane, "recover wedged --iris-cluster prod --timeout 8s", &typed.replace(' ', "\n"));
+    let session = |typed: &str| {
+        on_terminal(&plane, "recover wedged --iris-cluster prod --timeout 8s --full", &typed.replace(' ', "\n"))
+    };
     assert_has(&session(" ").failed(), &["step cordon was declined"]);
     assert_eq!(marks(&plane, "node-1"), (false, false));
     // Cordon; stop the job, by hand; delete; reboot; and a slip at the prompt for the reference.
@@ -115,7 +116,7 @@ fn a_kueue_gang_is_cordoned_whole_before_iris_is_touched_and_each_node_needs_its
     assert_has(&recover("--rebooted node-3=OP").failed(), &["this recovery covers"]);
     assert_has(
         &recover("--operator a").failed(),
-        &["and not its finalizer, calls for node-level steps", "pass --rebooted node-1="],
+        &["may still be running, so node-1 may need a reboot", "pass --rebooted node-1="],
     );
     assert_has(&recover("--rebooted OP-1").failed(), &["as NODE=REFERENCE"]);
     assert_has(&recover("--rebooted node-1=OP-1").failed(), &["pass --rebooted node-2="]);
@@ -138,7 +139,7 @@ fn a_machine_that_is_off_needs_the_providers_word_and_stays_cordoned_until_it_re
     assert_eq!(run(plugin_as(&plane, &plane.kubeconfig, "recover wedged").args(["--machine-off", " "])).code, Some(2));
     plane.make_unreachable("node-1");
     assert_has(
-        &recover(&plane, "--machine-off TICKET-9").ok(),
+        &recover(&plane, "--machine-off TICKET-9 --full").ok(),
         &["is off (provider's reference: TICKET-9)", "stays cordoned"],
     );
     assert!(
@@ -168,7 +169,7 @@ fn a_flap_with_an_unchanged_boot_id_or_a_failing_provider_is_refused() {
     let (plane, pod) = wedged();
     assert_has(
         &recover(&plane, "--reboot-command no-such-tool\t{node}").failed(),
-        &["cannot run no-such-tool", "nothing was changed"],
+        &["no-such-tool is not installed", "nothing was changed"],
     );
     assert_eq!(marks(&plane, "node-1"), (false, false));
     stand_ins::install(&plane, "cwic", "exit 7");
@@ -272,4 +273,17 @@ fn a_pod_that_goes_after_an_ordinary_deletion_needs_no_reboot() {
     plane.force_delete(&pod.path());
     assert!(recovery.exit_status().success(), "{}", recovery.log());
     assert_eq!(steps(&plane, "done"), ["cordon", "quiesce", "delete", "lift-taint", "uncordon"]);
+}
+
+#[test]
+fn one_pods_recovery_is_short_and_leaves_uids_and_kubectl_to_the_journal() {
+    let (plane, pod) = wedged();
+    let typed = "y stop-job y y y OP-7 y y ".replace(' ', "\n");
+    let output = on_terminal(&plane, "recover wedged --iris-cluster prod --timeout 8s", &typed).ok();
+    // The terminal echoes what was typed ahead, and then no answer ends its question's line.
+    let shown = &output[output.find("Recovery of").unwrap()..];
+    assert!(shown.lines().count() + typed.lines().count() <= 48, "{shown}");
+    assert_has(shown, &["container_kill_failed", "8 GPUs", "could not kill container", "had boot-1, then boot-2"]);
+    assert!(!shown.contains(&pod.uid().to_string()) && !shown.contains("kubectl --"), "{shown}");
+    assert_has(&json!(journal(&plane)).to_string(), &[&pod.uid().to_string(), "cordon node-1"]);
 }

@@ -46,7 +46,7 @@ fn the_drain_needs_its_approval_and_the_printed_way_on_skips_it() {
     assert_has(&stuck(&plane, script).failed(), &["step drain is not approved"]);
 
     let refusal = recover(&plane, "").failed();
-    let offered = refusal.lines().find_map(|line| line.strip_prefix("Or, as its refusal offers: ")).unwrap();
+    let offered = refusal.lines().find_map(|line| line.strip_prefix("Or, with the flag that it asks for: ")).unwrap();
     assert_eq!(reboots(&plane), 0);
     let output = run(with_plugin(&plane, "sh").args(["-c", offered])).failed();
     assert_has(&output, &["Budget web allows no disruption, and the reboot of node-1 passes over it"]);
@@ -83,7 +83,10 @@ fn a_pod_that_lands_after_the_plan_is_shown_and_asked_about_or_stops_the_node() 
             "terminal" => on_terminal_as(&plane, &proxy.kubeconfig, arguments, "n\n"),
             _ => run(&mut plugin_as(&plane, &proxy.kubeconfig, format!("{arguments} {flags}").trim())),
         };
-        assert_has(&output.failed(), &["Other pods: 0", "default/late: NO OWNER, so nothing recreates it; 4 GPUs"]);
+        assert_has(
+            &output.failed(),
+            &["Other pods that this ends", "default/late: NO OWNER, so nothing recreates it; 4 GPUs"],
+        );
         assert!(reboots(&plane) == 0 && !is_terminating(&plane, &Pod::new("late")), "{flags}");
     }
 }

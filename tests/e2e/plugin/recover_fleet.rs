@@ -49,7 +49,7 @@ fn every_selector_gives_explain_and_recover_the_same_pods() {
         let explained = parse(stuck(&plane, &format!("explain {selection} -o json")).ok());
         assert_eq!(explained["scope"]["pods"], json!(Vec::from_iter(pods.split(' '))), "{selection}");
         let recover = explained["next_steps"].as_array().unwrap().iter().find(|step| step["id"] == "recover").unwrap();
-        let line = format!("{} --dry-run", recover["commands"][0].as_str().unwrap());
+        let line = format!("{} --dry-run --full", recover["commands"][0].as_str().unwrap());
         let plan = run(with_plugin(&plane, "sh").args(["-c", &line])).ok();
         let listed =
             plan.lines().filter(|line| line.contains("), selected: ")).map(|line| line.split(' ').nth(3).unwrap());

@@ -22,7 +22,7 @@ fn a_recovery_leaves_events_series_a_summary_and_a_warning_for_the_next() {
             "Cause: container_kill_failed",
             "Workloads: IrisJob/user/job",
             "8 GPUs out of use, for 12.",
-            "node-1: boot-1, then boot-2",
+            "node-1 had boot-1, then boot-2",
         ],
     );
     let gone = Vec::from_iter(summary.lines().filter(|line| line.contains("Every pod is gone")));

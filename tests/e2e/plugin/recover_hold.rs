@@ -95,7 +95,10 @@ fn a_degraded_node_is_freed_only_for_the_checks_that_were_shown() {
     );
     worse.kill();
     assert_eq!(hold(&plane), (true, false));
-    assert_has(&finish(&plane, "--accept-degraded").ok(), &["(accepted)", "Uncordon node-1, though 6 of 8 GPUs"]);
+    assert_has(
+        &finish(&plane, "--accept-degraded --full").ok(),
+        &["(accepted)", "Uncordon node-1, though 6 of 8 GPUs"],
+    );
     assert!(marked(&plane).is_empty());
 }
 
@@ -128,7 +131,7 @@ fn a_cluster_without_resource_slices_has_no_tainted_device() {
 fn the_operators_own_check_must_pass_and_its_failure_outlasts_the_run() {
     let plane = after_a_reboot(rack(0));
     let check = "--verify-command burn\t{node}\t{zone}";
-    assert_has(&finish(&plane, check).failed(), &["cannot run burn", "nothing was changed"]);
+    assert_has(&finish(&plane, check).failed(), &["burn is not installed", "nothing was changed"]);
     stand_ins::install(&plane, "burn", "exit 3");
     assert_has(&finish(&plane, check).failed(), &["node-1 stays cordoned, since your check failed", "exit status: 3"]);
     assert_has(&finish(&plane, "--timeout 0.2s").failed(), &["a --verify-command has failed on it"]);

@@ -25,10 +25,10 @@ fn a_force_delete_behind_a_finalizer_neither_clears_a_pod_nor_hides_it() {
         let name = pod.field("name");
         assert_eq!(exporter.item(name)["may_be_running"], true);
         let removal = format!("recover {name} --approve force-delete,remove-finalizer --timeout 0.2s --threshold 0");
-        assert_has(&stuck(&plane, &removal).failed(), &["it may be running", "step cordon is not approved"]);
+        assert_has(&stuck(&plane, &removal).failed(), &["may still be running", "step cordon is not approved"]);
         assert_has(
             &run(&mut plugin_as(&plane, &without_events, &removal)).failed(),
-            &["its events could not be read", "this goes on: kubectl stuck recover"],
+            &["its events could not be read", "go on with: kubectl stuck recover"],
         );
         assert!(plane.exists(&pod.path()));
     }

@@ -122,7 +122,7 @@ fn a_flag_outranks_the_node_and_a_command_gets_its_placeholders() {
     let (plane, _) = wedged();
     plane.patch(&node_path("node-1"), json!({"spec": {"providerID": "aws:///eu-west-1b/i-0abc"}}));
     assert_has(&recover(&plane, "--provider gcp").failed(), &["names no gcp machine", "nothing was changed"]);
-    assert_has(&recover(&plane, "--provider AWS --iris-command no-iris").failed(), &["cannot run no-iris"]);
+    assert_has(&recover(&plane, "--provider AWS --iris-command no-iris").failed(), &["no-iris is not installed"]);
     assert!(marked(&plane).is_empty());
 
     ["aws", "reset"].iter().for_each(|name| stand_ins::install(&plane, name, "exit 1"));

@@ -62,9 +62,12 @@ fn a_pod_whose_kubelet_still_cleans_up_needs_proof_and_an_inspection_spares_the_
         json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "checkpoints"}}]}});
     let ended = plane.plant(Pod::new("ended").finished().with(volumes), 600);
     let removals = "recover ended --approve delete,force-delete,remove-finalizer --timeout 1s";
-    assert_has(&stuck(&plane, removals).failed(), &["still mounted: checkpoints", "Repair comes first"]);
+    assert_has(&stuck(&plane, removals).failed(), &["still mounted: checkpoints", "Repair that first"]);
     assert!(plane.exists(&ended.path()));
-    assert_has(&stuck(&plane, &format!("{removals} --inspected T-2")).ok(), &["found nothing of it (reference: T-2)"]);
+    assert_has(
+        &stuck(&plane, &format!("{removals} --inspected T-2 --full")).ok(),
+        &["found nothing of it (reference: T-2)"],
+    );
     assert_eq!((remaining(&plane), marked(&plane).len(), reboots(&plane)), (vec!["wedged".into()], 0, 0));
 }
 
@@ -202,7 +205,7 @@ fn the_agent_overrides_any_word_while_it_sees_a_process_and_spares_the_reboot_on
     let mounted = plane.plant(Pod::new("mounted").grace(0).finalizers(&[KUEUE]).finished(), 600);
     machine.mount(mounted.uid(), "data");
     assert_has(&stuck(plane, &format!("recover mounted {removals}")).failed(), &["1 mount left of default/mounted"]);
-    assert_has(&recover(plane, "").ok(), &["has twice seen no process and no mount"]);
+    assert_has(&recover(plane, "--full").ok(), &["has twice seen no process and no mount"]);
     assert!(!plane.exists(&missed.path()) && plane.exists(&hidden.path()));
     assert!(marked(plane).is_empty() && stand_ins::calls(plane).is_empty());
 }

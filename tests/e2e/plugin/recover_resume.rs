@@ -100,7 +100,7 @@ fn a_note_and_a_journal_of_version_1_resume_and_their_scope_is_not_widened() {
 
     let resume =
         |flags: &str| stuck(&plane, format!("recover train-2 {EVERYTHING} --journal {journal} {flags}").trim());
-    assert_has(&resume("").failed(), &["2026-12-25T18:18:07Z first-shift: Started"]);
+    assert_has(&resume("--full").failed(), &["2026-12-25T18:18:07Z first-shift: Started"]);
     assert_eq!(marked(&plane), ["node-1", "node-2"]);
     resume(&rebooted(1..=2)).ok();
     assert_eq!((remaining(&plane), marked(&plane).len(), iris_calls(&plane).len()), (vec!["train-3".into()], 0, 0));

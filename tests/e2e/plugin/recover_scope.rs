@@ -21,7 +21,7 @@ fn a_neighbour_is_cleared_under_the_same_proof_and_brings_in_neither_its_gang_no
     let pods = ["another/foreign-1", "default/other-2", "default/train-1", "default/train-2"];
     assert_eq!(explained["scope"], json!({"nodes": ["node-1", "node-2"], "pods": pods, "jobs": ["/user/train"]}));
     let plan = stuck(&plane, &format!("recover train-1 {EVERYTHING} --dry-run")).ok();
-    assert_has(&plan, &["boot IDs: node-1, node-2\n", "attempts: /user/train\n", "default/other-2 is not selected"]);
+    assert_has(&plan, &["a taint: node-1, node-2\n", "attempts: /user/train\n", "default/other-2 is not selected"]);
     assert_has(&plan, &pods);
 
     stuck(&plane, &format!("recover train-1 {EVERYTHING}")).failed();

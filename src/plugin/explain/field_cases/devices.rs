@@ -51,3 +51,15 @@ fn a_claim_adds_its_gpus_once_or_else_is_unresolved() {
         assert_eq!([item.gpus, item.unresolved_claims], expected, "{}", state.dump());
     }
 }
+
+#[test]
+fn a_part_of_a_gpu_that_is_given_by_annotation_counts_as_one() {
+    for (annotations, gpus) in [
+        (json!({"gpu-fraction": "0.25"}), 1),
+        (json!({"gpu-memory": "2000", "gpu-fraction-num-devices": "2"}), 2),
+        (json!({"gpu-fraction": "0", "gpu-fraction-num-devices": "2"}), 0),
+    ] {
+        let state = state(|pod| pod.with(json!({"metadata": {"annotations": annotations}})));
+        assert_eq!(state.explain().item.gpus, gpus, "{annotations}");
+    }
+}

@@ -1,6 +1,7 @@
 //! States modelled on public bug reports, from a dump to an explanation. The expected values are model-labelled.
 
 mod devices;
+mod quotes;
 mod state;
 mod table;
 
@@ -48,6 +49,7 @@ fn the_summary_of_each_state_fits_one_screen() {
         let text = anstream::adapter::strip_str(&state.explain().summary()).to_string();
         assert!(text.lines().map(|line| line.len().div_ceil(80).max(1)).sum::<usize>() < 24, "{text}");
         assert!(text.lines().next().unwrap().contains(cause), "{text}");
+        assert!(text.lines().all(|line| line.len() <= 80 || line.contains("kubectl ")), "{text}");
         assert!(text.contains(suspects.split(' ').next().unwrap()) && text.contains("kubectl "), "{text}");
         assert_eq!(text.contains("NOT safe"), cause != "finalizer_pending" || suspects == "sandbox_runtime", "{text}");
     }

@@ -11,7 +11,6 @@ use serde_json::Value;
 
 use crate::api::objects;
 use crate::api::resource::Resource;
-use crate::api::wire::Raw;
 use crate::diagnosis::objects::chain::Link;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
@@ -46,17 +45,17 @@ pub(crate) fn explain(
     let resource =
         snapshot.served(objects::versions(kind)[0])?.with_context(|| format!("this cluster has no {kind}s"))?;
     let object = find(snapshot, resource, namespace, name)?;
-    let (traced, unseen) = snapshot.with_unseen(|| chain::trace(cluster, kind, Raw::Parsed(&object)));
-    let (item, tree) = traced.with_context(|| format!("cannot read {kind} {name}"))?;
-    let stuck = item.object.is_stuck(now, session.object_threshold);
+    let (traced, unseen) = snapshot.with_unseen(|| chain::trace(cluster, kind, &object));
+    let trace = traced.with_context(|| format!("cannot read {kind} {name}"))?;
+    let stuck = trace.item.object.is_stuck(now, session.object_threshold);
     Ok(ObjectExplanation {
         context: session.kubectl.context.clone(),
         observed_at: format!("{now:.0}"),
-        next_steps: repairs::all(session, snapshot, &item.object, stuck, &tree),
+        next_steps: repairs::all(session, snapshot, &trace, stuck),
         unseen,
-        item,
+        item: trace.item,
         stuck,
-        tree,
+        tree: trace.tree,
     })
 }
 

@@ -2,6 +2,7 @@
 
 use crate::diagnosis::objects::chain::{Finding, Remnant};
 use crate::diagnosis::objects::item::qualified;
+use crate::text::counted;
 
 pub(super) fn title(object: &Remnant) -> String {
     format!("{} {}", object.kind, qualified(&object.namespace, &object.name))
@@ -37,7 +38,16 @@ pub(super) fn describe(finding: &Finding) -> String {
             format!("{resource}: {count} remaining{}", labelled("; finalizers: ", &finalizers.join(", ")))
         }
         Finding::More { count } => format!("and {count} more"),
-        Finding::Condition { name, message } => format!("Condition {name}: {message}"),
+        Finding::Condition { name, message, .. } => format!("Condition {name}: {message}"),
+        Finding::Event { reason, count, message } => format!("Event {reason} (x{count}): {message}"),
+        Finding::Copy { kind, namespace, name, error } => format!(
+            "{kind} {namespace}/{name} is still being made from it{}",
+            labelled(": ", error.as_deref().unwrap_or(""))
+        ),
+        Finding::Budget { namespace, name } => format!("Disruption budget {namespace}/{name} allows no eviction"),
+        Finding::Residents { count } => {
+            format!("It still runs {}, which a drain would have to evict", counted(count, "pod"))
+        }
         Finding::ApiService { name, message, .. } => format!("APIService {name} is unavailable: {message}"),
         Finding::Service { namespace, name, exists, ready_endpoints } => match (exists, ready_endpoints) {
             (Some(false), _) => format!("Service {namespace}/{name} does not exist, and so has no endpoints"),

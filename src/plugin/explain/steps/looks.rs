@@ -17,6 +17,15 @@ impl Explanation {
     }
 }
 
+/// Whether the cause's own step says only where to search, which a suspect says better.
+fn is_a_guess_at_the_node(cause: Cause) -> bool {
+    use Cause::*;
+    matches!(
+        cause,
+        ContainerKillFailed | SandboxTeardownFailed | StartupPending | ContainersRunning | KubeletCleanupPending
+    )
+}
+
 impl Steps<'_> {
     pub(super) fn looks(&mut self) {
         let mut sampled = Vec::new();
@@ -32,16 +41,21 @@ impl Steps<'_> {
 
     fn look(&mut self, explanation: &Explanation) {
         let (pod, evidence) = (&*explanation.item.pod, &explanation.evidence);
-        if let Some(suspect) = explanation.suspects.first() {
+        let on_the_node = explanation.suspects.iter().find(|suspect| suspect.is_on_the_node());
+        for suspect in explanation.suspects.first().into_iter().chain(on_the_node) {
             let line =
                 |words: &Vec<String>| self.kubectl(&pod.namespace, &Vec::from_iter(words.iter().map(|word| &**word)));
-            self.add("look", &*suspect.advice, Vec::from_iter(suspect.look.iter().map(line)));
+            let node = (suspect.look.is_empty() && suspect.is_on_the_node())
+                .then(|| self.kubectl(&pod.namespace, &["describe", "node", explanation.item.node_name()]));
+            self.add("look", &*suspect.advice, Vec::from_iter(suspect.look.iter().map(line).chain(node)));
         }
         let verdict = explanation.item.verdict;
         let waits_for_controller =
             finalizer_cause(pod, evidence).filter(|_| !verdict.may_be_running || explanation.refusal().is_some());
         for cause in [Some(verdict.cause), node_cause(pod, evidence), waits_for_controller].into_iter().flatten() {
-            self.look_for(cause, explanation);
+            if !(is_a_guess_at_the_node(cause) && on_the_node.is_some()) {
+                self.look_for(cause, explanation);
+            }
         }
     }
 

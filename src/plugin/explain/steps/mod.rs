@@ -16,9 +16,10 @@ use crate::procedure::forecast::{self, Planned};
 use crate::procedure::progress::Progress;
 use crate::procedure::resume::{EarlierRuns, FoundScope};
 use crate::procedure::world::{Job, World};
+use crate::report::disks::Disks;
 use crate::report::recovery::observer::Observer;
-use crate::report::recovery::scope;
 use crate::report::recovery::selection::{Selected, Selection};
+use crate::report::recovery::{references, scope};
 use crate::report::{Cluster, failing_jobs};
 
 /// The public JSON shapes. Fields may be added, and never renamed or removed.
@@ -73,6 +74,12 @@ pub(super) async fn advise(question: &Question<'_>) -> Advice {
             [],
         );
         return Advice { scope, next_steps: steps.steps };
+    }
+    let pods = Vec::from_iter(references(&question.selected.stuck));
+    let disks = question.session.read(|cluster| Disks::behind(cluster.snapshot, &pods)).await;
+    if let Some(text) = disks.warning() {
+        let retain = disks.retain().map(|arguments| steps.kubectl(question.namespace, &arguments));
+        steps.add("keep-data", text, retain);
     }
     steps.looks();
     // Without a UID no command can be tied to a pod.

@@ -42,7 +42,10 @@ impl Steps<'_> {
             self.add("quarantine", format!("{words}. Leave that taint: a reboot or a finished recovery ends it."), []);
         }
         if forecast.iter().any(|one| one.stage.step().is_some()) {
-            let text = "If that does not clear it, this walks the procedure and asks before each step.";
+            let text = match self.steps.iter().any(|step| step.id == "look") {
+                true => "If the pod stays, start the guided recovery. It asks before each step.",
+                false => "Start the guided recovery. It asks before each step.",
+            };
             self.add("recover", text, [self.recover(&[])]);
         }
         cautions.into_iter().for_each(|text| self.add("caution", text, []));
@@ -90,10 +93,14 @@ impl Steps<'_> {
             let which = if self.question.explained.len() > 1 { format!(" {}", pod.id) } else { String::new() };
             // The steps so far have the advice of the first suspect only, and of none that could not be read.
             let is_covered = matches!(pod.route, Route::Elsewhere(_)) && pod.repair.is_none();
-            let why = if is_covered { "The kubelet finishes by itself once that is cleared." } else { &reason };
+            let has_shown_suspects = matches!(self.question.explained, [only] if !only.suspects.is_empty());
+            let why = match is_covered {
+                true => "The kubelet finishes by itself once that is cleared.",
+                false if has_shown_suspects && pod.repair.is_some() => "Do the repair above first.",
+                false => &reason,
+            };
             self.add("wait", format!("Do not reboot or force-delete{which}. {why}"), []);
-            let text =
-                "Only if that cannot be repaired: this escalates to a reboot of the node, and still needs proof.";
+            let text = "Only if you cannot repair that, reboot the node with the guided recovery.";
             self.add("escalate", text, [self.recover(&["--escalate"])]);
         }
     }
@@ -107,10 +114,10 @@ impl Steps<'_> {
             let Some(mark) = world.left_to(node) else { continue };
             let plan = match mark.removes_node {
                 true => "Do not reboot it: let the machine go, and take that as proof.",
-                false => "Take no step on the node while it does.",
+                false => "Do not act on the node while that mark is there.",
             };
             self.add("wait", format!("{}. {plan}", mark.on(node.name())), []);
-            let text = "If that controller is itself waiting for the stuck pod, this takes the node over.";
+            let text = "If that controller is itself waiting for the stuck pod, take the node over.";
             self.add("take-over", text, [self.recover(&["--take-over"])]);
         }
     }
@@ -127,7 +134,7 @@ impl Steps<'_> {
                 self.add("cordon", text, cordon.into_iter().chain([taint]))
             }
             (Stage::Delete, Topic::Pod(pod), _) if world.pod(&pod.uid).is_some_and(|pod| world.needs_proof(pod)) => {
-                let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the taint.";
+                let text = "Ask for an ordinary deletion, and watch for a minute. If the pod goes, skip to the step that lifts the taint.";
                 self.add("delete", text, [self.question.session.kubectl.delete(pod.into(), false)])
             }
             (Stage::Drain, _, Some(node)) => {
@@ -155,7 +162,7 @@ impl Steps<'_> {
         };
         let is_known = session.cluster_file.namespace_of_jobs(world).as_ref() == Some(&job.namespace);
         let lines = |request, attempts: &[String]| {
-            Vec::from_iter(attempts.iter().flat_map(|attempt| client.lines(session, request, attempt, is_known)))
+            Vec::from_iter(attempts.iter().map(|attempt| client.line(session, request, attempt, is_known)))
         };
         let (first, scheduler) = (&attempts[..attempts.len().min(1)], client.name());
         let remark = client.about_lines().map(|remark| format!(" {remark}")).unwrap_or_default();
@@ -180,7 +187,7 @@ impl Steps<'_> {
         let (session, outside) = (self.question.session, self.question.outside);
         let is_wedged = world.pods_on(node.name()).any(|pod| pod.may_be_running || world.process_seen(pod).is_some());
         let when = match (is_wedged || world.scope.ghosts.contains_key(node.name()), node.is_ready()) {
-            (false, _) => "As an escalation, only if the repair fails, reboot",
+            (false, _) => "Only if the repair fails, reboot",
             (true, true) => "Reboot",
             (true, false) => "Unless the machine is off, reboot",
         };

@@ -3,6 +3,7 @@
 mod blocks;
 mod listing;
 mod namespaces;
+mod protection;
 mod storage;
 
 use harness::plane::Plane;
@@ -92,6 +93,8 @@ fn define(plane: &Plane, kind: &str, group: &str, versions: &[&str]) {
         "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
         "versions": versions.iter().map(version).collect::<Vec<_>>(),
     });
-    plane.post(DEFINITIONS, json!({"metadata": {"name": format!("{plural}.{group}")}, "spec": spec}));
+    let annotations = json!({"api-approved.kubernetes.io": "unapproved, for a test"});
+    let metadata = json!({"name": format!("{plural}.{group}"), "annotations": annotations});
+    plane.post(DEFINITIONS, json!({"metadata": metadata, "spec": spec}));
     harness::wait::eventually(|| plane.exists(&format!("/apis/{group}/{}/{plural}", versions[0])));
 }

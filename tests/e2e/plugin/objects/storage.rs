@@ -79,7 +79,7 @@ fn each_kind_is_followed_to_its_pods_and_loses_no_finalizer_while_they_remain() 
 
     let only_claims = save(&plane, "pvc");
     let blind = explain(&plane, &format!("pvc/data -f {only_claims}"));
-    assert_eq!((&blind["cause"], step_ids(&blind)), (&json!("pods_remaining"), vec!["see-more"]));
+    assert_eq!((&blind["cause"], step_ids(&blind)), (&json!("pods_remaining"), vec!["keep-data", "see-more"]));
 
     plane.force_delete(&user.path());
     wait::eventually(|| !plane.exists(&claim));
