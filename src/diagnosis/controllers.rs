@@ -84,7 +84,7 @@ impl Mark {
 
     pub fn on(&self, node: &str) -> String {
         if self.mark.ends_with("/shutdown") {
-            return format!("The cloud provider reports that {node} is shut down ({})", self.mark);
+            return format!("The cloud provider reports the shutdown of {node} ({})", self.mark);
         }
         let verb = if self.removes_node { "removing" } else { "at work on" };
         format!("{} is {verb} {node} ({})", self.controller, self.mark)

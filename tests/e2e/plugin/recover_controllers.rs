@@ -45,7 +45,7 @@ fn each_mark_names_its_controller_and_no_node_step_is_taken_there() {
         ("GKE is at work on", label("cloud.google.com/perform-reboot", "true")),
         ("GKE is removing", taint("cloud.google.com/impending-node-termination")),
         ("Kubernetes is at work on", taint("node.kubernetes.io/out-of-service")),
-        ("Kubernetes is at work on", taint("node.cloudprovider.kubernetes.io/shutdown")),
+        ("The cloud provider reports the shutdown of", taint("node.cloudprovider.kubernetes.io/shutdown")),
         ("Kubernetes is at work on", condition("MaintenanceInProgress", "True")),
         ("Kubernetes is at work on", condition("DrainInProgress", "True")),
         ("Kubernetes is removing", json!({"metadata": {"finalizers": ["example.com/machine"]}})),

@@ -128,7 +128,7 @@ fn a_routine_warning_hides_no_other_and_a_node_s_warning_no_secret_of_the_pod() 
 fn a_machine_that_its_provider_reports_as_shut_down_is_named_so() {
     let taint = "node.cloudprovider.kubernetes.io/shutdown";
     let state = state(|pod| pod).node(json!({"spec": {"taints": [{"key": taint, "effect": "NoSchedule"}]}}));
-    assert_says(&state, &["node-1 is shut down", taint], &[]);
+    assert_says(&state, &["the shutdown of node-1", taint], &[]);
 }
 
 #[test]
