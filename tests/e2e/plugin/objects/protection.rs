@@ -48,9 +48,9 @@ fn the_first_step_keeps_a_disk_that_would_go_with_its_claim() {
 
     plane.delete(&claim);
     let steps = ["keep-data", "explain-pod", "stop-pod"];
-    assert_explains(&plane, "pvc/data", "pods,pvc,pv", &steps, &["volume data is DELETED", "Retain"]);
+    assert_explains(&plane, "pvc/data", "pods,pvc,pv", &steps, &["volume data will be DELETED", "Retain"]);
     assert_eq!(step_ids(&explain(&plane, "wedged"))[0], "keep-data");
-    assert_has(&stuck(&plane, "recover wedged --dry-run").ok(), &["volume data is DELETED"]);
+    assert_has(&stuck(&plane, "recover wedged --dry-run").ok(), &["volume data will be DELETED"]);
     plane.delete("/api/v1/namespaces/default/pods/user");
 
     assert!(paste(&plane, commands(&explain(&plane, "pvc/data"), "keep-data")[0]));
@@ -115,7 +115,13 @@ fn only_a_controller_that_drains_waits_for_a_nodes_pods_and_then_for_their_budge
     assert_explains(&plane, "node/node-1", saved, &["free-budget", "stop-pod"], &["keep-web", "1 pod waits"]);
 
     plane.patch(&node, json!({"metadata": {"finalizers": [HOLD]}}));
-    assert_explains(&plane, "node/node-1", saved, &["repair-controller", "drain-node"], &["finalizer_pending"]);
+    assert_explains(
+        &plane,
+        "node/node-1",
+        saved,
+        &["free-budget", "drain-node", "repair-controller"],
+        &["finalizer_pending"],
+    );
 }
 
 #[test]
