@@ -31,8 +31,8 @@ impl Step {
             Self::Delete => "ask for an ordinary deletion, and watch",
             Self::Drain => "evict the other pods, as their budgets allow, and wait for them",
             Self::Reboot => "reboot through the provider, unless the machine is off",
-            Self::ForceDelete => "remove the pod from the API, once its processes are proven gone",
-            Self::RemoveFinalizer => "with the same proof, and only if its controller leaves it",
+            Self::ForceDelete => "remove the pod from the API, with proof that its processes are gone",
+            Self::RemoveFinalizer => "one at a time, with the same proof, if its controller leaves it",
             Self::Uncordon => "let work back in, once the health checks pass",
         }
     }
