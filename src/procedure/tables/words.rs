@@ -27,7 +27,8 @@ fn the_plan_has_the_manual_s_steps_in_its_order_and_says_of_each_what_the_manual
     let names = Vec::from_iter(Step::VARIANTS.iter().map(Step::to_string));
     assert_eq!(names, Vec::from_iter(rows.iter().map(|(name, _)| *name)));
 
-    let key_words = ["taint", "preempt", "ordinary deletion", "budgets", "provider", "proof", "one at a time", "health"];
+    let key_words =
+        ["taint", "preempt", "ordinary deletion", "budgets", "provider", "proof", "one at a time", "health"];
     assert_eq!(key_words.len(), rows.len());
     for ((step, (_, description)), words) in Step::VARIANTS.iter().zip(rows).zip(key_words) {
         assert!(description.contains(words), "the manual does not say {words:?} of {step}");

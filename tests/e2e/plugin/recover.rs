@@ -284,6 +284,6 @@ fn one_pods_recovery_is_short_and_leaves_uids_and_kubectl_to_the_journal() {
     let shown = &output[output.find("Recovery of").unwrap()..];
     assert!(shown.lines().count() + typed.lines().count() <= 48, "{shown}");
     assert_has(shown, &["container_kill_failed", "8 GPUs", "could not kill container", "had boot-1, then boot-2"]);
-    assert!(!shown.contains(&pod.uid().to_string()) && !shown.contains("kubectl --"), "{shown}");
-    assert_has(&json!(journal(&plane)).to_string(), &[&pod.uid().to_string(), "cordon node-1"]);
+    assert!(!shown.contains(pod.uid()) && !shown.contains("kubectl --"), "{shown}");
+    assert_has(&json!(journal(&plane)).to_string(), &[pod.uid(), "cordon node-1"]);
 }
