@@ -16,12 +16,9 @@ impl Situation {
 #[test]
 fn a_wedged_pod_goes_through_cordon_delete_reboot_and_proof() {
     check(&[
-        (|s| s, "ask: Start node-level recovery of n for ml/a, and cordon and taint it"),
-        (
-            |s| s.node(|n| n.cordoned = true),
-            "ask: Start node-level recovery of n for ml/a, and taint it under its cordon",
-        ),
-        (|s| s.cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
+        (|s| s, "ask: Start the recovery of n for ml/a, and cordon and taint it"),
+        (|s| s.node(|n| n.cordoned = true), "ask: Start the recovery of n for ml/a, and taint it under its cordon"),
+        (|s| s.cordoned().node(|n| n.cordoned = false), "ask: Start the recovery"),
         (|s| s.cordoned(), "ask: Ask for an ordinary deletion of ml/a (UID uid-a)"),
         (|s| s.cordoned().passed(), "wait: the pods to go"),
         (|s| s.due_a_reboot(), "ask: Reboot n"),
@@ -84,7 +81,7 @@ fn a_pod_that_needs_no_reboot_gets_none() {
     check(&[
         (|s| s.pod(|p| p.route = ELSEWHERE), "finish"),
         (|s| s.reported("-"), "wait: the agent's second report"),
-        (|s| s.reported("-").passed(), "ask: Start node-level recovery"),
+        (|s| s.reported("-").passed(), "ask: Start the recovery"),
         (|s| s.reported("--"), "ask: Force-delete ml/a"),
         (|s| s.exited().vouched(Claim::Inspected), "ask: Force-delete ml/a"),
         (|s| s.held_by_a_finalizer(Route::Object), "take: Try the removal of a finalizer from ml/a as a dry run"),
@@ -96,9 +93,9 @@ fn a_pod_that_needs_no_reboot_gets_none() {
             |s| s.held_by_a_finalizer(Route::Object).pod(|p| p.namespace_missing = true),
             "wait: you to recreate namespace ml",
         ),
-        (|s| s.pod(|p| p.namespace_missing = true), "ask: Start node-level recovery"),
+        (|s| s.pod(|p| p.namespace_missing = true), "ask: Start the recovery"),
         (|s| s.held_by_a_finalizer(Route::Doubt), "take: Get the operator's word"),
-        (|s| s.held_by_a_finalizer(Route::Doubt).reported("p"), "ask: Start node-level recovery"),
+        (|s| s.held_by_a_finalizer(Route::Doubt).reported("p"), "ask: Start the recovery"),
         (|s| s.held_by_a_finalizer(Route::Doubt).pod(|p| p.role = Role::Neighbour), "finish"),
         (|s| s.held_by_a_finalizer(Route::Doubt).rebooted().passed(), "take: Get the provider's word that n rebooted"),
         (|s| s.with_pod("b", "n", Role::Gang).held_by_a_finalizer(Route::Doubt).asked_to_reboot(), "wait: n to report"),
@@ -123,7 +120,7 @@ fn a_job_is_stopped_only_when_every_node_is_cordoned_and_it_is_still_the_same_jo
         (|s| s.in_a_job().cordoned(), "ask: Stop attempt /u/job/0:0 in namespace ml. Live pods of job /u/job: none"),
         (|s| s.in_a_job().cordoned().passed(), "take: Update the note on n"),
         (|s| s.in_a_job().cordoned().note(|n| n.quiesced.push("/u/job/0:0".into())), "ask: Ask for an ordinary"),
-        (|s| on_two_nodes(s), "ask: Start node-level recovery of m"),
+        (|s| on_two_nodes(s), "ask: Start the recovery of m"),
         (|s| on_two_nodes(s).reported("-"), "wait: every node of job /u/job to be cordoned + the agent's second"),
         (|s| on_two_nodes(s).halted(Topic::Node("m".into())), "halt: job /u/job is not stopped while m is not"),
         (|s| on_two_nodes(s).and(|s| s.progress.halt(&Topic::Pod(s.world.pods[1].id.clone()), "")), "halt: job /u/job"),
@@ -180,10 +177,10 @@ fn a_question_is_held_back_only_for_someone_who_is_there_and_a_node_that_could_j
         situation.asked_to_reboot().with_node("m").with_pod("b", "m", Role::Gang)
     }
     check(&[
-        (|s| one_lags(s), "ask: Start node-level recovery of n"),
+        (|s| one_lags(s), "ask: Start the recovery of n"),
         (|s| one_lags(s).and(|s| s.progress.attended = true), "wait: the agent's second report + the others"),
         (|s| one_lags(s.due_a_reboot().silent()).and(|s| s.progress.attended = true), "wait: the agent's second"),
-        (|s| one_is_ahead(s).and(|s| s.progress.attended = true), "ask: Start node-level recovery of m"),
+        (|s| one_is_ahead(s).and(|s| s.progress.attended = true), "ask: Start the recovery of m"),
     ]);
 }
 
@@ -250,11 +247,11 @@ fn a_node_without_pods_is_closed_once_it_is_settled_and_healthy() {
         (|s| s.without_a_boot_id().asked_to_reboot().gone(), "take: Get the provider's word that n rebooted"),
         (|s| s.without_a_boot_id().asked_to_reboot().gone().noted_as_rebooted(), "take: Lift the taint"),
         (|s| s.without_a_boot_id().cordoned().gone(), "ask: Uncordon n"),
-        (|s| s.with_a_ghost(), "ask: Start node-level recovery of n for a ghost"),
+        (|s| s.with_a_ghost(), "ask: Start the recovery of n for a ghost"),
         (|s| s.with_a_ghost().cordoned(), "ask: Reboot n"),
-        (|s| s.with_a_ghost().cordoned().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
+        (|s| s.with_a_ghost().cordoned().node(|n| n.cordoned = false), "ask: Start the recovery"),
         (|s| s.with_a_ghost().rebooted(), "ask: Uncordon n"),
-        (|s| s.with_a_ghost().rebooted().node(|n| n.cordoned = false), "ask: Start node-level recovery"),
+        (|s| s.with_a_ghost().rebooted().node(|n| n.cordoned = false), "ask: Start the recovery"),
         (|s| s.with_a_ghost().cordoned().replaced(), "ask: Uncordon n"),
         (|s| s.with_a_ghost().cordoned().vouched(Claim::Inspected), "ask: Uncordon n"),
     ]);

@@ -93,7 +93,7 @@ fn a_node_of_the_control_plane_takes_an_escalation_and_its_turn() {
 fn a_pod_that_leaves_without_proof_holds_its_node() {
     check(&[
         (|s| s.forced(|_| ()), "halt: n stays cordoned for ml/a. Nothing proves it gone"),
-        (|s| s.forced(|_| ()).node(|n| n.cordoned = false), "ask: Start node-level recovery"),
+        (|s| s.forced(|_| ()).node(|n| n.cordoned = false), "ask: Start the recovery"),
         (|s| s.forced(|_| ()).escalated(), "ask: Reboot n"),
         (|s| s.forced(|pod| pod.needs_reboot = true), "ask: Reboot n"),
         (|s| s.forced(|_| ()).vouched(Claim::Inspected), "ask: Uncordon n"),

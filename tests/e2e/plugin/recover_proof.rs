@@ -62,7 +62,7 @@ fn a_pod_whose_kubelet_still_cleans_up_needs_proof_and_an_inspection_spares_the_
         json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "checkpoints"}}]}});
     let ended = plane.plant(Pod::new("ended").finished().with(volumes), 600);
     let removals = "recover ended --approve delete,force-delete,remove-finalizer --timeout 1s";
-    assert_has(&stuck(&plane, removals).failed(), &["still mounted: checkpoints", "Repair that first"]);
+    assert_has(&stuck(&plane, removals).failed(), &["still mounted: checkpoints", "Repair comes first"]);
     assert!(plane.exists(&ended.path()));
     assert_has(
         &stuck(&plane, &format!("{removals} --inspected T-2 --full")).ok(),
