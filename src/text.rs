@@ -47,6 +47,13 @@ pub(crate) fn counted(count: impl ToString, noun: &str) -> String {
     format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
+/// The first five, and how many are left out: `a, b, c, d, e, 2 more`.
+pub(crate) fn first_names<'a>(names: impl ExactSizeIterator<Item = &'a String>) -> String {
+    const MAX_NAMED: usize = 5;
+    let more = (names.len() > MAX_NAMED).then(|| format!("{} more", names.len() - MAX_NAMED));
+    Vec::from_iter(names.take(MAX_NAMED).cloned().chain(more)).join(", ")
+}
+
 /// Such as `3d 4h` or `12m 5s`.
 pub(crate) fn span(seconds: u64) -> String {
     match seconds {

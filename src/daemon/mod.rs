@@ -2,6 +2,7 @@
 
 pub(crate) mod lease;
 mod log;
+pub(crate) mod report;
 pub(crate) mod server;
 
 use std::io::Write;

@@ -59,15 +59,18 @@ impl Kubectl {
     }
 
     pub fn delete_at(&self, path: &str, object: Precondition, force: bool) -> String {
-        let request = self.line(object.namespace, &["delete", "--raw", path, "-f", "-"]);
-        // The answer is the whole object, and a pod's has its environment.
-        format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&object.delete_options(force).to_string())))
+        self.send("delete", object.namespace, path, &object.delete_options(force))
     }
 
     /// `kubectl drain` would take whichever pods are there by then.
     pub fn evict(&self, pod: Precondition) -> String {
         let (path, body) = pod.eviction();
-        let request = self.line(pod.namespace, &["create", "--raw", &path, "-f", "-"]);
+        self.send("create", pod.namespace, &path, &body)
+    }
+
+    fn send(&self, verb: &str, namespace: &str, path: &str, body: &serde_json::Value) -> String {
+        let request = self.line(namespace, &[verb, "--raw", path, "-f", "-"]);
+        // The answer can be the whole object, and a pod's has its environment.
         format!("printf %s {} | {request} >/dev/null", quote(&escape_json(&body.to_string())))
     }
 

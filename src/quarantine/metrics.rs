@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
 use strum::{Display, IntoStaticStr, VariantArray};
 
-use crate::api::client::ClientStats;
-use crate::daemon::lease::Leadership;
+use crate::daemon::report::Series;
 use crate::daemon::server::metrics::Families;
 use crate::diagnosis::quarantine::Quarantine;
-use crate::index::sources::Sources;
 
 /// Why a node does not get the quarantine that its pods call for: the first that applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, IntoStaticStr, VariantArray)]
@@ -35,18 +31,11 @@ pub(super) struct Report {
     pub writes: HashMap<&'static str, u64>,
 }
 
-#[derive(Debug)]
-pub(super) struct Scrape {
-    pub report: Report,
-    /// `None` without `--apply`.
-    pub leadership: Option<Leadership>,
-    pub sources: Sources,
-    pub stats: ClientStats,
-}
+impl Series for Report {
+    const PREFIX: &str = "stuck_pod_quarantine";
 
-impl Collector for Scrape {
-    fn encode(&self, encoder: DescriptorEncoder) -> std::fmt::Result {
-        let (mut out, Report { held, declined, max_nodes, writes }) = (Families(encoder), &self.report);
+    fn encode(&self, out: &mut Families, is_ready: bool) -> std::fmt::Result {
+        let Report { held, declined, max_nodes, writes } = self;
         let by_node =
             |value: fn(&Quarantine) -> i64| held.iter().map(move |(node, one)| ([("node", node)], value(one)));
         let since = by_node(|one| one.note.since().as_second());
@@ -56,7 +45,6 @@ impl Collector for Scrape {
         let repeated = by_node(|one| one.note.is_repeated().into());
         out.gauges("stuck_pod_quarantine_repeated", "1 from the node's third quarantine in a day on.", repeated)?;
 
-        let is_ready = self.sources.is_ready();
         let count = |reason: &Decline| {
             ([("reason", <&str>::from(reason))], declined.iter().filter(|one| *one == reason).count())
         };
@@ -69,8 +57,6 @@ impl Collector for Scrape {
         out.gauge("stuck_pod_quarantine_max_nodes", "The most nodes that it holds.", is_ready.then_some(*max_nodes))?;
         let outcomes =
             ["success", "conflict", "error"].map(|one| ([("outcome", one)], writes.get(one).copied().unwrap_or(0)));
-        out.counters("stuck_pod_quarantine_changes", "Attempts to change a node's quarantine.", outcomes)?;
-        out.lease("stuck_pod_quarantine", self.leadership.as_ref())?;
-        out.health("stuck_pod_quarantine", &self.sources, &self.stats)
+        out.counters("stuck_pod_quarantine_changes", "Attempts to change a node's quarantine.", outcomes)
     }
 }

@@ -12,16 +12,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use parking_lot::Mutex;
 
+use crate::daemon::DaemonFlags;
 use crate::daemon::lease::LeaseFlags;
-use crate::daemon::{DaemonFlags, server};
 use crate::flags;
 use crate::index::view::View;
 use controller::Controller;
 use limit::MaxNodes;
-use metrics::{Report, Scrape};
+use metrics::Report;
 
 /// Taints each node on which a GPU pod cannot be killed, until its process is known to be gone.
 #[derive(Debug, clap::Parser)]
@@ -60,15 +59,6 @@ pub fn run_quarantine() -> ExitCode {
             report: report.clone(),
         };
         tasks.spawn(controller.run());
-
-        let scrape = {
-            let (api, view) = (api.clone(), view.clone());
-            move || {
-                let sources = view.lock().sources.clone();
-                Scrape { report: report.lock().clone(), leadership: leadership.clone(), sources, stats: api.stats() }
-            }
-        };
-        let routes = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
-        daemon.server.serve(routes, Router::new(), &api, move || view.lock().sources.is_ready(), tasks)
+        daemon.serve_report(report, leadership, &api, view, tasks)
     })
 }

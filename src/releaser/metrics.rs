@@ -2,15 +2,11 @@
 
 use std::collections::HashMap;
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
 use strum::{Display, IntoStaticStr, VariantArray};
 
 use super::guards::Decline;
-use crate::api::client::ClientStats;
-use crate::daemon::lease::Leadership;
+use crate::daemon::report::Series;
 use crate::daemon::server::metrics::Families;
-use crate::index::sources::Sources;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -28,18 +24,11 @@ pub(super) struct Report {
     pub declined: Vec<Decline>,
 }
 
-#[derive(Debug)]
-pub(super) struct Scrape {
-    pub report: Report,
-    /// `None` without `--apply`.
-    pub leadership: Option<Leadership>,
-    pub sources: Sources,
-    pub stats: ClientStats,
-}
+impl Series for Report {
+    const PREFIX: &str = "stuck_pod_releaser";
 
-impl Collector for Scrape {
-    fn encode(&self, encoder: DescriptorEncoder) -> std::fmt::Result {
-        let (mut out, Report { writes, declined }) = (Families(encoder), &self.report);
+    fn encode(&self, out: &mut Families, is_ready: bool) -> std::fmt::Result {
+        let Report { writes, declined } = self;
         let actions = Action::VARIANTS.iter().flat_map(|&action| {
             let count = move |outcome| writes.get(&(action, outcome)).copied().unwrap_or(0);
             ["success", "conflict", "error"]
@@ -47,15 +36,13 @@ impl Collector for Scrape {
         });
         out.counters("stuck_pod_releaser_actions", "Writes to release a pod.", actions)?;
 
-        let reasons = Decline::VARIANTS.iter().filter(|_| self.sources.is_ready());
+        let reasons = Decline::VARIANTS.iter().filter(|_| is_ready);
         let counts = reasons
             .map(|reason| ([("reason", <&str>::from(reason))], declined.iter().filter(|one| *one == reason).count()));
         out.gauges(
             "stuck_pod_releaser_declined_pods",
             "Opted-in pods past the delay that are being left alone.",
             counts,
-        )?;
-        out.lease("stuck_pod_releaser", self.leadership.as_ref())?;
-        out.health("stuck_pod_releaser", &self.sources, &self.stats)
+        )
     }
 }

@@ -9,17 +9,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use parking_lot::Mutex;
 
 use crate::daemon::DaemonFlags;
 use crate::daemon::lease::LeaseFlags;
-use crate::daemon::server;
 use crate::flags;
 use crate::index::view::View;
 use controller::Controller;
 use guards::Limits;
-use metrics::{Report, Scrape};
+use metrics::Report;
 
 /// Marks opted-in pods on unreachable nodes as Failed, so that their Jobs can replace them.
 #[derive(Debug, clap::Parser)]
@@ -47,15 +45,6 @@ pub fn run_releaser() -> ExitCode {
         let leadership = lease.contend("stuck-pod-releaser", &api, tasks);
         let report = Arc::new(Mutex::new(Report::default()));
         tasks.spawn(Controller::new(api.clone(), view.clone(), limits, leadership.clone(), report.clone()).run());
-
-        let scrape = {
-            let (api, view) = (api.clone(), view.clone());
-            move || {
-                let sources = view.lock().sources.clone();
-                Scrape { report: report.lock().clone(), leadership: leadership.clone(), sources, stats: api.stats() }
-            }
-        };
-        let routes = Router::new().route("/metrics", server::metrics::route(daemon.cluster_name(), scrape));
-        daemon.server.serve(routes, Router::new(), &api, move || view.lock().sources.is_ready(), tasks)
+        daemon.serve_report(report, leadership, &api, view, tasks)
     })
 }

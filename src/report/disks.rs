@@ -10,8 +10,8 @@ use crate::api::wire::{Time, Typed, model};
 use crate::diagnosis::facts::Lookup;
 use crate::procedure::note::PodRef;
 use crate::snapshot::Snapshot;
+use crate::text::first_names;
 
-const MAX_NAMED: usize = 5;
 const RETAIN: &str = r#"{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}"#;
 
 #[derive(Debug, Default)]
@@ -69,11 +69,7 @@ impl Disks {
 
     /// What is destroyed, and how to keep it. `None` if nothing is.
     pub fn warning(&self) -> Option<String> {
-        let named = |names: &BTreeSet<String>| {
-            let more = (names.len() > MAX_NAMED).then(|| format!("{} more", names.len() - MAX_NAMED));
-            let names = Vec::from_iter(names.iter().take(MAX_NAMED).cloned().chain(more));
-            (!names.is_empty()).then(|| names.join(", "))
-        };
+        let named = |names: &BTreeSet<String>| (!names.is_empty()).then(|| first_names(names.iter()));
         let known = named(&self.volumes).map(|names| {
             format!("The disk of volume {names} will be DELETED with its data once this deletion finishes. ")
         });

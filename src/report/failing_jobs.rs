@@ -14,10 +14,10 @@ use crate::procedure::action::Topic;
 use crate::procedure::forecast::{self, Planned};
 use crate::procedure::note::PodRef;
 use crate::snapshot::{Key, Query};
+use crate::text::first_names;
 
 const DEFAULT_BACKOFF_LIMIT: i32 = 6;
 const UID_LABELS: [&str; 2] = ["batch.kubernetes.io/controller-uid", "controller-uid"];
-const MAX_NAMED: usize = 5;
 
 /// Its namespace, name and UID.
 type JobId = (String, String, String);
@@ -72,10 +72,7 @@ fn uncounted(cluster: Cluster, (namespace, name, uid): &JobId, pods: &[Rc<model:
 }
 
 fn failure(cluster: Cluster, namespace: &str, name: &str, uid: &str, lost: &[Rc<model::Pod>]) -> Option<String> {
-    let names = |pods: &[Rc<model::Pod>]| {
-        let more = (pods.len() > MAX_NAMED).then(|| format!("{} more", pods.len() - MAX_NAMED));
-        Vec::from_iter(pods.iter().take(MAX_NAMED).map(|pod| pod.metadata.name.clone()).chain(more)).join(", ")
-    };
+    let names = |pods: &[Rc<model::Pod>]| first_names(pods.iter().map(|pod| &pod.metadata.name));
     let job = match cluster.snapshot.get::<Typed<Job>>(Resource::JOBS, namespace, name) {
         Lookup::Found(job) if job.metadata.uid.as_deref() == Some(uid) => job,
         Lookup::Unknown if !cluster.snapshot.is_excerpt() => {
