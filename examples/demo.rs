@@ -16,7 +16,7 @@ async fn main() -> std::io::Result<()> {
     let plane = Plane::start();
     cases::strand_realistic(&plane);
     let exporter =
-        Daemon::start(program("stuck-pod-exporter")?, &plane.kubeconfig, &["--cluster-name", "demo"]).ready();
+        Daemon::start(program("stuck-pod-exporter")?, &plane.kubeconfig, &["--cluster-name", CONTEXT]).ready();
     let prometheus = Prometheus::start("prometheus", &[&exporter]);
     wait::eventually(|| !prometheus.query("stuck_pod_info").is_empty());
 

@@ -12,6 +12,10 @@ const asOf = () => Date.now() - 1000 * Number(live.dataset.age);
 let shownAsOf = asOf();
 let request = new AbortController();
 let timer = 0;
+/** The search that the list answers. */
+let shownSearch = location.search;
+/** @type {Set<Node>} The pods that the reader is looking at, and their nodes. They keep their order, and do not leave. */
+let pinned = new Set();
 
 /** Moving such a node would drop the focus or the selection. */
 function isInUse(/** @type {Node} */ node) {
@@ -21,7 +25,8 @@ function isInUse(/** @type {Node} */ node) {
 
 /** Makes `shown` equal to `fresh`, and touches nothing that is equal already. */
 function patch(/** @type {Node} */ shown, /** @type {Node} */ fresh) {
-  if (shown.isEqualNode(fresh)) return;
+  // A change to its choices would close an open menu.
+  if (shown.isEqualNode(fresh) || (shown instanceof HTMLSelectElement && shown.matches(":focus"))) return;
   if (!(shown instanceof Element && fresh instanceof Element)) {
     shown.nodeValue = fresh.nodeValue;
     return;
@@ -38,12 +43,19 @@ function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fres
   /** @type {Map<string, Node[]>} */
   const spare = new Map();
   for (const node of shown.childNodes) spare.set(key(node), [...(spare.get(key(node)) ?? []), node]);
-  const wanted = [...fresh.childNodes].map((node) => {
+  const run = [...shown.children].filter((child) => pinned.has(child));
+  const place = [...shown.children].indexOf(run[0]);
+  const wanted = [...fresh.childNodes].flatMap((node) => {
     const kept = spare.get(key(node))?.shift();
     if (kept) patch(kept, node);
-    return kept ?? node;
+    return kept && pinned.has(kept) ? [] : [kept ?? node];
   });
-  [...spare.values()].flat().forEach((node) => shown.removeChild(node));
+  const after = wanted.filter((node) => node instanceof Element)[place];
+  wanted.splice(after ? wanted.indexOf(after) : wanted.length, 0, ...run);
+  for (const node of [...spare.values()].flat()) {
+    if (!(node instanceof Element && pinned.has(node))) shown.removeChild(node);
+    else [node, ...node.querySelectorAll("article")].forEach((one) => one.matches("article") && one.classList.add("gone"));
+  }
 
   /** @type {Node | null} */
   let next = shown.firstChild;
@@ -55,15 +67,41 @@ function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fres
   }
 }
 
+/** A reader at the top of the page, with nothing selected, follows every change. */
+function podsInSight() {
+  const selection = getSelection();
+  const isSelected = (/** @type {Element} */ pod) => !selection?.isCollapsed && Boolean(selection?.containsNode(pod, true));
+  const pods = [...live.querySelectorAll("article")];
+  if (document.hidden || shownSearch !== location.search || !(scrollY > 0 || pods.some(isSelected))) return [];
+  const isInSight = (/** @type {DOMRect} */ { top, bottom }) => bottom > 0 && top < innerHeight;
+  return [...pods.filter(isSelected), ...pods.filter((pod) => isInSight(pod.getBoundingClientRect()))];
+}
+
+/** Whatever changes above it, what the reader is looking at stays where it is on the screen. */
+function show(/** @type {HTMLElement} */ fresh) {
+  const pods = podsInSight();
+  pinned = new Set(pods.flatMap((pod) => [pod, /** @type {Node} */ (pod.parentNode)]));
+  const anchor = live.querySelector("select:focus") ?? pods[0];
+  const top = anchor?.getBoundingClientRect().top;
+  document.body.style.minHeight = anchor ? `${scrollY + innerHeight}px` : "";
+  patch(live, fresh);
+  if (!anchor) return;
+  const target = scrollY + anchor.getBoundingClientRect().top - top;
+  document.body.style.minHeight = `${target + innerHeight}px`;
+  scrollTo(scrollX, target);
+}
+
 function showAge() {
   const seconds = Math.round((Date.now() - shownAsOf) / 1000);
   const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
   byId("age").textContent = hours ? `${hours}h ${minutes}m` : `${minutes ? `${minutes}m ` : ""}${seconds % 60}s`;
 }
 
-function goOffline() {
+function goOffline(/** @type {string} */ title, /** @type {string} */ fault) {
   offline.hidden = false;
-  document.title = "No answer · Stuck pods";
+  byId("fault").textContent = fault;
+  byId("unsearched").hidden = shownSearch === location.search;
+  document.title = `${title} · Stuck pods`;
   showAge();
 }
 
@@ -80,13 +118,18 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.getElementById("live");
     if (!response.ok || !fresh) throw new Error("a proxy answered in the exporter's place");
-    patch(live, fresh);
-    document.title = page.title;
-    shownAsOf = asOf();
-    offline.hidden = true;
+    if (fresh.dataset.hasView === "false" && live.dataset.hasView === "true") {
+      goOffline("Blind", "Blind. The exporter has restarted, and cannot see the cluster yet.");
+    } else {
+      offline.hidden = true;
+      show(fresh);
+      document.title = page.title;
+      byId("runbook").setAttribute("href", `runbook${location.search}`);
+      [shownAsOf, shownSearch] = [asOf(), location.search];
+    }
   } catch {
     if (signal.aborted) return;
-    goOffline();
+    goOffline("No answer", "The exporter does not answer.");
   }
   refreshIn(REFRESH_MS);
 }

@@ -190,10 +190,17 @@ impl Bench {
                 for path in ["/", "/api/v1/stuck-pods", "/metrics"].repeat(5) {
                     assert_eq!(subject.get(path).status, 200);
                 }
-                wait::equal(|| subject.get("/metrics").text().matches("container_kill_failed").count(), OUTAGE);
+                wait::equal(|| subject.get("/metrics").text().matches("cause=\"container_kill_failed").count(), OUTAGE);
             }
             subject.settle(workload);
             self.results.add(BUSY, "Scrape with 10,000 stuck (ms)", name, subject.scrape().0 * 1e3);
+            let mut changed = [0, 1, 2, 3, 4].map(|round| {
+                workload.add_stuck(round);
+                subject.settle(workload);
+                subject.scrape_once().0
+            });
+            changed.sort();
+            self.results.add(BUSY, "The same after a pod has changed (ms)", name, changed[2].as_secs_f64() * 1e3);
             self.results.add(BUSY, "Peak RSS with 10,000 stuck (MiB)", name, peak_mib(&subject.process).unwrap());
         }
     }

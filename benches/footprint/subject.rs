@@ -107,15 +107,17 @@ impl Subject {
 
     /// The median time, and the bytes, of a scrape with gzip as Prometheus makes it.
     pub fn scrape(&self) -> (f64, usize) {
-        let (client, url) = (Client::new(None), format!("http://127.0.0.1:{}/metrics", self.port));
-        let mut scrapes = [(); 5].map(|()| {
-            let start = Instant::now();
-            let reply = client.send("GET", &url, &[("accept-encoding", "gzip")], &[]);
-            assert_eq!(reply.headers["content-encoding"], "gzip");
-            (start.elapsed(), reply.body.len())
-        });
+        let mut scrapes = [(); 5].map(|()| self.scrape_once());
         scrapes.sort();
         (scrapes[2].0.as_secs_f64(), scrapes[2].1)
+    }
+
+    pub fn scrape_once(&self) -> (Duration, usize) {
+        let (client, url) = (Client::new(None), format!("http://127.0.0.1:{}/metrics", self.port));
+        let start = Instant::now();
+        let reply = client.send("GET", &url, &[("accept-encoding", "gzip")], &[]);
+        assert_eq!(reply.headers["content-encoding"], "gzip");
+        (start.elapsed(), reply.body.len())
     }
 }
 

@@ -20,6 +20,10 @@ inhibit_rules:
   - source_matchers: ['alertname=~"StuckGpuPod|StuckPodGhost"', 'severity="critical"']
     target_matchers: ['alertname="StuckPodUnconfirmedGpuRemoval"']
     equal: [cluster, node]
+  # Nor a second page when its wedged pod becomes a ghost.
+  - source_matchers: ['alertname="StuckGpuPod"', 'severity="critical"']
+    target_matchers: ['alertname="StuckPodGhost"']
+    equal: [cluster, node]
 
 receivers:
   - name: pager

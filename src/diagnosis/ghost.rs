@@ -6,7 +6,7 @@ use super::facts::{KillFailure, Lookup, Node};
 use super::node_report::NodeReport;
 
 /// A kubelet retries after twice its `--runtime-request-timeout`: 4 minutes by default, 30 on AKS.
-const LIFETIME_SECONDS: i64 = 35 * 60;
+pub(crate) const LIFETIME_SECONDS: i64 = 35 * 60;
 /// Two retries at the default, since the kubelet's rate limit can drop every second event.
 const RECENT_SECONDS: i64 = 10 * 60;
 const MAX_CLOCK_SKEW_SECONDS: i64 = 10 * 60;

@@ -1,5 +1,6 @@
 //! The status page's search and filters, which live in its URL.
 
+use crate::diagnosis::facts::NodeState;
 use crate::diagnosis::item::Item;
 use crate::diagnosis::workload::task::Task;
 
@@ -11,10 +12,20 @@ pub(super) struct Filter {
     pub cause: String,
     pub classification: String,
     pub gpus_only: bool,
+    /// Only the pods on nodes that are down.
+    pub down_only: bool,
     /// From 1.
     pub page: usize,
     /// Those of `search`, in lower case.
     words: Vec<String>,
+}
+
+/// How a word of the search stands in a text, the best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Exact,
+    Word,
+    Inside,
 }
 
 /// Each word costs a pass over every pod.
@@ -31,6 +42,7 @@ impl Filter {
                 "cause" => filter.cause = value.trim().into(),
                 "classification" => filter.classification = value.trim().into(),
                 "gpus" => filter.gpus_only = value == "held",
+                "nodes" => filter.down_only = value == "down",
                 "page" => filter.page = value.parse().unwrap_or(1).max(1),
                 _ => {}
             }
@@ -47,6 +59,7 @@ impl Filter {
             ("cause", &self.cause),
             ("classification", &self.classification),
             ("gpus", if self.gpus_only { "held" } else { "" }),
+            ("nodes", if self.down_only { "down" } else { "" }),
         ];
         pairs.into_iter().filter(|(_, value)| !value.is_empty())
     }
@@ -61,40 +74,59 @@ impl Filter {
         format!("?{}", query.extend_pairs(self.pairs()).append_pair("page", &page.to_string()).finish())
     }
 
-    /// For what is not a pod with a verdict: each word of the search must stand in one of `texts`.
-    pub fn finds<'a>(&self, namespace: &str, node: &str, texts: impl IntoIterator<Item = &'a str>) -> bool {
-        allows(&self.namespace, namespace) && allows(&self.node, node) && {
-            let text = texts.into_iter().fold(node.to_owned(), |all, text| all + "\n" + text).to_lowercase();
-            self.words.iter().all(|word| text.contains(word))
-        }
+    /// Empty, or the search as a query, with its `?`.
+    pub fn query(&self) -> String {
+        if self.narrows() || self.page > 1 { self.link(self.page) } else { String::new() }
     }
 
-    pub fn matches(&self, item: &Item) -> bool {
+    pub fn has_a_verdict(&self) -> bool {
+        !self.cause.is_empty() || !self.classification.is_empty()
+    }
+
+    /// For what is not a pod with a verdict.
+    pub fn finds<'a>(&self, namespace: &str, node: &str, texts: impl IntoIterator<Item = &'a str>) -> bool {
+        self.fit(namespace, node, texts).is_some()
+    }
+
+    /// Each word of the search must stand in one of `texts`. The one that fits worst counts.
+    fn fit<'a>(&self, namespace: &str, node: &str, texts: impl IntoIterator<Item = &'a str>) -> Option<Fit> {
+        (allows(&self.namespace, namespace) && allows(&self.node, node)).then_some(())?;
+        let text = texts.into_iter().fold(node.to_owned(), |all, text| all + "\n" + text).to_lowercase();
+        let edge = |beside: Option<char>| match beside {
+            None | Some('\n') => Fit::Exact,
+            Some(other) if other.is_alphanumeric() => Fit::Inside,
+            Some(_) => Fit::Word,
+        };
+        self.words.iter().try_fold(Fit::Exact, |worst, word| {
+            let places = text.match_indices(word).map(|(at, _)| (&text[..at], &text[at + word.len()..]));
+            let best =
+                places.map(|(before, after)| edge(before.chars().next_back()).max(edge(after.chars().next()))).min()?;
+            Some(worst.max(best))
+        })
+    }
+
+    pub fn matches(&self, item: &Item) -> Option<Fit> {
         if !self.narrows() {
-            return true;
+            return Some(Fit::Exact);
         }
         let pod = item.fields();
         let (cause, classification) = (pod.cause.into(), pod.classification.into());
         let (name, workload) = (format!("{}/{}", pod.namespace, pod.pod), pod.workload());
         let attempt = item.pod.task.as_ref().map(Task::for_pasting).unwrap_or_default();
-        let texts = [
-            &*name,
-            pod.uid,
-            &workload,
-            pod.workload_name,
-            pod.queue,
-            pod.owner_name,
-            &attempt,
-            cause,
-            classification,
-            pod.zone,
-        ];
+        let runs = if pod.may_be_running { "may be running" } else { "not running" };
+        let names = [pod.pod, &name, pod.uid, &workload, pod.workload_name, pod.queue, pod.owner_name, &attempt];
+        let states = [cause, classification, runs, pod.zone, pod.node_state];
         let more = pod.finalizers.iter().chain(&item.pod.labels).map(|text| &**text);
-        allows(&self.cause, cause)
+        let is_allowed = allows(&self.cause, cause)
             && allows(&self.classification, classification)
             && (item.may_hold_gpus() || !self.gpus_only)
-            && self.finds(pod.namespace, pod.node, texts.into_iter().chain(more))
+            && (is_on_a_down_node(item) || !self.down_only);
+        is_allowed.then(|| self.fit(pod.namespace, pod.node, names.into_iter().chain(states).chain(more)))?
     }
+}
+
+pub(super) fn is_on_a_down_node(item: &Item) -> bool {
+    matches!(item.verdict.node_state, Some(NodeState::Unreachable | NodeState::NotReady))
 }
 
 fn allows(wanted: &str, value: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::filter::Filter;
+use super::filter::{Filter, Fit};
 use crate::diagnosis::item::Item;
 
 /// More than anyone reads, and few enough to fetch and lay out every few seconds.
@@ -22,6 +22,8 @@ pub(super) struct Listing<'a> {
 
 /// The stuck pods of one node, or the unbound ones.
 pub(super) struct NodeGroup<'a> {
+    /// A node's closer matches stand apart from its others.
+    pub fit: Fit,
     /// Those on this page.
     pub pods: Vec<&'a Item>,
     /// Counted whatever the filter and the page.
@@ -37,29 +39,30 @@ pub(super) struct Load {
 }
 
 impl<'a> Listing<'a> {
-    /// Every GPU holder comes before any other pod. Then the nodes with the most GPUs held come first, and then the
-    /// order of `items`.
-    pub fn new(items: &'a [Item], filter: &Filter) -> Self {
+    /// The closest matches come first. Among those, every GPU holder comes before any other pod. Then the nodes with
+    /// the most GPUs held come first, and then the order of `items`.
+    pub fn new(items: &'a [Item], filter: &Filter, is_listed: impl Fn(&Item) -> bool) -> Self {
         let mut loads: HashMap<&str, Load> = HashMap::new();
         for (first, item) in items.iter().enumerate() {
             let load = loads.entry(item.node_name()).or_insert(Load { pods: 0, gpus_held: 0, first });
             load.pods += 1;
             load.gpus_held += item.gpus_held();
         }
-        let mut found: Vec<&Item> = items.iter().filter(|item| filter.matches(item)).collect();
-        found.sort_by_cached_key(|item| {
+        let listed = items.iter().filter(|item| is_listed(item));
+        let mut found = Vec::from_iter(listed.filter_map(|item| Some((filter.matches(item)?, item))));
+        found.sort_by_cached_key(|(fit, item)| {
             let load = loads[item.node_name()];
-            (!item.may_hold_gpus(), Reverse(load.gpus_held), load.first)
+            (*fit, !item.may_hold_gpus(), Reverse(load.gpus_held), load.first)
         });
 
         let pages = found.len().div_ceil(ROWS_PER_PAGE).max(1);
         let page = filter.page.min(pages);
         let rows = (page - 1) * ROWS_PER_PAGE..found.len().min(page * ROWS_PER_PAGE);
         let mut nodes: Vec<NodeGroup> = Vec::new();
-        for &item in &found[rows.clone()] {
-            match nodes.iter_mut().find(|node| node.pods[0].node_name() == item.node_name()) {
+        for &(fit, item) in &found[rows.clone()] {
+            match nodes.iter_mut().find(|node| node.fit == fit && node.pods[0].node_name() == item.node_name()) {
                 Some(node) => node.pods.push(item),
-                None => nodes.push(NodeGroup { pods: vec![item], load: loads[item.node_name()] }),
+                None => nodes.push(NodeGroup { fit, pods: vec![item], load: loads[item.node_name()] }),
             }
         }
         Self { nodes, matching: found.len(), rows, page, pages }
@@ -81,7 +84,7 @@ mod tests {
         };
         let items: Vec<Item> = (0..601).map(item).collect();
         let page = |n: usize| -> Vec<&Item> {
-            let listing = Listing::new(&items, &Filter::parse(&format!("page={n}")));
+            let listing = Listing::new(&items, &Filter::parse(&format!("page={n}")), |_| true);
             listing.nodes.into_iter().flat_map(|node| node.pods).collect()
         };
         assert_eq!(page(1).iter().filter(|item| item.pod.gpus > 0).count(), 13);

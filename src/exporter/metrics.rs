@@ -1,20 +1,26 @@
 //! The exporter's series.
 
 use std::fmt;
+use std::hash::RandomState;
 
 use axum::routing::MethodRouter;
 use heck::ToSnakeCase;
 use http::StatusCode;
+use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 
-use super::pod_series::{self, identity};
+use super::cache::Entries;
+use super::pod_series::{PodSeries, identity};
+use super::summaries::Summaries;
 use crate::api::client::{Api, ClientStats};
 use crate::daemon::server::metrics::{self, Families};
 use crate::daemon::server::rendering;
+use crate::diagnosis::item::Item;
 use crate::flags;
 use crate::index::ghosts::Ghost;
+use crate::index::gpu_time::Totals;
 use crate::index::snapshot::Snapshot;
 use crate::index::view::SharedView;
 
@@ -40,13 +46,21 @@ impl PodLabel {
         }
         Ok(labels)
     }
+
+    pub fn of<'a>(all: &'a [Self], item: &'a Item) -> impl Iterator<Item = (&'a str, &'a str)> {
+        all.iter().zip(&item.pod.labels).map(|(label, value)| (&*label.name, &**value))
+    }
 }
 
 pub(super) fn route(api: Api, view: SharedView, cluster: Option<String>, labels: Vec<PodLabel>) -> MethodRouter {
-    rendering::route(metrics::CONTENT_TYPE, move |out| {
-        let snapshot = Snapshot::take(&view);
-        pod_series::write(out, &snapshot.items, cluster.as_deref(), &labels)?;
-        metrics::encode(out, cluster.clone(), Scrape { snapshot, stats: api.stats() }).map(|()| StatusCode::OK)
+    let (kept, hasher) = (Mutex::<(PodSeries, Summaries)>::default(), RandomState::new());
+    rendering::route_in_pieces(metrics::CONTENT_TYPE, move |out| {
+        let (snapshot, (series, summaries)) = (Snapshot::take(&view), &mut *kept.lock());
+        let pods = Entries::new(&snapshot.items, &snapshot.outages, &hasher, cluster.as_deref());
+        series.write(out, &pods, cluster.as_deref(), &labels)?;
+        summaries.write(out, &pods, &snapshot.removed, cluster.as_deref(), &labels)?;
+        out.write(|out| metrics::encode(out, cluster.clone(), Scrape { snapshot, stats: api.stats() }))?;
+        Ok(StatusCode::OK)
     })
 }
 
@@ -60,18 +74,30 @@ fn ghost_identity(ghost: &Ghost) -> [(&'static str, &str); 4] {
     [("namespace", &ghost.namespace), ("pod", &ghost.pod), ("uid", &ghost.uid), ("node", &ghost.node)]
 }
 
+fn labelled<'a, const N: usize>(
+    names: [&'static str; N],
+    totals: &'a Totals<N>,
+) -> impl Iterator<Item = ([(&'static str, &'a str); N], u64)> {
+    totals.iter().map(move |(values, total)| (std::array::from_fn(|at| (names[at], &*values[at])), total.0 as u64))
+}
+
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
-        let Snapshot { sources, omitted, totals, gpu_seconds, removals, ghosts, recoveries, lateness, .. } =
+        let Snapshot { sources, omitted, totals, gpu_time, removals, ghosts, recoveries, lateness, .. } =
             &self.snapshot;
         let mut out = Families(encoder);
 
         let totals = totals.iter().map(|(class, count)| ([("classification", <&str>::from(class))], *count));
         out.gauges("stuck_pods", "Stuck pods by runbook branch.", totals)?;
+        let by_namespace = labelled(["namespace"], &gpu_time.by_namespace);
+        out.counters("stuck_pod_gpu_seconds", "GPU time held by stuck pods.", by_namespace)?;
+        let by_node = labelled(["node"], &gpu_time.by_node);
+        out.counters("stuck_pod_node_gpu_seconds", "GPU time held by a node's stuck pods and ghosts.", by_node)?;
+        let by_workload = labelled(["namespace", "workload_kind", "workload_name"], &gpu_time.by_workload);
         out.counters(
-            "stuck_pod_gpu_seconds",
-            "GPU time held by stuck pods.",
-            gpu_seconds.iter().map(|(namespace, seconds)| ([("namespace", namespace)], *seconds as u64)),
+            "stuck_pod_workload_gpu_seconds",
+            "GPU time held by a workload's stuck pods and ghosts.",
+            by_workload,
         )?;
         out.gauges(
             "stuck_pod_unconfirmed_removal_timestamp_seconds",
@@ -97,6 +123,11 @@ impl Collector for Scrape {
             "stuck_pod_ghost_active",
             "1 while that failure is recent, and from the node's current boot.",
             ghosts.iter().map(|ghost| (ghost_identity(ghost), u32::from(ghost.active))),
+        )?;
+        out.gauges(
+            "stuck_pod_ghost_repeated",
+            "1 once its kill has failed more than once.",
+            ghosts.iter().map(|ghost| (ghost_identity(ghost), u32::from(ghost.repeated))),
         )?;
         out.gauges(
             "stuck_pod_ghost_gpus",

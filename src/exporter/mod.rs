@@ -1,12 +1,17 @@
 //! The `stuck-pod-exporter` program.
 
+mod cache;
 mod filter;
+mod leftovers;
 mod listing;
 mod metrics;
 mod objects;
+mod outage;
 mod page;
 mod pod_series;
 mod runbook;
+mod summaries;
+mod text_format;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -86,7 +91,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
         ghosts: &'a [Ghost],
     }
     rendering::route("application/json", move |out| {
-        let Snapshot { sources, items, omitted, removals, ghosts, .. } = &Snapshot::take(&view);
+        let Snapshot { sources, items, omitted, removals, ghosts, .. } = &Snapshot::take(&view).most_overdue_first();
         if !sources.is_ready() {
             // No `items`, so that a script that ignores the status cannot read this as "nothing is stuck".
             let (status, reason) = server::NO_VIEW_YET;

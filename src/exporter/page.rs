@@ -1,6 +1,5 @@
 //! The status page.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -9,15 +8,16 @@ use axum::routing::MethodRouter;
 use http::StatusCode;
 use jiff::Timestamp;
 
-use super::filter::Filter;
+use super::filter::{Filter, is_on_a_down_node};
+use super::leftovers::{self, Leftover};
 use super::listing::Listing;
+use super::outage::Outage;
 use crate::api::resource::Resource;
 use crate::daemon::server::rendering;
 use crate::diagnosis::item::Item;
 use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
-use crate::index::ghosts::Ghost;
-use crate::index::removals::Removal;
+use crate::index::outages;
 use crate::index::snapshot::{OpenRecovery, Snapshot};
 use crate::index::sources::{Coverage, Health, Source};
 use crate::index::view::SharedView;
@@ -37,6 +37,11 @@ struct Page<'a> {
     synced: bool,
     filter: &'a Filter,
     listing: Listing<'a>,
+    outage: Option<Outage<'a>>,
+    /// Whatever the filter.
+    leftovers: Vec<Leftover<'a>>,
+    /// The link to the runbook, which leads back to this search.
+    runbook: String,
 }
 
 /// One of the form's menus.
@@ -48,7 +53,10 @@ struct Menu<'a> {
 
 pub(super) fn route(view: SharedView, cluster: Option<String>, threshold: Duration) -> MethodRouter {
     rendering::route_by_query("text/html; charset=utf-8", move |query, out| {
-        let (snapshot, filter) = (&Snapshot::take_all(&view), &Filter::parse(query));
+        let (snapshot, filter) = (&Snapshot::take_all(&view).most_overdue_first(), &Filter::parse(query));
+        let outage = Outage::of(snapshot.items.iter().filter(|item| is_on_a_down_node(item)));
+        let outage = outage.filter(|outage| outage.nodes >= outages::MIN_NODES);
+        let is_listed = |item: &Item| outage.is_none() || filter.narrows() || !is_on_a_down_node(item);
         let page = Page {
             cluster: cluster.as_deref(),
             threshold: humantime::format_duration(threshold),
@@ -56,7 +64,10 @@ pub(super) fn route(view: SharedView, cluster: Option<String>, threshold: Durati
             coverage: snapshot.sources.coverage(),
             synced: snapshot.sources.is_synced(),
             filter,
-            listing: Listing::new(&snapshot.items, filter),
+            listing: Listing::new(&snapshot.items, filter, is_listed),
+            outage,
+            leftovers: leftovers::all(snapshot),
+            runbook: format!("runbook{}", filter.query()),
         };
         page.write_into(out).map(|()| StatusCode::OK)
     })
@@ -82,8 +93,45 @@ impl<'a> Page<'a> {
         span(self.seconds_since(time))
     }
 
-    fn gpu_hours(&self) -> String {
-        format!("{:.0}", self.snapshot.items.iter().map(|item| item.gpu_seconds() as f64).sum::<f64>() / 3600.)
+    fn gpus_held(&self) -> u64 {
+        self.snapshot.gpus_held + self.leftovers.iter().map(Leftover::gpus).sum::<u64>()
+    }
+
+    fn gpu_hours(&self) -> u64 {
+        self.snapshot.items.iter().map(Item::gpu_seconds).fold(1800, u64::saturating_add) / 3600
+    }
+
+    /// Such as `3 stuck (1 ghost)`.
+    fn headline(&self) -> String {
+        let ghosts = self.leftovers.iter().filter(|one| one.ghost.is_some()).count();
+        let others = [
+            (ghosts, counted(ghosts, "ghost")),
+            (self.leftovers.len() - ghosts, format!("{} removed", self.leftovers.len() - ghosts)),
+        ];
+        let others = Vec::from_iter(others.into_iter().filter(|(count, _)| *count > 0).map(|(_, words)| words));
+        let of_them = if others.is_empty() { String::new() } else { format!(" ({})", others.join(", ")) };
+        format!("{} stuck{of_them}", self.snapshot.items.len() + self.leftovers.len())
+    }
+
+    fn is_all_clear(&self) -> bool {
+        self.snapshot.items.is_empty() && self.leftovers.is_empty()
+    }
+
+    /// What the filter hides besides stuck pods, in words.
+    fn hidden(&self) -> String {
+        let Snapshot { objects, quarantines, recoveries, .. } = self.snapshot;
+        let ghosts = |all: &mut dyn Iterator<Item = &Leftover>| all.filter(|one| one.ghost.is_some()).count();
+        let shown = self.found_leftovers();
+        let hidden_ghosts = ghosts(&mut self.leftovers.iter()) - ghosts(&mut shown.iter().copied());
+        let counts = [
+            (hidden_ghosts, "ghost"),
+            (self.leftovers.len() - shown.len() - hidden_ghosts, "removed pod"),
+            (objects.items.len() - self.objects().len(), "other stuck object"),
+            (quarantines.len() - self.quarantines().len(), "quarantined node"),
+            (recoveries.len() - self.recoveries().len(), "recovering node"),
+        ];
+        Vec::from_iter(counts.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)))
+            .join(", ")
     }
 
     fn menus(&self) -> [Menu<'a>; 4] {
@@ -101,18 +149,8 @@ impl<'a> Page<'a> {
         ]
     }
 
-    /// Those with the most GPUs first, then the latest.
-    fn removals(&self) -> Vec<&Removal> {
-        let mut found = Vec::from_iter(self.snapshot.removals.iter().filter(|gone| self.filter.matches(&gone.item)));
-        found.sort_by_key(|removal| Reverse((removal.item.gpus, removal.item.unresolved_claims, removal.at)));
-        found
-    }
-
-    fn ghosts(&self) -> Vec<&Ghost> {
-        let is_found = |Ghost { namespace, pod, uid, node, .. }: &&Ghost| {
-            self.filter.finds(namespace, node, [&*format!("{namespace}/{pod}"), uid])
-        };
-        self.snapshot.ghosts.iter().filter(is_found).collect()
+    fn found_leftovers(&self) -> Vec<&Leftover<'a>> {
+        self.leftovers.iter().filter(|one| one.is_found(self.filter)).collect()
     }
 
     fn objects(&self) -> Vec<&ObjectItem> {
@@ -120,17 +158,21 @@ impl<'a> Page<'a> {
             let object = &item.object;
             let namespace = if object.kind == ObjectKind::Namespace { &object.name } else { &object.namespace };
             let node = if object.kind == ObjectKind::Node { &object.name } else { "" };
-            self.filter.finds(namespace, node, [&*object.title(), &object.uid, item.cause.into()])
+            self.filter.finds(namespace, node, [&*object.title(), &object.uid, item.cause.into(), "objects"])
         };
         self.snapshot.objects.items.iter().map(|(item, _)| item).filter(is_found).collect()
     }
 
     fn recoveries(&self) -> Vec<&OpenRecovery> {
-        self.snapshot.recoveries.iter().filter(|open| self.filter.finds("", &open.node, [])).collect()
+        self.snapshot.recoveries.iter().filter(|open| self.filter.finds("", &open.node, ["recovery"])).collect()
     }
 
     fn quarantines(&self) -> Vec<&(String, String)> {
-        self.snapshot.quarantines.iter().filter(|(node, words)| self.filter.finds("", node, [&**words])).collect()
+        self.snapshot
+            .quarantines
+            .iter()
+            .filter(|(node, words)| self.filter.finds("", node, [&**words, "quarantine"]))
+            .collect()
     }
 
     /// A named cluster is taken for the name of its context, so that the command cannot reach another cluster.
@@ -150,6 +192,10 @@ impl<'a> Page<'a> {
         self.command(&words[..if object.namespace.is_empty() { 2 } else { 4 }])
     }
 
+    fn list_by_node(&self) -> String {
+        self.command(&["list", "-A", "--group-by", "node"])
+    }
+
     fn list_recoveries(&self) -> String {
         self.command(&["recoveries"])
     }
@@ -158,21 +204,6 @@ impl<'a> Page<'a> {
     fn explain_node(&self, node: &str) -> String {
         self.command(&["explain", "--node", node, "-A"])
     }
-}
-
-fn devices(gpus: u32, unresolved_claims: u32) -> String {
-    match unresolved_claims {
-        0 => counted(gpus, "GPU"),
-        claims => format!("{} and {}", counted(gpus, "GPU"), counted(claims, "unresolved claim")),
-    }
-}
-
-fn ghost_devices(ghost: &Ghost) -> Option<String> {
-    Some(devices(ghost.gpus?, ghost.unresolved_claims))
-}
-
-fn removal_devices(removal: &Removal) -> String {
-    devices(removal.item.gpus, removal.item.unresolved_claims)
 }
 
 /// An attribute would lose a carriage return or a NUL, so the exact text travels as JSON.

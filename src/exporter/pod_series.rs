@@ -1,30 +1,34 @@
-//! The series of each stuck pod. They are nearly all of a large scrape, so they are written without the metrics
-//! library, which would encode the same labels again for every series.
+//! The series of each stuck pod. They are nearly all of a large scrape.
 
-use std::io::{self, Write};
+use std::io;
 
+use super::cache::{self, Entries, Kept};
 use super::metrics::PodLabel;
+use super::text_format::{Family, Lines};
+use crate::daemon::server::gzip::Gzip;
 use crate::diagnosis::item::Item;
 
-type Gauge = fn(&Item) -> Option<i64>;
+type Gauge = (Family, fn(&Item) -> i64);
 
-const GAUGES: [(&str, &str, Gauge); 5] = [
-    ("stuck_pod_overdue_seconds", "Time since the pod's deletion deadline.", |item| item.overdue_seconds),
-    ("stuck_pod_gpus", "GPUs allocated to the pod.", |item| Some(item.gpus.into())),
-    ("stuck_pod_unresolved_claims", "The pod's ResourceClaims that cannot be read, and so may hold GPUs.", |item| {
-        Some(item.unresolved_claims.into())
+const OVERDUE: Family = ("stuck_pod_overdue_seconds", "Time since the pod's deletion deadline.");
+const INFO: Family = ("stuck_pod_info", "Why the pod is stuck, and what owns it.");
+const GAUGES: [Gauge; 4] = [
+    (("stuck_pod_gpus", "GPUs allocated to the pod."), |item| item.gpus.into()),
+    (("stuck_pod_unresolved_claims", "The pod's ResourceClaims that cannot be read, and so may hold GPUs."), |item| {
+        item.unresolved_claims.into()
     }),
-    ("stuck_pod_may_be_running", "1 unless something shows that the pod's processes have stopped.", |item| {
-        Some(item.verdict.may_be_running.into())
+    (("stuck_pod_may_be_running", "1 unless something shows that the pod's processes have stopped."), |item| {
+        item.verdict.may_be_running.into()
     }),
     (
-        "stuck_pod_deletion_grace_period_seconds",
-        "The grace period of the pod's deletion; 0 once the node lock is released.",
-        |item| item.pod.grace_seconds.or(Some(0)),
+        (
+            "stuck_pod_deletion_grace_period_seconds",
+            "The grace period of the pod's deletion; 0 once the node lock is released.",
+        ),
+        |item| item.pod.grace_seconds.unwrap_or(0),
     ),
 ];
 
-/// Empty values are written too: an omitted label would inherit the exporter's own.
 pub(super) fn identity(item: &Item) -> [(&'static str, &str); 6] {
     [
         ("namespace", &item.pod.namespace),
@@ -36,25 +40,41 @@ pub(super) fn identity(item: &Item) -> [(&'static str, &str); 6] {
     ]
 }
 
-pub(super) fn write(out: &mut dyn Write, items: &[Item], cluster: Option<&str>, copied: &[PodLabel]) -> io::Result<()> {
-    let encode_identity = |item| {
-        let mut text = String::with_capacity(256);
-        push_labels(&mut text, cluster.map(|name| ("cluster", name)).into_iter().chain(identity(item)));
-        text
-    };
-    let pods: Vec<(&Item, String)> = items.iter().map(|item| (item, encode_identity(item))).collect();
-    for (name, help, value) in GAUGES {
-        let series = pods.iter().filter_map(|(item, labels)| Some((labels, value(item)?)));
-        write_family(out, name, help, series)?;
-    }
-    let info = pods.into_iter().map(|(item, mut labels)| {
-        push_details(&mut labels, item, copied);
-        (labels, 1)
-    });
-    write_family(out, "stuck_pod_info", "Why the pod is stuck, and what owns it.", info)
+#[derive(Default)]
+pub(super) struct PodSeries {
+    gauges: [Kept; GAUGES.len()],
+    info: Kept,
 }
 
-fn push_details(text: &mut String, item: &Item, copied: &[PodLabel]) {
+impl PodSeries {
+    pub fn write(
+        &mut self,
+        out: &mut Gzip,
+        pods: &Entries,
+        cluster: Option<&str>,
+        copied: &[PodLabel],
+    ) -> io::Result<()> {
+        let overdue = cache::fresh(OVERDUE, cluster, |lines| {
+            let mut timed = pods.iter().filter_map(|pod| Some((pod.item, pod.item.overdue_seconds?)));
+            timed.try_for_each(|(item, seconds)| lines.labels(identity(item)).value(seconds))
+        })?;
+        cache::write_family(out, OVERDUE, overdue)?;
+
+        let shards = &mut pods.shards(|pod| Some(&pod.item.pod.uid));
+        for (kept, (family, value)) in self.gauges.iter_mut().zip(GAUGES) {
+            let pieces = kept.refresh(family, shards, |lines, pods| {
+                pods.iter().try_for_each(|pod| lines.labels(identity(pod.item)).value(value(pod.item)))
+            })?;
+            cache::write_family(out, family, pieces)?;
+        }
+        let pieces = self
+            .info
+            .refresh(INFO, shards, |lines, pods| pods.iter().try_for_each(|pod| info(lines, pod.item, copied)))?;
+        cache::write_family(out, INFO, pieces)
+    }
+}
+
+fn info(lines: &mut Lines, item: &Item, copied: &[PodLabel]) -> io::Result<()> {
     let fields = item.fields();
     let details = [
         ("cause", fields.cause.into()),
@@ -69,35 +89,6 @@ fn push_details(text: &mut String, item: &Item, copied: &[PodLabel]) {
         ("zone", fields.zone),
         ("node_state", fields.node_state),
     ];
-    let copied = copied.iter().zip(&item.pod.labels).map(|(label, value)| (&*label.name, &**value));
-    text.reserve(512);
-    push_labels(text, details.into_iter().chain(copied).chain([("finalizers", &*fields.finalizers.join(","))]));
-}
-
-fn push_labels<'a>(text: &mut String, labels: impl Iterator<Item = (&'a str, &'a str)>) {
-    for (name, value) in labels {
-        text.extend([if text.is_empty() { "" } else { "," }, name, "=\""]);
-        if value.bytes().any(|byte| matches!(byte, b'\\' | b'"' | b'\n')) {
-            text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
-        } else {
-            text.push_str(value);
-        }
-        text.push('"');
-    }
-}
-
-/// A family without series is left out altogether.
-fn write_family(
-    out: &mut dyn Write,
-    name: &str,
-    help: &str,
-    series: impl Iterator<Item = (impl AsRef<str>, i64)>,
-) -> io::Result<()> {
-    for (index, (labels, value)) in series.enumerate() {
-        if index == 0 {
-            writeln!(out, "# HELP {name} {help}\n# TYPE {name} gauge")?;
-        }
-        writeln!(out, "{name}{{{}}} {value}", labels.as_ref())?;
-    }
-    Ok(())
+    lines.labels(identity(item)).labels(details).labels(PodLabel::of(copied, item));
+    lines.labels([("finalizers", &*fields.finalizers.join(","))]).value(1)
 }

@@ -5,6 +5,7 @@ use axum::routing::MethodRouter;
 use http::StatusCode;
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, html};
 
+use super::filter::Filter;
 use crate::daemon::server::rendering;
 
 const MARKDOWN: &str = include_str!("../../docs/runbook.md");
@@ -14,6 +15,8 @@ const MARKDOWN: &str = include_str!("../../docs/runbook.md");
 struct Page {
     headings: Vec<Heading>,
     body: String,
+    /// The search of the status page that led here.
+    query: String,
 }
 
 struct Heading {
@@ -23,7 +26,9 @@ struct Heading {
 }
 
 pub(super) fn route() -> MethodRouter {
-    rendering::route("text/html; charset=utf-8", |out| page().write_into(out).map(|()| StatusCode::OK))
+    rendering::route_by_query("text/html; charset=utf-8", |query, out| {
+        Page { query: Filter::parse(query).query(), ..page() }.write_into(out).map(|()| StatusCode::OK)
+    })
 }
 
 /// Headings get the anchors that Git hosts give them, so one link works on both.
@@ -42,7 +47,7 @@ fn page() -> Page {
     });
     let mut body = String::new();
     html::push_html(&mut body, events);
-    Page { headings, body }
+    Page { headings, body, query: String::new() }
 }
 
 #[cfg(test)]

@@ -57,8 +57,14 @@ impl KillFailures {
 mod tests {
     use super::*;
 
-    const FAILURE: KillFailure =
-        KillFailure { second: 10, revision: 1, sandbox: false, sandbox_only: false, previous_second: None };
+    const FAILURE: KillFailure = KillFailure {
+        second: 10,
+        revision: 1,
+        sandbox: false,
+        sandbox_only: false,
+        previous_second: None,
+        repeated: false,
+    };
 
     fn pod() -> Pod {
         Pod { namespace: "ml".into(), uid: "u".into(), ..Pod::default() }
@@ -70,7 +76,7 @@ mod tests {
         failures.record("ml", "u", FAILURE);
         failures.record("ml", "u", KillFailure { second: 9, revision: 2, ..FAILURE });
         failures.record("other", "u", KillFailure { second: 11, revision: 3, ..FAILURE });
-        assert_eq!(failures.of(&pod()), Some(KillFailure { previous_second: Some(9), ..FAILURE }));
+        assert_eq!(failures.of(&pod()), Some(KillFailure { previous_second: Some(9), repeated: true, ..FAILURE }));
     }
 
     #[test]

@@ -3,12 +3,14 @@
 mod claims;
 mod directory;
 pub(crate) mod ghosts;
-mod gpu_time;
+pub(crate) mod gpu_time;
 mod jobs;
 mod kill_failures;
 pub(crate) mod objects;
+pub(crate) mod outages;
 mod pods;
 pub(crate) mod removals;
+pub(crate) mod removed;
 pub(crate) mod snapshot;
 pub(crate) mod sources;
 pub(crate) mod stores;

@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::diagnosis::cause::Cause;
 use crate::diagnosis::deadline::Deadline;
 use crate::diagnosis::facts::{KillFailure, Pod};
+use crate::diagnosis::item::Item;
 use crate::diagnosis::liveness::missed_deadline;
 
 /// A kubelet releases the node lock within seconds of reporting a pod's end, if nothing of the pod is left.
@@ -29,8 +31,8 @@ pub(super) struct Tracked {
     pub promised: Deadline,
     /// The node's boot while the pod was terminating. No process of the pod survives into a later one.
     pub boot_id: Option<String>,
-    /// The log has said that it is stuck.
-    pub announced: bool,
+    /// Why it got stuck, and with how many GPUs, once the log has said that it is.
+    pub incident: Option<(Cause, u32)>,
     /// A later delete has cut its grace period.
     shortened: bool,
     /// The latest deadline that its kubelet may be keeping to: the first that was seen, or that of its own grace period.
@@ -67,7 +69,7 @@ impl Pods {
                 pod: pod.into(),
                 promised,
                 boot_id: None,
-                announced: false,
+                incident: None,
                 shortened: false,
                 due,
                 ended,
@@ -140,15 +142,31 @@ impl Pods {
         self.all().filter(move |pod| self.is_stuck(pod, now))
     }
 
-    /// The pods that have become stuck since the last call.
-    pub fn newly_stuck(&mut self, now: Timestamp) -> Vec<Arc<Pod>> {
-        let fresh = self.by_uid.values_mut().filter(|t| !t.announced && t.pod.deadline.is_stuck(now, self.threshold));
-        fresh
-            .map(|tracked| {
-                tracked.announced = true;
-                tracked.pod.clone()
-            })
-            .collect()
+    /// The stuck pods that have no incident yet.
+    pub fn newly_stuck(&self, now: Timestamp) -> Vec<Arc<Pod>> {
+        let fresh =
+            self.by_uid.values().filter(|tracked| tracked.incident.is_none() && self.is_stuck(&tracked.pod, now));
+        fresh.map(|tracked| tracked.pod.clone()).collect()
+    }
+
+    /// The first cause stays, since the later ones tell of the recovery. Only a failed kill explains more.
+    pub fn note_incident(&mut self, item: &Item) {
+        let Some(tracked) = self.by_uid.get_mut(&item.pod.uid) else { return };
+        let (cause, gpus) = tracked.incident.get_or_insert((item.verdict.cause, 0));
+        *gpus = item.gpus.max(*gpus);
+        let is_a_failed_kill = matches!(item.verdict.cause, Cause::ContainerKillFailed | Cause::SandboxTeardownFailed);
+        if is_a_failed_kill && *cause != Cause::ContainerKillFailed {
+            *cause = item.verdict.cause;
+        }
+    }
+
+    pub fn with_incident(&self, uid: &str) -> Option<&Arc<Pod>> {
+        self.by_uid.get(uid).filter(|tracked| tracked.incident.is_some()).map(|tracked| &tracked.pod)
+    }
+
+    /// `None` for an invalid timestamp.
+    pub fn seconds_stuck(&self, item: &Item) -> Option<f64> {
+        item.overdue_seconds.map(|overdue| (overdue as f64 + 1. - self.threshold.as_secs_f64()).max(1.))
     }
 
     /// Notes the boot ID for each pod that has none yet.

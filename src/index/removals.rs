@@ -66,14 +66,20 @@ impl Removals {
     }
 
     /// Nothing can be scheduled onto a Node that is gone. If it returns in the same boot, so does its removal.
-    pub fn unconfirmed(&self, node: impl Fn(&str) -> Lookup<Arc<Node>>, now: Timestamp) -> Vec<Removal> {
-        let is_shown = |removal: &&Removal| {
+    pub fn open(&self, node: impl Fn(&str) -> Lookup<Arc<Node>>, now: Timestamp) -> impl Iterator<Item = &Removal> {
+        self.kept.iter().filter(move |removal| {
             let node = node(removal.item.node_name());
-            let in_recovery = node.found().is_some_and(|node| node.recovery_started.is_some());
-            let awaits_proof = in_recovery && now.duration_since(removal.at) < PROOF_DELAY;
-            !(removal.is_over(&node, now) || node.is_missing() || awaits_proof)
+            !removal.is_over(&node, now) && !node.is_missing()
+        })
+    }
+
+    /// Without those whose proof may be on its way.
+    pub fn unconfirmed(&self, node: impl Fn(&str) -> Lookup<Arc<Node>>, now: Timestamp) -> Vec<Removal> {
+        let awaits_proof = |removal: &Removal| {
+            let in_recovery = node(removal.item.node_name()).found().is_some_and(|one| one.recovery_started.is_some());
+            in_recovery && now.duration_since(removal.at) < PROOF_DELAY
         };
-        self.kept.iter().filter(is_shown).cloned().collect()
+        self.open(&node, now).filter(|removal| !awaits_proof(removal)).cloned().collect()
     }
 
     pub fn tick(&mut self, node: impl Fn(&str) -> Lookup<Arc<Node>>, now: Timestamp) {

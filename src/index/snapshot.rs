@@ -5,12 +5,15 @@ use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
 use super::ghosts::Ghost;
+use super::gpu_time::GpuTime;
 use super::objects::ObjectSnapshot;
+use super::outages::Outages;
 use super::removals::Removal;
+use super::removed::{self, Removed};
 use super::sources::{Coverage, Sources};
 use super::view::{SharedView, View};
 use crate::diagnosis::classification::Classification;
-use crate::diagnosis::facts::{LastRecovery, Surroundings};
+use crate::diagnosis::facts::LastRecovery;
 use crate::diagnosis::item::Item;
 
 /// Label text that any pod may put in a scrape. An ordinary pod needs about half.
@@ -22,15 +25,16 @@ const SHARED_BYTES: usize = 8 << 20;
 pub(crate) struct Snapshot {
     pub taken: Timestamp,
     pub sources: Sources,
-    /// Most overdue first.
+    /// In no order.
     pub items: Vec<Item>,
     pub omitted: usize,
     /// Never capped. Has no zero that could be false: none before the first view, and none in a partial one.
     pub totals: Vec<(Classification, usize)>,
     /// Never capped.
     pub gpus_held: u64,
-    /// By namespace.
-    pub gpu_seconds: Vec<(String, f64)>,
+    pub gpu_time: GpuTime,
+    pub outages: Outages,
+    pub removed: Vec<Removed>,
     pub removals: Vec<Removal>,
     pub ghosts: Vec<Ghost>,
     /// Oldest first.
@@ -52,6 +56,11 @@ pub(crate) struct OpenRecovery {
 }
 
 impl Snapshot {
+    pub fn most_overdue_first(mut self) -> Self {
+        self.items.sort_unstable_by(Item::most_overdue_first);
+        self
+    }
+
     /// With at most `--max-pods` items.
     pub fn take(view: &SharedView) -> Self {
         let (mut snapshot, max_pods) = (Self::take_all(view), view.lock().max_pods);
@@ -64,11 +73,13 @@ impl Snapshot {
         let mut view = view.lock();
         let (taken, sources) = (Timestamp::now(), view.sources.clone());
         let coverage = sources.coverage();
-        let mut items = if coverage == Coverage::None { Vec::new() } else { view.stuck(taken) };
-        view.count_gpu_time(&items);
-        let (gpu_seconds, lateness) = (view.gpu_time.seconds(), view.lateness.clone());
+        let items = if coverage == Coverage::None { Vec::new() } else { view.stuck(taken) };
+        if sources.is_ready() {
+            view.note_outages(&items);
+        }
+        let (gpu_time, outages, lateness) = (view.gpu_time.clone(), view.outages.clone(), view.lateness.clone());
         let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
-        let ghosts = view.ghosts.list(|name| view.node(name), |node, uid| view.removals.had_proof(node, uid), taken);
+        let (ghosts, removed) = (view.ghosts(taken), removed::all(&view, taken));
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         let held =
             view.quarantines().filter_map(|(name, node)| Some((name.clone(), node.quarantine.as_ref()?.on(name)?)));
@@ -80,7 +91,6 @@ impl Snapshot {
         let totals = Classification::VARIANTS.iter().map(count);
         let totals = totals.filter(|(_, count)| *count > 0 || coverage == Coverage::Complete).collect();
         let gpus_held = items.iter().map(Item::gpus_held).sum();
-        items.sort_unstable_by(Item::most_overdue_first);
         Self {
             taken,
             sources,
@@ -88,7 +98,9 @@ impl Snapshot {
             omitted: 0,
             totals,
             gpus_held,
-            gpu_seconds,
+            gpu_time,
+            outages,
+            removed,
             removals,
             ghosts,
             recoveries,
@@ -133,11 +145,10 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
     if items.len() <= max_pods && items.iter().map(excess).sum::<usize>() <= SHARED_BYTES {
         return;
     }
-    items.sort_by_key(|item| !item.may_hold_gpus());
+    items.sort_unstable_by(|a, b| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then_with(|| a.most_overdue_first(b)));
     let mut room = SHARED_BYTES;
     items.retain(|item| room.checked_sub(excess(item)).inspect(|left| room = *left).is_some());
     items.truncate(max_pods);
-    items.sort_by(Item::most_overdue_first);
 }
 
 #[cfg(test)]

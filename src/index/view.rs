@@ -10,16 +10,18 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
-use super::ghosts::Ghosts;
-use super::gpu_time::GpuTime;
+use super::ghosts::{Ghost, Ghosts};
+use super::gpu_time::{GpuTime, Holder};
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
 use super::objects::Objects;
+use super::outages::Outages;
 use super::pods::{Pods, Tracked};
 use super::removals::{Removal, Removals, boot_id};
 use super::sources::Sources;
 use super::watched::Departures;
 use crate::api::resource::Resource;
+use crate::diagnosis::Verdict;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::ghost::{EventSubject, is_in_the_future};
 use crate::diagnosis::item::Item;
@@ -40,6 +42,7 @@ pub(crate) struct View {
     pub(super) lateness: Histogram,
     pub(super) max_pods: usize,
     pub(super) gpu_time: GpuTime,
+    pub(super) outages: Outages,
     pub(super) removals: Removals,
     pub(super) ghosts: Ghosts,
     /// `None` unless they are asked for.
@@ -59,7 +62,8 @@ impl View {
             claims: Claims::default(),
             lateness: Histogram::new(LATENESS_BUCKETS),
             max_pods,
-            gpu_time: GpuTime::new(threshold),
+            gpu_time: GpuTime::new(),
+            outages: Outages::default(),
             removals: Removals::new(max_pods),
             ghosts: Ghosts::default(),
             departures: None,
@@ -91,9 +95,29 @@ impl View {
         self.removals.unconfirmed(|name| self.node(name), now)
     }
 
-    /// `stuck` has every stuck pod with GPUs. Those that cannot be seen now may be gone, and do not count.
-    pub(super) fn count_gpu_time(&mut self, stuck: &[Item]) {
-        self.gpu_time.count(stuck.iter().filter(|item| self.sources.has_current_pods(&item.pod.namespace)));
+    pub(super) fn ghosts(&self, now: Timestamp) -> Vec<Ghost> {
+        self.ghosts.list(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
+    }
+
+    /// `stuck` has every stuck pod with GPUs.
+    pub(super) fn note_outages(&mut self, stuck: &[Item]) {
+        let holders = stuck.iter().filter(|item| item.may_hold_gpus());
+        self.outages.update(holders.filter_map(|item| Some((item.node_name(), item.verdict.node_state?))));
+    }
+
+    /// Likewise. Those that cannot be seen now may be gone, and do not count.
+    fn count_gpu_time(&mut self, stuck: &[Item], now: Timestamp) {
+        let ghosts = self.ghosts(now);
+        let ghosts = ghosts.iter().filter(|ghost| ghost.active).filter_map(|ghost| {
+            Some(Holder { pod: ghost.last.as_ref()?, gpus: ghost.gpus?.into(), seconds: None, is_a_ghost: true })
+        });
+        let stuck = stuck.iter().map(|item| Holder {
+            pod: &item.pod,
+            gpus: item.gpus_held(),
+            seconds: self.pods.seconds_stuck(item),
+            is_a_ghost: false,
+        });
+        self.gpu_time.count(stuck.chain(ghosts).filter(|one| self.sources.has_current_pods(&one.pod.namespace)));
     }
 
     /// `subject` is `None` if the event cannot be about a ghost.
@@ -110,6 +134,9 @@ impl View {
         }
         self.kill_failures.record(namespace, uid, failure);
         self.pods.note_failure(namespace, uid, |pod| self.kill_failures.of(pod));
+        if let Some(pod) = self.pods.with_incident(uid) {
+            self.pods.note_incident(&self.item(pod, Timestamp::now()));
+        }
         self.kill_failures.prune(self.pods.all().map(Arc::as_ref));
         if let Some(pod) = subject.filter(|_| !self.pods.has(namespace, uid)) {
             let node = self.fresh_node(&pod.node);
@@ -168,14 +195,20 @@ impl View {
         self.removals.tick(fresh_node, now);
         if self.gpu_time.is_due() {
             let with_devices = self.pods.stuck(now).filter(|pod| pod.gpus > 0 || !pod.claims.is_empty());
-            self.count_gpu_time(&Vec::from_iter(with_devices.map(|pod| self.item(pod, now))));
+            let items = Vec::from_iter(with_devices.map(|pod| self.item(pod, now)));
+            self.count_gpu_time(&items, now);
+            if self.sources.is_ready() {
+                self.note_outages(&items);
+            }
         }
         if self.sources.is_up(Resource::NAMESPACES) && self.namespaces.complete {
             self.sources.note_missing_namespaces(|name| !self.namespaces.entries.contains_key(name));
         }
         if self.sources.is_ready() {
             for pod in self.pods.newly_stuck(now) {
-                log("pod is stuck", &self.item(&pod, now));
+                let item = self.item(&pod, now);
+                self.pods.note_incident(&item);
+                log("pod is stuck", &item, None);
             }
         }
     }
@@ -184,10 +217,13 @@ impl View {
     fn depart(&self, tracked: &Tracked, now: Timestamp) -> Item {
         let item = self.item(&tracked.pod, now);
         if self.pods.is_stuck(&tracked.pod, now) {
-            if !tracked.announced {
-                log("pod is stuck", &item);
+            if tracked.incident.is_none() {
+                log("pod is stuck", &item, None);
             }
-            log("stuck pod is gone", &item);
+            let (cause, gpus) = tracked.incident.unwrap_or((item.verdict.cause, 0));
+            let incident =
+                Item { gpus: gpus.max(item.gpus), verdict: Verdict { cause, ..item.verdict }, ..item.clone() };
+            log("stuck pod is gone", &incident, item.overdue_seconds);
         }
         item
     }
@@ -218,7 +254,7 @@ impl Surroundings for View {
     }
 }
 
-fn log(message: &str, item: &Item) {
+fn log(message: &str, item: &Item, duration_seconds: Option<i64>) {
     let fields = item.fields();
     tracing::info!(
         namespace = fields.namespace,
@@ -230,6 +266,8 @@ fn log(message: &str, item: &Item) {
         may_be_running = fields.may_be_running,
         gpus = fields.gpus,
         overdue_seconds = fields.overdue_seconds,
+        duration_seconds,
+        workload = &*crate::text::printable(&fields.workload()),
         iris_task_id = &*crate::text::printable(fields.iris_task_id),
         "{message}"
     );

@@ -104,6 +104,16 @@ fn two_replicas_without_a_cluster_label_give_one_full_row_for_each_pod() {
     let hours = wait::until(lost, |hours| *hours > Some(0.)).unwrap();
     let most = 14. * started.elapsed().as_secs_f64().max(60.) / 3600.;
     assert!(hours <= most, "{hours} of at most {most}");
+    for (panel, name) in [("workload", "training IrisJob /evals/nightly"), ("node", "gpu-03")] {
+        wait::eventually(|| dashboard.ask(&[])[format!("GPU-hours lost by {panel}")][name].is_string());
+    }
+    let mut history: Value = serde_json::from_str(include_str!("../fixtures/node-history-v1.json")).unwrap();
+    merge(&mut history["recoveries"][0], json!({"finished": ago(0), "deadline": ago(7200)}));
+    let annotations = json!({"stuck-pod-exporter/history": history.to_string()});
+    plane.patch(&node_path("cpu-01"), json!({"metadata": {"annotations": annotations}}));
+    let recovered = || dashboard.ask(&[])["Time to recover"]["rows"][0].clone();
+    let row = wait::until(recovered, Value::is_object);
+    assert!(row["Node"] == "cpu-01" && row["Took"].to_string().contains("hour"), "{row}");
 }
 
 #[test]
@@ -127,8 +137,8 @@ fn a_pod_with_only_unresolved_claims_is_shown_and_alerts_while_stuck_and_after_a
     check("Ghosts", "StuckPodGhost", "critical");
 
     let page = exporter.get("/").text();
-    assert_eq!(page.matches("with 0 GPUs and 1 unresolved claim,").count(), 2, "{page}");
-    let offered = page.split("<code>kubectl stuck ").nth(1).and_then(|rest| rest.split('<').next()).unwrap();
+    assert_eq!(page.matches("with 0 GPUs and 1 unresolved claim,").count(), 1, "{page}");
+    let offered = page.split("data-copy=\"&#34;kubectl stuck ").nth(1).and_then(|rest| rest.split('&').next()).unwrap();
     let steps =
         run(command(env!("CARGO_BIN_EXE_kubectl-stuck")).env("KUBECONFIG", &plane.kubeconfig).args(offered.split(' ')))
             .ok();

@@ -77,7 +77,7 @@ fn prometheus_2_and_3_store_an_awkward_iris_id_intact_and_empty_labels_empty() {
         };
         assert_eq!(labels(0), ["default", "awkward", "node-1", "node_cleanup", id], "{program}");
         assert_eq!(json!(labels(1)), json!(["default", "unbound", null, "unbound", null]), "{program}");
-        wait::equal(|| prometheus.query("stuck:gpu").len(), 1);
+        wait::equal(|| prometheus.query(r#"stuck:gpus{of="node"}"#).len(), 1);
     }
 }
 
@@ -88,7 +88,7 @@ fn the_metrics_match_the_golden_file_and_pass_promtool() {
     let pod = pod.owner("Job", "train", "job-uid").label("app.kubernetes.io/partOf", "llm").label("other", "unasked");
     let pod = plane.plant(pod, 600);
     let exporter = exporter(&plane, &["--cluster-name", "east", "--pod-labels", "app.kubernetes.io/partOf, team"]);
-    let metrics = exporter.metrics();
+    let metrics = wait::until(|| exporter.metrics(), |metrics| metrics.value("stuck_pod_gpu_seconds_total").is_some());
     assert_eq!(run_with_input(command("promtool").args(["check", "metrics"]), &metrics.text).ok(), "");
 
     let varies = ["overdue_seconds{", "gpu_seconds_total{", "process_", "last_contact", "clock_skew"];
@@ -98,7 +98,9 @@ fn the_metrics_match_the_golden_file_and_pass_promtool() {
         Some((series, _)) if varies.iter().any(|name| series.contains(name)) => format!("{series} VARIES\n"),
         _ => format!("{line}\n"),
     };
-    let stable: String = metrics.text.replace(pod.uid(), "UID").lines().map(line).collect();
+    let deadline = pod.field("deletionTimestamp").parse::<jiff::Timestamp>().unwrap().as_second().to_string();
+    let stable: String =
+        metrics.text.replace(pod.uid(), "UID").replace(&deadline, "DEADLINE").lines().map(line).collect();
     std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/metrics.txt"), &stable).unwrap();
     assert_eq!(stable, include_str!("../fixtures/metrics.txt"), "the output is in target/tmp/metrics.txt");
 

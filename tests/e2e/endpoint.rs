@@ -167,3 +167,24 @@ fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
     exporter.process.signal(Signal::TERM);
     assert!(exporter.process.exit_status().success());
 }
+
+#[test]
+fn a_reader_that_makes_progress_outlasts_hundreds_of_younger_ones_that_stall() {
+    let plane = cluster();
+    let long_id = format!("/{}/{SERIAL}:0", "x".repeat(900));
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).fill(&plane, 3000, 100);
+    let exporter = exporter(&plane, &[]);
+    wait::equal(|| exporter.metrics().value("stuck_pods"), Some(3000.0));
+    let request = || {
+        let mut client = TcpStream::connect(&exporter.address).unwrap();
+        client.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+        client
+    };
+    let (mut reader, mut text, mut stalled) = (request(), Vec::new(), Vec::new());
+    while (&mut reader).take(256 << 10).read_to_end(&mut text).unwrap() > 0 {
+        stalled.extend((0..5).map(|_| TcpStream::connect(&exporter.address).unwrap()));
+        stalled.push(request());
+    }
+    assert!(stalled.len() > 200, "only {} after {} bytes", stalled.len(), text.len());
+    assert!(String::from_utf8(text).unwrap().contains("process_max_fds"));
+}

@@ -19,6 +19,7 @@ mod quarantine;
 mod releaser;
 mod removals;
 mod startup;
+mod summaries;
 mod wire;
 
 use std::path::Path;

@@ -114,16 +114,22 @@ fn gpu_time_grows_with_the_gpus_that_are_held() {
     plane.plant(Pod::new("running").gpus(8), 600);
     plane.plant(Pod::new("still-counted").gpus(2).state("Running", terminated(143, "Error")), 600);
     plane.plant(Pod::new("released").gpus(4).grace(0).finalizers(&[KUEUE]).finished(), 600);
-    let exporter = exporter(&plane, &[]);
+    let ghost = plane.plant(Pod::new("ghost").namespace("kube-system").gpus(100), 0);
+    let exporter = exporter(&plane, &["--threshold", "5m"]);
+    plane.event(&Pod(plane.force_delete(&ghost.path())), "FailedKillPod", KILL_CONTAINER);
     let sample = || {
         let metrics = exporter.metrics();
         let overdue = metrics.sum("stuck_pod_overdue_seconds", &[("pod", "running")]).unwrap();
-        (overdue, metrics.sum("stuck_pod_gpu_seconds_total", &[("namespace", "default")]).unwrap())
+        let total = |name: &str| metrics.value(&format!("stuck_pod_{name}gpu_seconds_total")).unwrap_or(0.);
+        (overdue, ["", "node_", "workload_"].map(total))
     };
-    let start = sample();
-    let end = wait::until(sample, |(overdue, _)| *overdue >= start.0 + 6.);
-    // Overdue times are whole seconds.
-    assert!((end.1 - start.1 - 10. * (end.0 - start.0)).abs() <= 11., "{start:?} {end:?}");
+    let next = |last: [f64; 3]| wait::until(sample, |(_, totals)| *totals != last);
+    let start = next(wait::until(sample, |(_, totals)| totals[1] > totals[0]).1);
+    let end = next(next(start.1).1);
+    // Overdue times are whole seconds, and a sample may come late.
+    for (index, gpus) in [10., 110., 110.].into_iter().enumerate() {
+        assert!(((end.1[index] - start.1[index]) / gpus - (end.0 - start.0)).abs() <= 3., "{start:?} {end:?}");
+    }
 }
 
 #[test]
@@ -152,4 +158,24 @@ fn a_long_healthy_shutdown_is_not_stuck_where_the_final_delete_moves_the_timesta
     plane.plant(Pod::new("marker"), 600);
     wait::equal(|| exporter.pods(), ["marker"]);
     assert!(!exporter.process.log().contains("checkpointing"));
+}
+
+#[test]
+fn the_log_tells_of_a_whole_incident_when_its_pod_goes() {
+    let plane = cluster();
+    let pod = plane.plant(Pod::new("wedged").gpus(8).iris("/u/job/0:1"), 600);
+    let exporter = exporter(&plane, &["--log-format", "json"]);
+    wait::eventually(|| exporter.process.log().contains("pod is stuck"));
+    plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
+    wait::equal(|| exporter.item("wedged")["cause"].clone(), "container_kill_failed");
+    plane.make_unreachable("node-1");
+    wait::equal(|| exporter.item("wedged")["cause"].clone(), "node_unreachable");
+    plane.force_delete(&pod.path());
+    let gone = || exporter.process.log().lines().find(|line| line.contains("stuck pod is gone")).map(String::from);
+    let line: serde_json::Value = serde_json::from_str(&wait::until(gone, Option::is_some).unwrap()).unwrap();
+    assert_eq!(
+        json!([line["cause"], line["workload"], line["gpus"]]),
+        json!(["container_kill_failed", "IrisJob/u/job", 8])
+    );
+    assert!(line["duration_seconds"].as_i64() >= Some(600), "{line}");
 }

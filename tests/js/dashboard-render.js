@@ -21,6 +21,7 @@ const dashboard = JSON.parse(readFileSync(file, "utf8"));
 const theme = grafana.createTheme();
 const defaults = {
   __range: "6h",
+  __range_s: "21600",
   __rate_interval: "1m",
   ...Object.fromEntries(dashboard.templating.list.map((variable) => [variable.name, variable.allValue])),
 };
@@ -87,8 +88,12 @@ async function chart(panel) {
 for await (const line of createInterface({ input: process.stdin })) {
   const chosen = JSON.parse(line).map((assignment) => assignment.split("="));
   variables = { ...defaults, ...Object.fromEntries(chosen) };
-  const shown = {};
-  for (const panel of dashboard.panels) shown[panel.title] = await ({ table, stat }[panel.type] ?? chart)(panel);
+  const shown = { milliseconds: {} };
+  for (const panel of dashboard.panels) {
+    const start = performance.now();
+    shown[panel.title] = await ({ table, stat }[panel.type] ?? chart)(panel);
+    shown.milliseconds[panel.title] = Math.round(performance.now() - start);
+  }
   for (const { name, query: definition } of dashboard.templating.list.filter(({ type }) => type === "query")) {
     const [, selector, label] = definition.match(/^label_values\((.*), (\w+)\)$/);
     shown[`$${name}`] = [...new Set((await query(selector)).flatMap((series) => series.metric[label] ?? []))].sort();

@@ -30,7 +30,10 @@ function shown() {
     title: document.title,
     text: document.body.innerText,
     banner: [...document.querySelectorAll("#offline, #status")].filter(isInSight).map((one) => one.innerText).join(),
-    pods: texts("article h3"),
+    pods: texts("article:not(.gone) h3"),
+    firstScreen: [...document.querySelectorAll("strong, h3")].filter((one) => isInSight(one) && one.getBoundingClientRect().bottom < innerHeight).map((one) => one.innerText),
+    brokenWords: texts("code span").filter((_, index) => document.querySelectorAll("code span")[index].offsetHeight > 25),
+    menu: [...(document.activeElement.options ?? [])].map((option) => option.text),
     copied: texts("button").filter((label) => label === "Copied").length,
     search: document.querySelector("[name=q]")?.value,
     focus: document.activeElement.dataset.copy ?? document.activeElement.name,
@@ -57,6 +60,7 @@ const actions = {
   async phone() {
     await page.setViewportSize({ width: 360, height: 640 });
   },
+  scroll: (selector) => page.locator(selector).first().evaluate((element) => element.scrollIntoView({ block: "center" })),
   clipboard: () => page.evaluate(() => navigator.clipboard.readText()),
   async screenshots(prefix) {
     const found = [];

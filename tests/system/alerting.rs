@@ -54,7 +54,9 @@ fn chart_rules(values: &str) -> String {
     let mut group = serde_saphyr::from_str::<Value>(&object).unwrap()["spec"]["groups"][0].take();
     group["interval"] = json!("1s");
     let rules = group["rules"].as_array_mut().unwrap().iter_mut();
-    rules.filter(|rule| rule["alert"].to_string().contains("StuckGpu")).for_each(|rule| rule["for"] = json!("3s"));
+    rules
+        .filter(|rule| ["StuckGpu", "Outage"].iter().any(|name| rule["alert"].to_string().contains(name)))
+        .for_each(|rule| rule["for"] = json!("3s"));
     json!({"groups": [group]}).to_string()
 }
 
@@ -108,6 +110,116 @@ fn a_wedged_gpu_pod_pages_once_through_a_restart_and_the_operators_matcher_and_r
 
     plane.set_status(&pod.clone().finished());
     wait::equal(statuses, ["firing", "resolved"]);
+}
+
+/// The exporter, Prometheus and Alertmanager, with the example route to a pager and to Slack.
+pub struct Monitoring {
+    pub exporter: Daemon,
+    pub prometheus: Prometheus,
+    pub pages: Inbox,
+    posts: Inbox,
+    _alertmanager: Process,
+}
+
+impl Monitoring {
+    pub fn start(plane: &Plane) -> Self {
+        let ((pager, pages), (slack, posts)) = (inbox(), inbox());
+        let (_alertmanager, address) = alertmanager(&plane.path(""), |config| {
+            config
+                .replace("- name: pager", &format!("- name: pager\n    webhook_configs: [{{url: '{pager}'}}]"))
+                .replace("/etc/alertmanager/slack-webhook-url", &plane.write_file("slack", slack))
+        });
+        let exporter = Daemon::start(crate::EXPORTER, &plane.kubeconfig, &[]).ready();
+        let config = json!({
+            "rule_files": [plane.write_file("rules.yaml", chart_rules("replicas=1"))],
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": [address]}]}]},
+        });
+        let prometheus = Prometheus::start_with("prometheus", &[&exporter], config);
+        Self { exporter, prometheus, pages, posts, _alertmanager }
+    }
+
+    /// Each message to the pager, as its alert's name and status.
+    pub fn paged(&self) -> Vec<String> {
+        let words =
+            |message: &Value| format!("{} {}", message["groupLabels"]["alertname"], message["status"]).replace('"', "");
+        self.pages.lock().unwrap().iter().map(words).collect()
+    }
+
+    fn restart_exporter_around(&mut self, plane: &Plane, meanwhile: impl FnOnce()) {
+        self.exporter.process.kill();
+        wait::until(|| self.prometheus.query("stuck:sighted"), Vec::is_empty);
+        meanwhile();
+        let mut again = command(crate::EXPORTER);
+        again.args(["--listen-address", &self.exporter.address, "--kubeconfig"]).arg(&plane.kubeconfig);
+        self.exporter.process = Process::start(&mut again);
+        wait::equal(|| self.prometheus.query("stuck:sighted").len(), 1);
+    }
+}
+
+#[test]
+fn a_page_goes_on_through_a_force_delete_seen_or_unseen_until_its_node_reboots() {
+    let plane = Plane::start();
+    let wedge = |name: &str, finalizers: &[&str], has_failed: bool| {
+        plane.node(name);
+        let pod = plane.plant(Pod::new(name).node(name).gpus(8).grace(30).finalizers(finalizers), 600);
+        has_failed.then(|| plane.event(&pod, "FailedKillPod", KILL_CONTAINER));
+        pod
+    };
+    let seen = [wedge("seen", &[], true), wedge("held", &[KUEUE], true), wedge("held-quietly", &[KUEUE], false)];
+    let unseen = wedge("unseen", &[], true);
+    let mut monitoring = Monitoring::start(&plane);
+    let firing = ["StuckGpuPod firing"; 4];
+    wait::equal(|| monitoring.paged(), firing);
+
+    seen.iter().for_each(|pod| drop(plane.force_delete(&pod.path())));
+    wait::throughout(5, || assert_eq!(monitoring.paged(), firing));
+    monitoring.restart_exporter_around(&plane, || drop(plane.force_delete(&unseen.path())));
+    wait::throughout(6, || assert_eq!(monitoring.paged(), firing));
+
+    ["seen", "unseen"].iter().for_each(|node| plane.set_boot_id(node, "boot-2"));
+    wait::equal(|| monitoring.paged()[4..].to_vec(), ["StuckGpuPod resolved"; 2]);
+}
+
+#[test]
+fn a_running_pod_that_is_force_deleted_warns_at_its_first_failed_kill_and_pages_at_its_second() {
+    let plane = Plane::start();
+    plane.node("node-1");
+    let monitoring = Monitoring::start(&plane);
+    let pod = Pod(plane.force_delete(&plane.create(Pod::new("running").gpus(8)).path()));
+    let event = plane.event(&pod, "Killing", KILL_CONTAINER);
+    plane.patch(
+        &event,
+        json!({"reason": "FailedKillPod", "count": 1, "firstTimestamp": ago(0), "lastTimestamp": ago(0)}),
+    );
+    let warning = r#"ALERTS{alertname="StuckPodGhost", severity="warning", alertstate="firing"}"#;
+    wait::equal(|| monitoring.prometheus.query(warning).len(), 1);
+    assert_eq!(monitoring.paged(), [""; 0]);
+    plane.patch(&event, json!({"count": 2, "lastTimestamp": ago(0)}));
+    wait::equal(|| monitoring.paged(), ["StuckPodGhost firing"]);
+}
+
+#[test]
+fn an_outage_is_one_page_and_one_message_for_each_team() {
+    let plane = Plane::start();
+    plane.namespace("vision");
+    for node in (0..6).map(|index| format!("node-{index}")) {
+        plane.node(&node);
+        plane.make_unreachable(&node);
+        for namespace in ["default", "vision"] {
+            plane.plant(Pod::new(&node).namespace(namespace).node(&node).gpus(4).iris(&format!("/u/{node}/0:0")), 600);
+        }
+    }
+    let monitoring = Monitoring::start(&plane);
+    let heard = || (monitoring.paged(), monitoring.posts.lock().unwrap().len());
+    let once = (vec!["StuckPodNodeOutage firing".to_owned()], 2);
+    wait::equal(heard, once.clone());
+    wait::throughout(5, || assert_eq!(heard(), once));
+    assert_eq!(monitoring.prometheus.query("ALERTS").len(), 3);
+    let page = monitoring.pages.lock().unwrap()[0]["commonAnnotations"].to_string();
+    assert!(
+        ["6 nodes in zone-a", "node-5", "and 3 more", "GPUs held: 48"].iter().all(|part| page.contains(part)),
+        "{page}"
+    );
 }
 
 #[test]

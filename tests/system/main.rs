@@ -1,6 +1,7 @@
 //! Tests that need programs from the system's packages: Alertmanager and Chromium. `make test-system` runs them.
 
 mod alerting;
+mod incidents;
 mod status_page;
 mod tab;
 

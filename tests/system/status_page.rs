@@ -10,15 +10,15 @@ use serde_json::{Value, json};
 
 use crate::tab::Tab;
 
-fn exporter(plane: &Plane, flags: &[&str]) -> Daemon {
+pub fn exporter(plane: &Plane, flags: &[&str]) -> Daemon {
     Daemon::start(crate::EXPORTER, &plane.kubeconfig, flags).ready()
 }
 
-fn text(shown: &Value) -> &str {
+pub fn text(shown: &Value) -> &str {
     shown["text"].as_str().unwrap()
 }
 
-fn pods(shown: &Value) -> usize {
+pub fn pods(shown: &Value) -> usize {
     shown["pods"].as_array().unwrap().len()
 }
 
@@ -45,7 +45,7 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
     plane.etcd_delete(&Pod::new("finetune-1").namespace("training").etcd_key());
     plane.plant(Pod::new("lifts").namespace("training").node("cpu-01").gpus(3), 600);
     let after = tab.wait_for("text", "training/lifts");
-    assert!(pods(&after) == 6 && after["pods"][5] == "training/eval-7", "{}", after["pods"]);
+    assert!(pods(&after) == 6 && !after["pods"].to_string().contains("finetune-1"), "{}", after["pods"]);
     for kept in ["search", "focus", "selection"] {
         assert_eq!(after[kept], before[kept], "{kept}");
     }
@@ -81,7 +81,10 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
     let mut restarted = command(crate::EXPORTER);
     restarted.args(["--listen-address", &exporter.address, "--kubeconfig"]).arg(&plane.kubeconfig);
     let _restarted = harness::process::Process::start(&mut restarted);
-    let shown = tab.wait_for("banner", "nothing is known");
+    let shown = tab.wait_for("banner", "has restarted");
+    assert!(pods(&shown) == 7 && shown["banner"].to_string().contains("s old"), "{shown}");
+    let shown = tab.act(&["open", &exporter.url("/")]);
+    assert!(text(&shown).contains("nothing is known"));
     assert!(!text(&shown).contains("No pod is stuck") && !text(&shown).contains("GPUs held"));
 }
 
@@ -90,7 +93,7 @@ fn what_is_copied_can_be_pasted_and_the_runbook_leads_back() {
     let (plane, mut tab) = (Plane::start(), Tab::start(&[]));
     plane.plant(Pod::new("older-iris").gpus(8).iris("/u/job/7"), 600);
     let exporter = exporter(&plane, &["--cluster-name", CONTEXT]);
-    tab.act(&["open", &exporter.url("/")]);
+    tab.act(&["open", &exporter.url("/?q=older")]);
     assert_eq!(tab.act(&["click", ".attempt button"])["copied"], 1);
     assert_eq!(tab.act(&["clipboard"])["result"], "/u/job/7:0");
     assert_eq!(tab.act(&["click", ".command button"])["copied"], 1, "only the latest says so");
@@ -99,11 +102,12 @@ fn what_is_copied_can_be_pasted_and_the_runbook_leads_back() {
     assert!(pasted.ends_with(CONTEXT) && explained.contains("/u/job/7:0"), "{pasted}: {explained}");
     wait::equal(|| tab.act(&["look"])["copied"].clone(), 0);
 
-    assert_eq!(tab.act(&["click", "a:has(.cause)"])["url"], "/runbook#node_missing");
+    assert_eq!(tab.act(&["click", "a:has(.cause)"])["url"], "/runbook?q=older&page=1#node_missing");
     tab.check_appearance("runbook");
     tab.act(&["click", "text=Contents"]);
-    assert_eq!(tab.act(&["click", "#contents >> text=Proof"])["url"], "/runbook#proof");
-    assert_eq!(pods(&tab.act(&["click", "text=← Stuck pods"])), 1);
+    assert_eq!(tab.act(&["click", "#contents >> text=Proof"])["url"], "/runbook?q=older&page=1#proof");
+    let back = tab.act(&["click", "text=← Stuck pods"]);
+    assert_eq!((pods(&back), &back["search"]), (1, &json!("older")));
 }
 
 #[test]
@@ -118,7 +122,7 @@ fn any_of_ten_thousand_pods_can_be_found_and_cluster_text_stays_text() {
     let exporter = exporter(&plane, &["--threshold", "0", "--max-pods", "5000"]);
     removed.iter().for_each(|pod| drop(plane.force_delete(&pod.path())));
     wait::equal(|| exporter.metrics().value("stuck_pods"), Some(10_000.0));
-    assert!(exporter.get("/").body.len() < 250_000);
+    assert!(exporter.get("/").body.len() < 300_000);
 
     for flags in [&[][..], &["--no-javascript"]] {
         let mut tab = Tab::start(flags);

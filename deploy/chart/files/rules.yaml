@@ -27,138 +27,44 @@ groups:
       - record: stuck:namespace_sighted
         expr: max by (cluster, namespace) (stuck_pod_exporter_namespace_synced == 1)
 
-      # The next four read replicas whose view is current. While there is none, they repeat their own last result, so
-      # that a restart or a crash loop resolves nothing. They ask the exporter's own series for that: one late answer
-      # would lose the result for good.
-      #
-      # This one drops the target's labels, and so keeps those of --pod-labels whatever their names.
-      - record: stuck:pod
+      # The next two read the exporter's summaries from replicas whose view is current. While there is none, they repeat
+      # their own last result, so that a restart or a crash loop resolves nothing.
+      - record: stuck:gpus
         expr: |
           max without (instance, job, container, endpoint, service) (
-              stuck_pod_info and on (cluster, instance) stuck_pod_exporter_synced == 1
-            or
-              stuck_pod_info and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
+            stuck_pod_summary_gpus and on (cluster, instance) stuck_pod_exporter_synced == 1
+            or stuck_pod_summary_gpus and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
           )
-          or
-          (
-            stuck:pod
-              and on (cluster) stuck:known_cluster
-              unless on (cluster) stuck_pod_exporter_synced == 1
-              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
-          )
+          or stuck:gpus and on (cluster) stuck:known_cluster
+            unless on (cluster) stuck_pod_exporter_synced == 1
+            unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
 
-      # The scheduler counts the GPUs of a node_cleanup pod though its containers have ended. A claim that cannot be read
-      # may be GPUs, and counts as 0.
-      - record: stuck:gpu
+      - record: stuck:pods
         expr: |
-          max by (cluster, node, namespace, pod, uid, iris_task_id) (
-            (stuck_pod_gpus > 0 or 0 * (stuck_pod_unresolved_claims > 0))
-              and (stuck_pod_may_be_running == 1 or stuck_pod_may_be_running{classification="node_cleanup"})
-              and (
-                  stuck_pod_may_be_running and on (cluster, instance) stuck_pod_exporter_synced == 1
-                or
-                  stuck_pod_may_be_running and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
-              )
+          max without (instance, job, container, endpoint, service) (
+            stuck_pod_summary_pods and on (cluster, instance) stuck_pod_exporter_synced == 1
+            or stuck_pod_summary_pods and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
           )
-          or
-          (
-            stuck:gpu
-              and on (cluster) stuck:known_cluster
-              unless on (cluster) stuck_pod_exporter_synced == 1
-              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
-          )
+          or stuck:pods and on (cluster) stuck:known_cluster
+            unless on (cluster) stuck_pod_exporter_synced == 1
+            unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
 
-      - record: stuck:ghost_event
+      # A node that has paged stays while a pod that was force-deleted there may still run, or while the events that would
+      # show that have just become unreadable.
+      - record: stuck:node
         expr: |
-          group by (cluster, node, namespace, pod, uid) (
-              stuck_pod_ghost_active == 1 and on (cluster, instance) stuck_pod_exporter_synced == 1
-            or
-              stuck_pod_ghost_active == 1 and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
-          )
-          or
-          (
-            stuck:ghost_event
-              and on (cluster) stuck:known_cluster
-              unless on (cluster) stuck_pod_exporter_synced == 1
-              unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
-          )
-          or
-          (stuck:ghost_event and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0)
-
-      - record: stuck:recovery
-        expr: |
-          min by (cluster, node) (
-            stuck_pod_recovery_started_timestamp_seconds
-              unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1)
-          )
-          or
-          (stuck:recovery and on (cluster) stuck:known_cluster unless on (cluster) stuck_pod_exporter_synced == 1)
-          or
-          (stuck:recovery and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="nodes"}) == 0)
-
-      # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
-      - record: stuck:ghost_process
-        expr: |
-          group by (cluster, instance, node, uid) (
-            stuck_pod_ghost_processes > 0 unless on (cluster, uid) stuck_pod_ghost_in_grace_period == 1
-          )
-          or
-          (
-            stuck:ghost_process
-              and on (cluster, instance) last_over_time(stuck_pod_agent_synced[5m])
-              unless on (cluster, instance) stuck_pod_agent_synced == 1
+          sum by (cluster, node) (max by (cluster, node, namespace) (stuck:gpus{of="node"}))
+          or stuck:node and on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"} and (
+            stuck:node and on (cluster, node) stuck:gpus{of="removed"}
+            or stuck:node and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0
+              and on (cluster) max_over_time(stuck_pod_exporter_source_up{resource="events"}[15m]) == 1
           )
 
-      # The ghost's GPUs, unresolved claims or open devices. It keeps them once known, since an exporter that restarts does not.
-      - record: stuck:ghost
-        expr: |
-          max by (cluster, node, uid) (
-            stuck_pod_open_devices > 0
-              or stuck_pod_ghost_gpus > 0
-              or stuck_pod_ghost_unresolved_claims > 0
-              or stuck_pod_unconfirmed_removal_gpus > 0
-              or stuck_pod_unconfirmed_removal_unresolved_claims > 0
-              or stuck:ghost
-          ) and on (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
-          or
-          0 * group by (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
-
-      # 1 or 0 for each node with a stuck pod. A node that cannot be read keeps its last value. One that never could be
-      # is 0, so that an outage is one page also under namespaced Roles.
-      - record: stuck:node_ready
-        expr: |
-          group by (cluster, node) (stuck:pod{node_state="ready"})
-          or
-          0 * group by (cluster, node) (stuck:pod{node_state!~"ready|unknown"})
-          or
-          (stuck:node_ready and on (cluster, node) stuck:pod)
-          or
-          0 * group by (cluster, node) (stuck:pod)
-
-      - record: stuck:down_node
-        expr: group by (cluster, node) (stuck:node_ready == 0 and on (cluster, node) stuck:gpu)
-
-      # Nodes that went down together, for as long as each stays down. One that fails later pages by itself. Once the
-      # outage has paged, a node must stay Ready for 5 minutes to leave it.
+      # An exporter that restarts forgets which nodes went down together.
       - record: stuck:outage_node
         expr: |
-          (stuck:down_node and on (cluster) count by (cluster) (stuck:down_node unless stuck:down_node offset 15m) >= 5)
-          or
-          (stuck:down_node and last_over_time(stuck:outage_node[1h]))
-          or
-          (
-            stuck:outage_node
-              and last_over_time(stuck:down_node[5m])
-              and on (cluster, node) stuck:gpu
-              and on (cluster) ALERTS{alertname="StuckPodNodeOutage", alertstate="firing"}
-          )
-
-      # stuck:gpu with all that is known of the pod. Replicas that disagree still give one series.
-      - record: stuck:gpu_pod
-        expr: |
-          max by (cluster, uid) (stuck:gpu) * on (cluster, uid) group_right () topk by (cluster, uid) (1, stuck:pod)
-          or on (cluster, uid)
-          stuck:gpu
+          group by (cluster, node) (stuck:gpus{state="outage"})
+          or stuck:outage_node and on (cluster, node) stuck:gpus{state="down"}
 
       - alert: StuckPodNodeOutage
         expr: count by (cluster) (stuck:outage_node)
@@ -168,40 +74,20 @@ groups:
         annotations:
           summary: >-
             {{ $value }} nodes
-            {{- range printf `count by (zone) (group by (node, zone) (stuck:pod{zone!=""} and on (cluster, node) stuck:outage_node{cluster=%q}))` (or $labels.cluster "") | query }}
-            {{- if eq .Value $value }} in {{ .Labels.zone }}{{ end }}
-            {{- end }} that hold stuck GPU pods are not known to be Ready.
+            {{- range printf "topk(1, stuck_pod_outage_nodes{cluster=%q})" (or $labels.cluster "") | query }}{{ with .Labels.zone }} in {{ . }}{{ end }}{{ end }}
+            that hold stuck GPU pods are not known to be Ready.
           description: |-
-            {{ $down := printf "stuck:outage_node{cluster=%q}" (or $labels.cluster "") -}}
-            {{ $pods := printf "(stuck:gpu_pod and on (cluster, node) %s)" $down -}}
-            {{ $nodes := query $down | sortByLabel "node" -}}
-            Nodes:{{ range $i, $_ := $nodes }}{{ if lt $i 10 }} {{ .Labels.node }}{{ end }}{{ end }}
-            {{- if gt (len $nodes) 10 }} and {{ len (slice $nodes 10) }} more{{ end }}
-            {{- with $zones := printf `count by (zone) (group by (node, zone) (%s)) unless on (zone) vector(0)` $pods | query | sortByLabel "zone" }}
-            Zones:{{ range $i, $_ := $zones }}{{ if lt $i 5 }} {{ .Labels.zone }} ({{ .Value }}){{ end }}{{ end }}
-            {{- if gt (len $zones) 5 }} and {{ len (slice $zones 5) }} more{{ end }}
-            {{- end }}
-            {{- with $work := printf `group by (workload_kind, workload_name) (%s) unless on (workload_name) vector(0)` $pods | query | sortByLabel "workload_name" }}
-            Workloads:{{ range $i, $_ := $work }}{{ if lt $i 3 }} {{ printf "%s %s" .Labels.workload_kind .Labels.workload_name | printf "%q" }}{{ end }}{{ end }}
-            {{- if gt (len $work) 3 }} and {{ len (slice $work 3) }} more{{ end }}
-            {{- end }}
-            Causes:{{ range printf "group by (cause) %s" $pods | query | sortByLabel "cause" }} {{ .Labels.cause }}{{ end }}
-            GPUs held:{{ range printf "sum%s" $pods | query }} {{ .Value }}{{ end }}
-            {{- range printf "max(stuck_pod_overdue_seconds and on (cluster, uid) %s)" $pods | query }}, for up to {{ humanizeDuration .Value }}{{ end }}
-            Look for a shared zone, rack or network fault. Do not force-delete in bulk.
+            {{ range printf "topk(1, stuck_pod_outage_nodes{cluster=%q})" (or $labels.cluster "") | query }}{{ .Labels.text }}
+            {{ end }}Look for a shared zone, rack or network fault. Do not force-delete in bulk.
             kubectl stuck list -A --group-by node{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodnodeoutage
-
-      # An alert gives way only to one that is firing, so that a state that flaps restarts no timer.
-      - record: stuck:outage_paged_node
-        expr: stuck:outage_node and on (cluster) ALERTS{alertname="StuckPodNodeOutage", alertstate="firing"}
 
       # A node that has already paged keeps its page when an outage begins.
       - alert: StuckGpuPod
         expr: |
-          sum by (cluster, node) (stuck:gpu)
-          unless on (cluster, node) (
-            stuck:outage_paged_node unless on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"}
+          stuck:node unless (
+            stuck:outage_node and on (cluster) ALERTS{alertname="StuckPodNodeOutage"}
+              unless on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"}
           )
         for: 5m
         labels:
@@ -209,29 +95,16 @@ groups:
         annotations:
           summary: Stuck pods on {{ $labels.node }} hold {{ if $value }}{{ $value }} GPUs{{ else }}device claims that may be GPUs{{ end }}.
           description: |-
-            {{ $pods := printf "stuck:gpu_pod{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "pod" -}}
-            {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
-            {{ .Labels.namespace }}/{{ .Labels.pod }}
-            {{- if .Labels.workload_name }} of {{ printf "%s %s" .Labels.workload_kind .Labels.workload_name | printf "%q" }}{{ end }}
-            {{- with .Labels.iris_task_id }} (Iris {{ reReplaceAll "(/[0-9]+)$" "${1}:0" . | printf "%q" }}){{ end }}:
-            {{- with .Labels.cause }} {{ . }},{{ end }} {{ if .Value }}{{ .Value }} GPUs{{ else }}unresolved claims{{ end }}
-            {{- range printf "max(stuck_pod_overdue_seconds{cluster=%q, uid=%q})" (or $labels.cluster "") .Labels.uid | query }}, {{ humanizeDuration .Value }} overdue{{ end }}
-            kubectl stuck explain {{ .Labels.pod }} -n {{ .Labels.namespace }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
-            {{ end }}{{ end -}}
-            {{ if gt (len $pods) 4 -}}
-            and {{ len (slice $pods 4) }} more:
-            kubectl stuck list -A --node {{ $labels.node }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
-            {{ end -}}
-            Do not force-delete.
+            {{ range printf "topk by (of, namespace) (1, stuck:gpus{cluster=%q, node=%q})" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "first" -}}
+            {{ .Labels.first }}{{ with .Labels.deadline }}{{ range printf "vector(time() - %s)" . | query }}, {{ humanizeDuration .Value }} overdue{{ end }}{{ end }}
+            kubectl stuck explain {{ if eq .Labels.of "node" }}{{ .Labels.pod }} -n {{ .Labels.namespace }}{{ else }}--node {{ .Labels.node }} -A{{ end }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            {{ with .Labels.others }}{{ . }}
+            {{ end }}{{ end }}Do not force-delete.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckgpupod
 
       # For the team that owns the work. It keeps the namespace, workload, queue and the labels of --pod-labels.
       - alert: StuckGpuWorkload
-        expr: |
-          sum without (
-            pod, uid, node, zone, node_state, classification, cause, phase, finalizers,
-            owner_kind, owner_name, priority_class, iris_task_id, iris_job
-          ) (stuck:gpu_pod)
+        expr: max without (of, node, pod, first, deadline, others) (stuck:gpus{of="workload"})
         for: 5m
         labels:
           severity: warning
@@ -240,29 +113,22 @@ groups:
             Stuck pods {{ if $labels.workload_name }}of {{ printf "%s %s" $labels.workload_kind $labels.workload_name | printf "%q" }} {{ end }}in
             {{ $labels.namespace }} hold {{ if $value }}{{ $value }} GPUs{{ else }}device claims that may be GPUs{{ end }}.
           description: |-
-            {{ $pods := printf "stuck:gpu_pod{cluster=%q, namespace=%q, workload_kind=%q, workload_name=%q}" (or $labels.cluster "") (or $labels.namespace "") (or $labels.workload_kind "") (or $labels.workload_name "") | query | sortByLabel "pod" -}}
-            {{ range $i, $_ := $pods }}{{ if lt $i 4 -}}
-            {{ .Labels.pod }} on {{ .Labels.node }}: {{ .Labels.cause }}
-            {{- range printf "max(stuck_pod_overdue_seconds{cluster=%q, uid=%q})" (or $labels.cluster "") .Labels.uid | query }}, {{ humanizeDuration .Value }} overdue{{ end }}
-            {{ end }}{{ end -}}
-            {{ if gt (len $pods) 4 -}}
-            and {{ len (slice $pods 4) }} more
-            {{ end -}}
-            Do not force-delete.
+            {{ if eq (or $labels.workload_kind "") "NodeOutage" }}Their nodes went down together. Whoever is on call for them has been paged.
+            {{ else }}{{ range printf `topk(1, stuck:gpus{of="workload", cluster=%q, namespace=%q, workload_kind=%q, workload_name=%q})` (or $labels.cluster "") (or $labels.namespace "") (or $labels.workload_kind "") (or $labels.workload_name "") | query -}}
+            {{ .Labels.first }}{{ with .Labels.deadline }}{{ range printf "vector(time() - %s)" . | query }}, {{ humanizeDuration .Value }} overdue{{ end }}{{ end }}
+            {{ with .Labels.others }}{{ . }}
+            {{ end }}{{ end }}{{ end }}Do not force-delete.
             kubectl stuck list -n {{ $labels.namespace }} -o wide{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckgpuworkload
 
-      - record: stuck:other_pod
+      # Pods give way only to a page that is firing, so that a state that flaps restarts no timer.
+      - record: stuck:unpaged_pods
         expr: |
-          stuck:pod
-            unless on (cluster, uid) (stuck:gpu and on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"})
-            unless on (cluster, node) stuck:outage_paged_node
+          max by (cluster, namespace, classification, finalizers, node) (stuck:pods)
+          unless on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"}
 
       - alert: StuckPods
-        expr: |
-          count by (cluster, namespace) (
-            group by (cluster, namespace, uid) (stuck:other_pod{classification!~"finalizer|invalid_timestamp"})
-          )
+        expr: sum by (cluster, namespace) (stuck:unpaged_pods{classification!~"finalizer|invalid_timestamp"})
         for: 15m
         labels:
           severity: warning
@@ -274,10 +140,7 @@ groups:
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#causes
 
       - alert: StuckPodFinalizer
-        expr: |
-          count by (cluster, namespace, finalizers) (
-            group by (cluster, namespace, finalizers, uid) (stuck:other_pod{classification="finalizer"})
-          )
+        expr: sum by (cluster, namespace, finalizers) (stuck:unpaged_pods{classification="finalizer"})
         for: 15m
         labels:
           severity: warning
@@ -289,7 +152,7 @@ groups:
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#finalizer
 
       - alert: StuckPodInvalidTimestamp
-        expr: count by (cluster, namespace) (group by (cluster, namespace, uid) (stuck:pod{classification="invalid_timestamp"}))
+        expr: sum by (cluster, namespace) (max by (cluster, namespace, finalizers, node) (stuck:pods{classification="invalid_timestamp"}))
         for: 5m
         labels:
           severity: warning
@@ -298,7 +161,7 @@ groups:
           description: Check terminationGracePeriodSeconds and the API servers' clocks.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#invalid_timestamp
 
-      # As in stuck:gpu, a claim that could not be read counts as 0.
+      # A claim that could not be read may be GPUs, and counts as 0.
       - record: stuck:gpu_removal
         expr: |
           max by (cluster, node, namespace, pod, uid) (
@@ -307,7 +170,7 @@ groups:
           )
 
       - alert: StuckPodUnconfirmedGpuRemoval
-        expr: sum by (cluster, node) (stuck:gpu_removal)
+        expr: sum by (cluster, node) (stuck:gpu_removal) unless stuck:outage_node
         labels:
           severity: warning
         annotations:
@@ -325,45 +188,62 @@ groups:
             kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodunconfirmedgpuremoval
 
-      # One failed kill keeps a ghost active for 10 minutes, and replicas are scraped up to a minute apart. So only a
-      # failure that repeats fires. From the second on, a ghost stays active until its kubelet's next retry is overdue.
+      # 1 for a ghost whose kill has failed more than once, else 0. It is held as the summaries are.
+      - record: stuck:ghost_event
+        expr: |
+          max by (cluster, node, namespace, pod, uid) (
+            stuck_pod_ghost_repeated and stuck_pod_ghost_active == 1 and on (cluster, instance) stuck_pod_exporter_synced == 1
+            or stuck_pod_ghost_repeated and stuck_pod_ghost_active == 1 and on (cluster, instance, namespace) stuck_pod_exporter_namespace_synced == 1
+          )
+          or stuck:ghost_event and on (cluster) stuck:known_cluster
+            unless on (cluster) stuck_pod_exporter_synced == 1
+            unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
+          or stuck:ghost_event and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0
+
+      # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
+      - record: stuck:ghost_process
+        expr: |
+          group by (cluster, instance, node, uid) (stuck_pod_ghost_processes > 0 unless on (cluster, uid) stuck_pod_ghost_in_grace_period == 1)
+          or stuck:ghost_process and on (cluster, instance) last_over_time(stuck_pod_agent_synced[5m])
+            unless on (cluster, instance) stuck_pod_agent_synced == 1
+
+      # The ghost's GPUs, unresolved claims or open devices. It keeps them once known, since an exporter that restarts does not.
+      - record: stuck:ghost
+        expr: |
+          max by (cluster, node, uid) (
+            stuck_pod_open_devices > 0 or stuck_pod_ghost_gpus > 0 or stuck_pod_ghost_unresolved_claims > 0
+            or stuck_pod_unconfirmed_removal_gpus > 0 or stuck_pod_unconfirmed_removal_unresolved_claims > 0 or stuck:ghost
+          ) and on (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
+          or 0 * group by (cluster, node, uid) (stuck:ghost_event or stuck:ghost_process)
+
+      # A ghost with GPUs pages at its second failed kill, or on the agent's word.
       - alert: StuckPodGhost
-        expr: sum by (cluster, node) (stuck:ghost) > 0
-        for: 11m
+        expr: sum by (cluster, node) (stuck:ghost > 0 and on (cluster, uid) (stuck:ghost_event == 1 or stuck:ghost_process))
         labels:
           severity: critical
         annotations:
           summary: >-
             A pod that has left the API is still on {{ or $labels.node "its node" }}, with {{ $value }} GPUs, unresolved claims or open devices.
           description: &ghosts |-
-            {{ $ghosts := printf "stuck:ghost{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") | query | sortByLabel "uid" -}}
-            {{ range $i, $_ := $ghosts }}{{ if lt $i 4 -}}
-            {{ range printf "stuck:ghost_event{cluster=%q, node=%q, uid=%q}" (or $labels.cluster "") (or $labels.node "") .Labels.uid | query }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
-            {{ end }}{{ end -}}
-            {{ if gt (len $ghosts) 4 -}}
-            and {{ len (slice $ghosts 4) }} more
-            {{ end -}}
-            The scheduler thinks that its {{ if $value }}GPUs{{ else }}resources{{ end }} are free, and may give them to another pod.
+            {{ $here := printf "{cluster=%q, node=%q}" (or $labels.cluster "") (or $labels.node "") -}}
+            {{ $ghosts := printf "stuck:ghost_event%s or on (uid) stuck:ghost_process%s" $here $here | query | sortByLabel "uid" -}}
+            {{ range $i, $_ := $ghosts }}{{ if lt $i 4 }}{{ if .Labels.pod }}{{ .Labels.namespace }}/{{ .Labels.pod }}, {{ end }}UID {{ .Labels.uid }}
+            {{ end }}{{ end }}{{ if gt (len $ghosts) 4 }}and {{ len (slice $ghosts 4) }} more
+            {{ end }}The scheduler thinks that its {{ if $value }}GPUs{{ else }}resources{{ end }} are free, and may give them to another pod.
             {{- if $labels.node }} Run:
             kubectl stuck explain --node {{ $labels.node }} -A{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
             {{- end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
 
-      # When GPUs become known, a warning that is firing lasts until the page does.
+      # It warns at the first. Any other ghost must outlast the 10 minutes for which one failed kill keeps it active.
       - alert: StuckPodGhost
         expr: |
-          sum by (cluster, node) (stuck:ghost) == 0
-          or
-          (
-            sum by (cluster, node) (stuck:ghost)
-              and on (cluster, node) ALERTS{alertname="StuckPodGhost", alertstate="firing", severity="warning"}
-              unless on (cluster, node) ALERTS{alertname="StuckPodGhost", alertstate="firing", severity="critical"}
-          )
-        for: 11m
+          sum by (cluster, node) (stuck:ghost > 0 or stuck:ghost and stuck:ghost offset 11m)
+          unless on (cluster, node) (stuck:ghost > 0 and on (cluster, uid) (stuck:ghost_event == 1 or stuck:ghost_process))
         labels:
           severity: warning
         annotations:
-          summary: A pod that has left the API is still on {{ or $labels.node "its node" }}.
+          summary: A pod that has left the API may still be on {{ or $labels.node "its node" }}.
           description: *ghosts
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodghost
 
@@ -391,11 +271,18 @@ groups:
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} is stuck terminating."
           description: |-
-            {{ $namespace := or $labels.namespace "" }}{{ if eq $labels.kind "Namespace" }}{{ $namespace = "" }}{{ end -}}
-            {{ with printf "stuck_object_overdue_seconds{cluster=%q, kind=%q, namespace=%q, name=%q}" (or $labels.cluster "") $labels.kind $namespace $labels.name | query }}Cause: {{ . | first | label "cause" }}. {{ end -}}
             Do not remove its finalizers. This shows what must be repaired:
-            kubectl stuck explain {{ toLower $labels.kind }}/{{ $labels.name }}{{ with $namespace }} -n {{ . }}{{ end }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
+            kubectl stuck explain {{ toLower $labels.kind }}/{{ $labels.name }}{{ if and $labels.namespace (ne $labels.kind "Namespace") }} -n {{ $labels.namespace }}{{ end }}{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckobject
+
+      - record: stuck:recovery
+        expr: |
+          min by (cluster, node) (
+            stuck_pod_recovery_started_timestamp_seconds
+              unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1)
+          )
+          or stuck:recovery and on (cluster) stuck:known_cluster unless on (cluster) stuck_pod_exporter_synced == 1
+          or stuck:recovery and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="nodes"}) == 0
 
       - alert: StuckPodRecoveryUnfinished
         expr: time() - stuck:recovery > 3600
@@ -560,9 +447,9 @@ groups:
       - alert: StuckPodExporterLabelsOverwritten
         expr: |
           group by (cluster) (
-               last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_namespace!=""}[5m])
-            or last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_pod!=""}[5m])
-            or last_over_time({__name__=~"stuck_pod_exporter_label_probe|stuck_pod_info", exported_node!=""}[5m])
+               last_over_time(stuck_pod_exporter_label_probe{exported_namespace!=""}[5m])
+            or last_over_time(stuck_pod_exporter_label_probe{exported_pod!=""}[5m])
+            or last_over_time(stuck_pod_exporter_label_probe{exported_node!=""}[5m])
           )
         for: 5m
         labels:

@@ -41,6 +41,7 @@ pub(crate) fn kill_failure(event: &model::Event) -> Option<KillFailure> {
             sandbox,
             sandbox_only: sandbox && (is_about_infra || !ABOUT_A_CONTAINER.iter().any(|words| text.contains(words))),
             previous_second: previous_second(event),
+            repeated: event.occurrences() > 1,
         }
     })
 }

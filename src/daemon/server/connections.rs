@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
@@ -25,8 +27,27 @@ const BUFFER_BYTES: usize = 32 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer(IpAddr);
 
+/// When a client last took a part of a response. It is an extension of each request too.
+#[derive(Clone, Debug)]
+pub(super) struct Progress(Arc<Mutex<Instant>>);
+
+impl Progress {
+    pub fn new() -> Self {
+        Self(Arc::new(Instant::now().into()))
+    }
+
+    pub fn note(&self) {
+        *self.0.lock() = Instant::now();
+    }
+
+    pub fn last(&self) -> Instant {
+        *self.0.lock()
+    }
+}
+
 struct Connection {
     peer: Peer,
+    progress: Progress,
     task: JoinHandle<()>,
 }
 
@@ -42,9 +63,9 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
         }
         match accepted {
             Ok((socket, address)) => {
-                let peer = Peer(address.ip());
-                let task = tokio::spawn(serve(socket, tls.clone(), routes.clone().layer(Extension(peer))));
-                open.push(Connection { peer, task });
+                let (peer, progress) = (Peer(address.ip()), Progress::new());
+                let routes = routes.clone().layer((Extension(peer), Extension(progress.clone())));
+                open.push(Connection { peer, progress, task: tokio::spawn(serve(socket, tls.clone(), routes)) });
                 tokio::task::yield_now().await;
             }
             Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
@@ -52,11 +73,12 @@ pub(super) async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, rout
     }
 }
 
-/// Closes the oldest connection of the address that has the most.
+/// Of the address that has the most connections, closes the one that has been idle for longest.
 fn make_room(open: &mut Vec<Connection>) {
     let mut counts: HashMap<Peer, usize> = HashMap::new();
     open.iter().for_each(|connection| *counts.entry(connection.peer).or_default() += 1);
-    if let Some(victim) = (0..open.len()).min_by_key(|&index| std::cmp::Reverse(counts[&open[index].peer])) {
+    let rank = |connection: &Connection| (std::cmp::Reverse(counts[&connection.peer]), connection.progress.last());
+    if let Some(victim) = (0..open.len()).min_by_key(|&index| rank(&open[index])) {
         open.remove(victim).task.abort();
     }
 }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod connections;
+pub(crate) mod gzip;
 pub(crate) mod metrics;
 mod process;
 pub(crate) mod rendering;

@@ -2,27 +2,32 @@
 //!
 //! A route renders once at a time, straight into gzip, and all who were waiting with the same query share the result.
 
-use std::collections::{HashMap, VecDeque};
-use std::io::{self, BufWriter, Read, Write};
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
-use flate2::Compression;
 use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
 use http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, VARY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use parking_lot::Mutex;
 
-/// Slow readers may pin this many bytes of a route's old renderings. Beyond it the slowest are cut off.
+use super::connections::Progress;
+use super::gzip::Gzip;
+
+/// Slow readers may pin this many bytes of a route's old renderings.
 const PINNED_BYTES: usize = 8 << 20;
+/// Beyond that, the next rendering waits this long for them to finish, or to show that they have stalled.
+const PATIENCE: Duration = Duration::from_secs(2);
 const CHUNK_BYTES: u64 = 16 << 10;
 
-type Render = dyn Fn(&str, &mut dyn Write) -> io::Result<StatusCode> + Send + Sync;
+type Render = dyn Fn(&str, &mut Gzip) -> io::Result<StatusCode> + Send + Sync;
 /// Gives `None` if the rendering fails.
 type Pending = BoxFuture<'static, Option<Arc<Rendering>>>;
 
@@ -30,6 +35,8 @@ struct Rendering {
     status: StatusCode,
     /// `None` once it has been taken from its readers.
     gzip: Mutex<Option<Vec<u8>>>,
+    /// Of any of its readers.
+    progress: Progress,
 }
 
 struct Renderer {
@@ -37,16 +44,22 @@ struct Renderer {
     /// For each query, the rendering that has not begun, so that nobody is served data from before their request.
     /// One whose clients have all left is dropped, and gives up its turn.
     next: Mutex<HashMap<String, WeakShared<Pending>>>,
-    /// Held while rendering. Oldest first.
-    being_read: Arc<tokio::sync::Mutex<VecDeque<Weak<Rendering>>>>,
+    /// Held while rendering.
+    being_read: Arc<tokio::sync::Mutex<Vec<Weak<Rendering>>>>,
 }
 
 pub(crate) fn route(
     content_type: &'static str,
     render: impl Fn(&mut dyn Write) -> io::Result<StatusCode> + Send + Sync + 'static,
 ) -> MethodRouter {
-    let renderer = Renderer::new(Box::new(move |_, out| render(out)));
-    get(move |headers: HeaderMap| async move { renderer.answer("", content_type, &headers).await })
+    route_in_pieces(content_type, move |gzip| in_one_piece(gzip, &render))
+}
+
+pub(crate) fn route_in_pieces(
+    content_type: &'static str,
+    render: impl Fn(&mut Gzip) -> io::Result<StatusCode> + Send + Sync + 'static,
+) -> MethodRouter {
+    Renderer::new(Box::new(move |_, gzip| render(gzip))).route(content_type, |_| "")
 }
 
 /// `render` gets the query string.
@@ -54,10 +67,14 @@ pub(crate) fn route_by_query(
     content_type: &'static str,
     render: impl Fn(&str, &mut dyn Write) -> io::Result<StatusCode> + Send + Sync + 'static,
 ) -> MethodRouter {
-    let renderer = Renderer::new(Box::new(render));
-    get(move |uri: Uri, headers: HeaderMap| async move {
-        renderer.answer(uri.query().unwrap_or_default(), content_type, &headers).await
-    })
+    let renderer = Renderer::new(Box::new(move |query, gzip| in_one_piece(gzip, |out| render(query, out))));
+    renderer.route(content_type, |uri| uri.query().unwrap_or_default())
+}
+
+fn in_one_piece(gzip: &mut Gzip, render: impl Fn(&mut dyn Write) -> io::Result<StatusCode>) -> io::Result<StatusCode> {
+    let mut status = StatusCode::OK;
+    gzip.write(|out| render(out).map(|rendered| status = rendered))?;
+    Ok(status)
 }
 
 impl Renderer {
@@ -65,11 +82,15 @@ impl Renderer {
         Arc::new(Self { render, next: Mutex::default(), being_read: Arc::default() })
     }
 
-    async fn answer(self: Arc<Self>, query: &str, content_type: &'static str, headers: &HeaderMap) -> Response {
-        match self.join_next(query).await {
-            Some(rendering) => respond(rendering, content_type, accepts_gzip(headers)),
-            None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-        }
+    fn route(self: Arc<Self>, content_type: &'static str, query: fn(&Uri) -> &str) -> MethodRouter {
+        get(move |uri: Uri, Extension(client): Extension<Progress>, headers: HeaderMap| async move {
+            match self.join_next(query(&uri)).await {
+                Some(rendering) => {
+                    respond(BodyReader { rendering, position: 0, client }, content_type, accepts_gzip(&headers))
+                }
+                None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+            }
+        })
     }
 
     fn join_next(self: &Arc<Self>, query: &str) -> Shared<Pending> {
@@ -84,29 +105,38 @@ impl Renderer {
 
     async fn render_next(self: Arc<Self>, query: String) -> Option<Arc<Rendering>> {
         let mut being_read = self.being_read.clone().lock_owned().await;
+        let began = Instant::now();
+        while !make_room(&mut being_read, began.elapsed() >= PATIENCE) {
+            tokio::time::sleep(PATIENCE / 40).await;
+        }
         self.next.lock().remove(&query);
         let work = move || {
-            let mut out = BufWriter::with_capacity(32 << 10, GzEncoder::new(Vec::new(), Compression::fast()));
-            let status = (self.render)(&query, &mut out).ok()?;
-            let rendering =
-                Arc::new(Rendering { status, gzip: Mutex::new(Some(out.into_inner().ok()?.finish().ok()?)) });
-            cut_off_slow_readers(&mut being_read);
-            being_read.push_back(Arc::downgrade(&rendering));
+            let mut gzip = Gzip::default();
+            let status = (self.render)(&query, &mut gzip).ok()?;
+            let rendering = Arc::new(Rendering { status, gzip: Some(gzip.finish()).into(), progress: Progress::new() });
+            being_read.push(Arc::downgrade(&rendering));
             Some(rendering)
         };
         tokio::task::spawn_blocking(work).await.ok().flatten()
     }
 }
 
-/// The newest is spared at any size, since its readers have had no time yet.
-fn cut_off_slow_readers(being_read: &mut VecDeque<Weak<Rendering>>) {
-    being_read.retain(|rendering| rendering.strong_count() > 0);
-    let mut pinned = 0;
-    for rendering in being_read.iter().rev().skip(1).filter_map(Weak::upgrade) {
+/// Cuts off those who have stalled, until few enough bytes are pinned. If it `must`, it goes on with those who have been
+/// idle for longest. The most active rendering is spared at any size. Returns whether there is room.
+fn make_room(being_read: &mut Vec<Weak<Rendering>>, must: bool) -> bool {
+    being_read.retain(|rendering| rendering.upgrade().is_some_and(|rendering| rendering.gzip.lock().is_some()));
+    let mut renderings = Vec::from_iter(being_read.iter().filter_map(Weak::upgrade));
+    renderings.sort_by_cached_key(|rendering| std::cmp::Reverse(rendering.progress.last()));
+    let (mut pinned, mut has_room) = (0, true);
+    for rendering in renderings.iter().skip(1) {
         let mut gzip = rendering.gzip.lock();
         pinned += gzip.as_ref().map_or(0, Vec::len);
-        gzip.take_if(|_| pinned > PINNED_BYTES);
+        if pinned > PINNED_BYTES {
+            gzip.take_if(|_| must || rendering.progress.last().elapsed() >= PATIENCE);
+            has_room &= gzip.is_none();
+        }
     }
+    has_room
 }
 
 fn accepts_gzip(headers: &HeaderMap) -> bool {
@@ -121,6 +151,7 @@ fn accepts_gzip(headers: &HeaderMap) -> bool {
 struct BodyReader {
     rendering: Arc<Rendering>,
     position: usize,
+    client: Progress,
 }
 
 impl Read for BodyReader {
@@ -128,12 +159,14 @@ impl Read for BodyReader {
         let gzip = self.rendering.gzip.lock();
         let read = (&gzip.as_ref().ok_or(io::ErrorKind::TimedOut)?[self.position..]).read(buffer)?;
         self.position += read;
+        self.client.note();
+        self.rendering.progress.note();
         Ok(read)
     }
 }
 
-fn respond(rendering: Arc<Rendering>, content_type: &'static str, gzip: bool) -> Response {
-    let (status, reader) = (rendering.status, BodyReader { rendering, position: 0 });
+fn respond(reader: BodyReader, content_type: &'static str, gzip: bool) -> Response {
+    let status = reader.rendering.status;
     let reader: Box<dyn Read + Send> = if gzip { Box::new(reader) } else { Box::new(GzDecoder::new(reader)) };
     let chunks = futures::stream::try_unfold(reader, |mut reader| async move {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
@@ -159,13 +192,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_slowest_readers_lose_their_rendering_and_get_an_error() {
-        let rendering =
-            || Arc::new(Rendering { status: StatusCode::OK, gzip: Mutex::new(Some(vec![0; PINNED_BYTES])) });
-        let renderings = [rendering(), rendering(), rendering()];
-        cut_off_slow_readers(&mut renderings.iter().map(Arc::downgrade).collect());
-        let readable = renderings.map(|rendering| BodyReader { rendering, position: 0 }.read(&mut [0]).is_ok());
-        assert_eq!(readable, [false, true, true]);
+    fn the_idlest_readers_lose_their_rendering_however_young_it_is_and_get_an_error() {
+        let reader = || {
+            let gzip = Some(vec![0; PINNED_BYTES]).into();
+            let rendering = Rendering { status: StatusCode::OK, gzip, progress: Progress::new() }.into();
+            BodyReader { rendering, position: 0, client: Progress::new() }
+        };
+        let mut readers = [reader(), reader(), reader()];
+        let mut being_read = Vec::from_iter(readers.iter().map(|reader| Arc::downgrade(&reader.rendering)));
+        readers[0].read_exact(&mut [0]).unwrap();
+        assert!(make_room(&mut being_read, true));
+        assert_eq!(readers.map(|mut reader| reader.read(&mut [0]).is_ok()), [true, false, true]);
     }
 
     #[tokio::test]

@@ -65,6 +65,8 @@ pub(crate) struct KillFailure {
     pub sandbox_only: bool,
     /// When the kill failed before this, if it did.
     pub previous_second: Option<i64>,
+    /// It has failed before, though perhaps nothing says when.
+    pub repeated: bool,
 }
 
 impl KillFailure {
@@ -75,7 +77,7 @@ impl KillFailure {
         let latest = self.max(other);
         let known = [Some(self.second), Some(other.second), self.previous_second, other.previous_second];
         let previous_second = known.into_iter().flatten().filter(|&second| second < latest.second).max();
-        Self { previous_second, ..latest }
+        Self { previous_second, repeated: self.repeated || other.repeated || previous_second.is_some(), ..latest }
     }
 }
 

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::removals::boot_id;
-use crate::diagnosis::facts::{KillFailure, Lookup, Node};
+use crate::diagnosis::facts::{KillFailure, Lookup, Node, Pod};
 use crate::diagnosis::ghost::{self, EventSubject, Facts};
 use crate::diagnosis::item::Item;
 
@@ -35,6 +35,11 @@ pub(crate) struct Ghost {
     pub kill_failed_at: Timestamp,
     pub confirmed: bool,
     pub active: bool,
+    /// Its kill has failed more than once.
+    pub repeated: bool,
+    /// As it was when it left, if that was seen.
+    #[serde(skip)]
+    pub last: Option<Arc<Pod>>,
 }
 
 #[derive(Debug, Default)]
@@ -55,6 +60,7 @@ struct Departure {
     may_be_running: bool,
     gpus: u32,
     unresolved_claims: u32,
+    last: Arc<Pod>,
 }
 
 impl Entry {
@@ -71,8 +77,9 @@ impl Entry {
         })
     }
 
-    fn as_ghost(&self, node: Lookup<&Node>, had_proof: bool, now: Timestamp) -> Option<Ghost> {
-        let facts = Facts { node, ..self.facts(had_proof)? };
+    fn as_ghost(&self, node: Lookup<&Node>, had_proof: bool, unchecked: Lookup<()>, now: Timestamp) -> Option<Ghost> {
+        let in_api = if self.in_api == Lookup::Unknown { unchecked } else { self.in_api };
+        let facts = Facts { node, in_api, ..self.facts(had_proof)? };
         let status = ghost::status(&facts, now)?;
         let EventSubject { namespace, name, uid, node } = self.pod.clone();
         Some(Ghost {
@@ -85,6 +92,8 @@ impl Entry {
             kill_failed_at: Timestamp::from_second(facts.failure.second).unwrap_or(now),
             confirmed: status.is_confirmed(),
             active: status.is_active(),
+            repeated: facts.failure.repeated,
+            last: self.departure.as_ref().map(|left| left.last.clone()),
         })
     }
 }
@@ -149,7 +158,7 @@ impl Ghosts {
             uid: item.pod.uid.clone(),
             node: item.node_name().into(),
         };
-        let departure = Some(Departure { second, may_be_running, gpus, unresolved_claims });
+        let departure = Some(Departure { second, may_be_running, gpus, unresolved_claims, last: item.pod.clone() });
         *entry = Entry { pod, failure, boot_id, in_api: Lookup::Missing, departure };
     }
 
@@ -186,9 +195,29 @@ impl Ghosts {
         had_proof: impl Fn(&str, &str) -> bool,
         now: Timestamp,
     ) -> Vec<Ghost> {
+        self.judge(node, had_proof, Lookup::Unknown, now)
+    }
+
+    /// Also the pods that have not been looked for in the API yet.
+    pub fn list_with_unchecked(
+        &self,
+        node: impl Fn(&str) -> Lookup<Arc<Node>>,
+        had_proof: impl Fn(&str, &str) -> bool,
+        now: Timestamp,
+    ) -> Vec<Ghost> {
+        self.judge(node, had_proof, Lookup::Missing, now)
+    }
+
+    fn judge(
+        &self,
+        node: impl Fn(&str) -> Lookup<Arc<Node>>,
+        had_proof: impl Fn(&str, &str) -> bool,
+        unchecked: Lookup<()>,
+        now: Timestamp,
+    ) -> Vec<Ghost> {
         let as_ghost = |entry: &Entry| {
             let pod = &entry.pod;
-            entry.as_ghost(node(&pod.node).as_deref(), had_proof(&pod.node, &pod.uid), now)
+            entry.as_ghost(node(&pod.node).as_deref(), had_proof(&pod.node, &pod.uid), unchecked, now)
         };
         let mut ghosts: Vec<Ghost> = self.entries().filter_map(as_ghost).collect();
         ghosts.sort_by_key(|ghost| std::cmp::Reverse((ghost.gpus, ghost.unresolved_claims)));

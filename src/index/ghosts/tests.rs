@@ -1,5 +1,4 @@
 use super::*;
-use crate::diagnosis::facts::Pod;
 use crate::diagnosis::samples::{at, item};
 
 fn failure(second: i64) -> KillFailure {

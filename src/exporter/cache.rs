@@ -1,0 +1,113 @@
+//! Keeps series compressed from one scrape to the next. The pods are split into shards, so that a change to one pod costs
+//! a small part of a whole rendering.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::io;
+use std::sync::Arc;
+
+use super::text_format::{self, Family, Lines};
+use crate::daemon::server::gzip::{Gzip, Piece};
+use crate::diagnosis::item::Item;
+use crate::index::outages::{Availability, Outages};
+
+/// Fewer would compress badly.
+const PODS_PER_SHARD: usize = 256;
+
+/// A stuck pod with all that its kept series may depend on.
+pub(super) struct Entry<'a> {
+    pub item: &'a Item,
+    pub node: Availability,
+    fingerprint: u64,
+}
+
+/// The pods of one scrape.
+pub(super) struct Entries<'a> {
+    all: Vec<Entry<'a>>,
+    hasher: &'a RandomState,
+    cluster: Option<&'a str>,
+}
+
+impl<'a> Entries<'a> {
+    /// `hasher` must be the same for each scrape.
+    pub fn new(items: &'a [Item], outages: &Outages, hasher: &'a RandomState, cluster: Option<&'a str>) -> Self {
+        let entry = |item: &'a Item| {
+            let (pod, node) = (&item.pod, outages.of(item.node_name()));
+            let (verdict, zone) = (item.verdict, item.node.as_ref().map(|node| &node.zone));
+            let states = [
+                verdict.cause as u8,
+                verdict.may_be_running.into(),
+                verdict.node_state.map_or(9, |one| one as u8),
+                node as u8,
+            ];
+            let facts = (states, [item.gpus, item.unresolved_claims], pod.deadline.sort_key().as_second(), zone);
+            Entry { item, node, fingerprint: hasher.hash_one((&pod.uid, &pod.resource_version, facts)) }
+        };
+        Self { all: items.iter().map(entry).collect(), hasher, cluster }
+    }
+
+    /// Pods with the same key share a shard.
+    pub fn shards<K: Hash>(&'a self, key: impl Fn(&'a Entry<'a>) -> Option<K>) -> Shards<'a> {
+        let count = (self.all.len() / PODS_PER_SHARD).next_power_of_two();
+        let mut shards = vec![(0, Vec::new()); count];
+        for (entry, key) in self.all.iter().filter_map(|entry| Some((entry, key(entry)?))) {
+            let (fingerprint, entries) = &mut shards[self.hasher.hash_one(key) as usize % count];
+            *fingerprint = entry.fingerprint.wrapping_add(*fingerprint);
+            entries.push(entry);
+        }
+        Shards { shards, cluster: self.cluster }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry<'a>> {
+        self.all.iter()
+    }
+}
+
+pub(super) struct Shards<'a> {
+    /// Each with the sum of its pods' fingerprints.
+    shards: Vec<(u64, Vec<&'a Entry<'a>>)>,
+    cluster: Option<&'a str>,
+}
+
+/// The kept series of one family, or of a part of one.
+#[derive(Default)]
+pub(super) struct Kept(Vec<(u64, Arc<Piece>)>);
+
+impl Kept {
+    /// `write` gets the pods of each shard that has changed, the most overdue first.
+    pub fn refresh(
+        &mut self,
+        family: Family,
+        Shards { shards, cluster }: &mut Shards,
+        write: impl Fn(&mut Lines, &[&Entry]) -> io::Result<()>,
+    ) -> io::Result<impl Iterator<Item = Arc<Piece>>> {
+        self.0.resize_with(shards.len(), Default::default);
+        for ((known, piece), (fingerprint, entries)) in self.0.iter_mut().zip(shards) {
+            if known != fingerprint {
+                entries.sort_by(|a, b| a.item.most_overdue_first(b.item));
+                *piece = Piece::new(|out| write(&mut Lines::new(out, family, *cluster), entries))?.into();
+                *known = *fingerprint;
+            }
+        }
+        Ok(self.0.iter().map(|(_, piece)| piece.clone()))
+    }
+}
+
+/// A family without series is left out altogether.
+pub(super) fn write_family(out: &mut Gzip, family: Family, pieces: impl Iterator<Item = Arc<Piece>>) -> io::Result<()> {
+    for (index, piece) in pieces.filter(|piece| !piece.is_empty()).enumerate() {
+        if index == 0 {
+            out.write(|out| text_format::header(out, family))?;
+        }
+        out.push(piece);
+    }
+    Ok(())
+}
+
+/// Series that change with every scrape.
+pub(super) fn fresh(
+    family: Family,
+    cluster: Option<&str>,
+    write: impl FnOnce(&mut Lines) -> io::Result<()>,
+) -> io::Result<impl Iterator<Item = Arc<Piece>>> {
+    Piece::new(|out| write(&mut Lines::new(out, family, cluster))).map(|piece| std::iter::once(piece.into()))
+}
