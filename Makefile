@@ -1,4 +1,4 @@
-.PHONY: dist check-release check-targets demo test-pure test test-slow test-system test-node lint bench bench-agent bench-quarantine soak generate
+.PHONY: dist check-release check-targets demo test-pure test test-slow test-system test-node test-release lint bench bench-outage bench-agent bench-quarantine soak generate
 
 # Most tests spend their time waiting, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 8
@@ -35,6 +35,7 @@ test-node:
 check-release:
 	scripts/check-install.sh
 	$(MAKE) check-targets
+	$(MAKE) test-release
 	$(MAKE) test-slow
 	$(MAKE) test-node
 
@@ -43,9 +44,10 @@ lint:
 	scripts/install-tools.sh lint
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/framing.rs tests/node/last_thread.rs
-	cargo clippy --locked --workspace --all-targets --test system --test node -- -D warnings
+	cargo clippy --locked --workspace --all-targets --test system --test node --test release -- -D warnings
 	target/tools/bin/cargo-deny --log-level error check licenses bans sources
 	target/tools/bin/shellcheck scripts/*.sh .ci/run tests/node/root/usr/local/bin/* tests/node/root/usr/lib/cni/*
+	target/tools/bin/actionlint .github/workflows/*.yml
 	target/tools/bin/helm lint --strict --kubeconfig /dev/null deploy/chart
 	tests/js/node_modules/.bin/eslint --config tests/js/eslint.config.js templates tests/js
 	tests/js/node_modules/.bin/tsc --allowJs --checkJs --noEmit --strict --target es2022 templates/status.js
@@ -54,6 +56,10 @@ lint:
 bench:
 	scripts/install-tools.sh bench
 	cargo bench --locked --bench footprint
+
+bench-outage:
+	scripts/install-tools.sh bench
+	cargo bench --locked --bench outage
 
 bench-agent:
 	scripts/install-tools.sh demo
@@ -67,8 +73,11 @@ soak: bench
 
 # DIST_URL=https://... says where you will host the archive.
 dist:
-	cargo build --locked --release --bin kubectl-stuck
-	scripts/dist.sh "$${CARGO_TARGET_DIR:-target}/release/kubectl-stuck" target/dist
+	scripts/release.sh
+
+# Runs the image's programs as its user, which takes root, and upgrades from the release before.
+test-release: dist
+	scripts/check-upgrade.sh
 
 # Only Rust is checked, so `true` stands in for each target's C compiler.
 check-targets: TARGETS = aarch64-apple-darwin x86_64-pc-windows-gnu

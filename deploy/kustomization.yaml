@@ -3,7 +3,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - manifests.yaml
-# No image is published. Build the Dockerfile, push it where your nodes can pull it, and name it here.
+# No image is published. Push the one from `make dist` where your nodes can pull it, and name it here.
 images:
   - name: stuck-pod-exporter
     newName: stuck-pod-exporter

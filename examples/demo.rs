@@ -1,34 +1,28 @@
-//! `make demo`: a control plane on loopback with a few stuck pods, the exporter and Prometheus.
+//! `make demo`: a control plane on loopback with a few stuck pods, the exporter, the quarantine and Prometheus.
 
-use harness::daemon::Daemon;
-use harness::plane::{CONTEXT, Plane};
-use harness::prometheus::Prometheus;
-use harness::{cases, wait};
+use harness::demo::Demo;
+use harness::process::repository;
 use tokio::signal::unix::{SignalKind, signal};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> std::io::Result<()> {
     // Installed first, so that an early Ctrl-C also ends in the clean-up.
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let program = |name: &str| std::env::current_exe().map(|demo| demo.parent().unwrap().with_file_name(name));
 
     println!("Starting etcd, kube-apiserver, the exporter and Prometheus on loopback...");
-    let plane = Plane::start();
-    cases::strand_realistic(&plane);
-    let exporter =
-        Daemon::start(program("stuck-pod-exporter")?, &plane.kubeconfig, &["--cluster-name", CONTEXT]).ready();
-    let prometheus = Prometheus::start("prometheus", &[&exporter]);
-    wait::eventually(|| !prometheus.query("stuck_pod_info").is_empty());
+    let demo = Demo::start(std::env::current_exe()?.ancestors().nth(2).expect("an example is built beside the programs"));
+    let environment = repository("target/demo.env");
+    std::fs::write(&environment, &demo.environment)?;
 
-    let (kubeconfig, plugin) = (plane.kubeconfig.display(), program("kubectl-stuck")?);
-    println!("\n  Status page  {}", exporter.url("/"));
-    println!("  Metrics      {}", exporter.url("/metrics"));
-    println!("  Prometheus   {}/graph?g0.expr=stuck_pod_info", prometheus.url);
-    println!("  Kubeconfig   {kubeconfig}\n\nIn another terminal, try:\n");
-    println!("  {} explain pretrain-70b-0 -n training --kubeconfig {kubeconfig} --context {CONTEXT}", plugin.display());
-    println!("\nCtrl-C stops everything and removes the files.");
+    println!("\n  Status page  {}", demo.exporter.url("/"));
+    println!("  Metrics      {}", demo.exporter.url("/metrics"));
+    println!("  Alerts       {}/alerts", demo.prometheus.url);
+    println!("  Kubeconfig   {}", demo.plane.kubeconfig.display());
+    println!("\nIn another terminal, run this. Then paste any command of the page, or follow docs/tutorial.md.\n");
+    println!("  . {}\n\nCtrl-C stops everything and removes the files.", environment.display());
     tokio::select! {
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
     }
+    std::fs::remove_file(environment)
 }

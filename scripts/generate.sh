@@ -4,6 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 out=${1:-deploy}
 mkdir -p "$out/chart/files"
+version=$(scripts/version.sh)
+chart=$(sed -e "s/^version: .*/version: $version/" -e "s/^appVersion: .*/appVersion: \"$version\"/" deploy/chart/Chart.yaml)
+echo "$chart" >"$out/chart/Chart.yaml"
 cp deploy/prometheus/rules.yaml dashboards/stuck-pods.json "$out/chart/files/"
 {
   echo "# Generated from the chart by \`make generate\`. Do not edit."

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs pinned programs once in the user's cache, without root, and links them into target/tools/bin.
-# Usage: install-tools.sh demo|bench|test|node|lint
+# Usage: install-tools.sh demo|dist|bench|test|node|lint
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/stuck-pod-exporter
@@ -94,10 +94,15 @@ javascript() {
 
 PATH=$PATH:$bin
 case "${1:-}" in
-  demo) control_plane ;;
+  demo)
+    control_plane
+    helm
+    ;;
+  dist) helm ;;
   bench)
     control_plane
     etcd_3_6
+    javascript
     ;;
   test)
     control_plane
@@ -117,8 +122,9 @@ case "${1:-}" in
   lint)
     provide cargo-deny=0.19.0 cargo-deny
     provide shellcheck=0.11.0 shellcheck
+    provide actionlint=1.7.12 actionlint
     helm
     javascript
     ;;
-  *) echo "usage: $0 demo|bench|test|node|lint" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|dist|bench|test|node|lint" >&2; exit 2 ;;
 esac

@@ -11,6 +11,7 @@ use strum::VariantArray;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::text;
 
+pub(crate) const DEFAULT_DRILL_NAMESPACE: &str = "stuck-pod-exporter";
 pub(crate) const DEFAULT_THRESHOLD: &str = "2m";
 pub(crate) const DEFAULT_OBJECT_THRESHOLD: &str = "10m";
 /// Whole names, since the same vendors have resources that measure memory or time, such as `nvidia.com/gpumem`.

@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build the Dockerfile, push it where your nodes can pull it, and name it here.
+  # No image is published. Push the one from `make dist` where your nodes can pull it, and name it here.
   repository: stuck-pod-exporter
   # Empty means the chart's appVersion.
   tag: ""

@@ -5,6 +5,7 @@ pub(crate) mod cause;
 pub(crate) mod classification;
 pub(crate) mod controllers;
 pub(crate) mod deadline;
+pub(crate) mod drill;
 pub(crate) mod facts;
 pub(crate) mod ghost;
 pub(crate) mod gpus;

@@ -158,6 +158,8 @@ impl Collector for Scrape {
             "From the deadline of its first pod to the end of that recovery.",
             last().filter_map(|(node, recovery)| Some((node, (recovery.finished - recovery.deadline?).max(0)))),
         )?;
+        let drill = sources.is_ready().then_some(u32::from(self.snapshot.has_a_drill));
+        out.gauge("stuck_pod_drill", "1 while the pod of `kubectl stuck drill` exists.", drill)?;
         super::objects::encode(&mut out, &self.snapshot.objects)?;
         let help = "How long after their deadline deletions finished; 0 if on time.";
         lateness.encode(out.0.encode_descriptor(

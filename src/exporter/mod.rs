@@ -53,6 +53,9 @@ struct ExporterFlags {
     /// How long after its deletion such an object counts as stuck
     #[arg(long, env = "STUCK_POD_OBJECT_THRESHOLD", value_name = "DURATION", value_parser = flags::duration, default_value = flags::DEFAULT_OBJECT_THRESHOLD)]
     object_threshold: Duration,
+    /// The one namespace in which the pod of `kubectl stuck drill` counts, and pages
+    #[arg(long, env = "STUCK_POD_DRILL_NAMESPACE", value_name = "NAME", value_parser = flags::namespace, default_value = flags::DEFAULT_DRILL_NAMESPACE)]
+    drill_namespace: String,
     #[command(flatten)]
     daemon: DaemonFlags,
 }
@@ -61,12 +64,13 @@ struct ExporterFlags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_exporter() -> ExitCode {
-    let ExporterFlags { threshold, pod_labels, max_pods, kinds, object_threshold, daemon } = flags::parse();
+    let ExporterFlags { threshold, pod_labels, max_pods, kinds, object_threshold, drill_namespace, daemon } = flags::parse();
     daemon.run(async |tasks| {
         let labels = pod_labels.unwrap_or_default();
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
         let (api, view) = (daemon.connect().await?, View::shared(threshold, max_pods));
         view.lock().objects = Objects::new(kinds, object_threshold);
+        view.lock().drill_namespace = drill_namespace;
 
         let routes = Router::new()
             .route("/metrics", metrics::route(api.clone(), view.clone(), daemon.cluster_name(), labels))
@@ -85,6 +89,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
     #[derive(Serialize)]
     struct StuckPods<'a> {
         synced: bool,
+        problems: Vec<&'a str>,
         omitted: usize,
         items: &'a [Item],
         removals: &'a [Removal],
@@ -100,7 +105,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
         }
         serde_json::to_writer(
             out,
-            &StuckPods { synced: sources.is_synced(), omitted: *omitted, items, removals, ghosts },
+            &StuckPods { synced: sources.is_synced(), problems: sources.problems(), omitted: *omitted, items, removals, ghosts },
         )?;
         Ok(StatusCode::OK)
     })

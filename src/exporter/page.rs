@@ -19,7 +19,7 @@ use crate::diagnosis::objects::item::ObjectItem;
 use crate::diagnosis::objects::kind::ObjectKind;
 use crate::index::outages;
 use crate::index::snapshot::{OpenRecovery, Snapshot};
-use crate::index::sources::{Coverage, Health, Source};
+use crate::index::sources::{Coverage, Source};
 use crate::index::view::SharedView;
 use crate::text::{counted, printable, span};
 
@@ -74,11 +74,6 @@ pub(super) fn route(view: SharedView, cluster: Option<String>, threshold: Durati
 }
 
 impl<'a> Page<'a> {
-    fn problems(&self) -> Vec<&str> {
-        let down = self.snapshot.sources.all().iter().filter(|source| source.health == Health::Down);
-        down.map(|source| source.problem.as_str()).collect()
-    }
-
     /// When the pods that are shown were last known to be current.
     fn as_of(&self) -> Timestamp {
         let stale = self.snapshot.sources.of(Resource::PODS).filter(|source| !source.is_up());

@@ -1,4 +1,4 @@
-//! The watches and the in-memory view that they feed, for the long-running programs.
+//! The watches and the in-memory view that they feed, for all programs but the agent.
 
 mod claims;
 mod directory;

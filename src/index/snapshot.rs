@@ -35,6 +35,7 @@ pub(crate) struct Snapshot {
     pub gpu_time: GpuTime,
     pub outages: Outages,
     pub removed: Vec<Removed>,
+    pub has_a_drill: bool,
     pub removals: Vec<Removal>,
     pub ghosts: Vec<Ghost>,
     /// Oldest first.
@@ -83,7 +84,7 @@ impl Snapshot {
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         let held =
             view.quarantines().filter_map(|(name, node)| Some((name.clone(), node.quarantine.as_ref()?.on(name)?)));
-        let mut quarantines = Vec::from_iter(held);
+        let (mut quarantines, has_a_drill) = (Vec::from_iter(held), !view.drills.is_empty());
         drop(view);
         quarantines.sort_unstable();
 
@@ -101,6 +102,7 @@ impl Snapshot {
             gpu_time,
             outages,
             removed,
+            has_a_drill,
             removals,
             ghosts,
             recoveries,

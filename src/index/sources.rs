@@ -289,6 +289,10 @@ impl Sources {
     }
 
     /// Whether the pod view is complete and current.
+    pub fn problems(&self) -> Vec<&str> {
+        self.all().iter().filter(|source| source.health == Health::Down).map(|source| &*source.problem).collect()
+    }
+
     pub fn is_synced(&self) -> bool {
         self.coverage() == Coverage::Complete && self.is_up(Resource::PODS)
     }

@@ -22,6 +22,7 @@ use super::sources::Sources;
 use super::watched::Departures;
 use crate::api::resource::Resource;
 use crate::diagnosis::Verdict;
+use crate::diagnosis::drill::is_a_drill;
 use crate::diagnosis::facts::{Evidence, KillFailure, Lookup, Node, NodeState, Pod, Surroundings};
 use crate::diagnosis::ghost::{EventSubject, is_in_the_future};
 use crate::diagnosis::item::Item;
@@ -34,6 +35,10 @@ pub(crate) type SharedView = Arc<Mutex<View>>;
 pub(crate) struct View {
     pub sources: Sources,
     pub objects: Objects,
+    /// Empty for a program that knows of no drills.
+    pub drill_namespace: String,
+    /// The UIDs of the drills' pods, which are kept apart from all others.
+    pub(super) drills: HashSet<String>,
     pub(super) pods: Pods,
     pub(super) nodes: Directory<Arc<Node>>,
     pub(super) namespaces: Directory<()>,
@@ -55,6 +60,8 @@ impl View {
         Arc::new(Mutex::new(Self {
             sources: Sources::default(),
             objects: Objects::default(),
+            drill_namespace: String::new(),
+            drills: HashSet::new(),
             pods: Pods::new(threshold),
             nodes: Directory::new(Resource::NODES),
             namespaces: Directory::new(Resource::NAMESPACES),
@@ -146,12 +153,20 @@ impl View {
 
     pub(super) fn update_pod(&mut self, pod: Pod, now: Timestamp) {
         let (namespace, uid) = (pod.namespace.clone(), pod.uid.clone());
+        if is_a_drill(&pod, &self.drill_namespace) {
+            self.drills.insert(uid);
+            return;
+        }
+        self.drills.remove(&uid);
         self.pods.update(pod, now);
         self.pods.note_failure(&namespace, &uid, |pod| self.kill_failures.of(pod));
     }
 
     /// A watch saw the pod leave. `last` is its final state, if that decoded.
     pub(super) fn pod_deleted(&mut self, uid: &str, last: Option<Pod>, now: Timestamp) {
+        if self.drills.remove(uid) {
+            return;
+        }
         if let Some(pod) = last {
             self.pods.update(pod, now);
         }
@@ -177,6 +192,9 @@ impl View {
         present: &HashSet<String>,
         now: Timestamp,
     ) {
+        if namespace.is_none_or(|name| name == self.drill_namespace) {
+            self.drills.clear();
+        }
         // When and in what state these left is unknown, so they count neither as late nor as unconfirmed.
         for tracked in self.pods.remove_absent(namespace, present) {
             let item = self.depart(&tracked, now);

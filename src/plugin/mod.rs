@@ -3,9 +3,12 @@
 mod child;
 mod completion;
 mod connection;
+mod doctor;
 mod document;
+mod drill;
 mod dump;
 mod explain;
+mod installs;
 mod kubectl;
 mod list;
 mod output;
@@ -52,6 +55,10 @@ enum Command {
     Recover(Box<RecoverFlags>),
     /// List the recoveries that were begun and not finished (read-only)
     Recoveries(recover::unfinished::RecoveriesFlags),
+    /// Check the install, and say how to fix what is wrong (read-only)
+    Doctor(Box<doctor::DoctorFlags>),
+    /// Send a test page, with a pod that never runs
+    Drill(drill::DrillFlags),
     /// Run a program whose kubeconfig holds only the chosen context and namespace
     WithContext(child::WithContextFlags),
     /// Print a shell's completion script for kubectl-stuck
@@ -73,6 +80,8 @@ pub fn run_plugin() -> ExitCode {
             Command::Dump(flags) => dump::run(&session, &flags).await.map(|()| ExitCode::SUCCESS),
             Command::Recover(flags) => recover::run(&session, &flags).await,
             Command::Recoveries(flags) => recover::unfinished::run(&session, &flags).await,
+            Command::Doctor(flags) => doctor::run(&session, &flags).await,
+            Command::Drill(flags) => drill::run(&session, &flags).await,
             Command::WithContext(flags) => child::run(&session, &flags).await,
             Command::Completion { shell } => {
                 let mut script = Vec::new();

@@ -2,6 +2,16 @@
 //!
 //! [`agenda::next`] is the procedure. `recover` carries out what it returns, and [`forecast::of`] plays it ahead for
 //! `explain` and `--dry-run`.
+//!
+//! | Type | Meaning |
+//! |---|---|
+//! | `Action` | One thing to do to one node, job or pod, with all that it takes to do it. |
+//! | `Stage` | The kind of an action. Stages are ordered, and the earliest that can go on comes first. |
+//! | `Step` | One of the eight stages that need approval, by the name that `--approve` takes. The others ask a question, halt, make a dry run, update a note, lift the taint or run the operator's check. |
+//! | `Move` | What the run does next: take the actions of one stage, ask for a step's approval, wait, stop or finish. |
+//! | `Planned` | An action in a forecast, reduced to what is shown. It has no `Clearance`, so it cannot be carried out. |
+//!
+//! `resume.rs` decides which pods and nodes a run covers, from the selection and the notes on the Nodes.
 
 pub(crate) mod action;
 pub(crate) mod agenda;

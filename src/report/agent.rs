@@ -86,6 +86,13 @@ impl Agents {
         Ok(reports.into_iter().map(|report| report.uid).filter(|uid| is_object_name(uid)).collect())
     }
 
+    pub fn is_ready_on(&self, snapshot: &Snapshot, node: &str) -> bool {
+        self.pod_on(snapshot, node).is_ok_and(|(_, pod)| {
+            let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+            conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+        })
+    }
+
     fn ask<'a>(
         &self,
         snapshot: &'a Snapshot,

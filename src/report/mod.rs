@@ -9,6 +9,7 @@ pub(crate) mod events;
 pub(crate) mod evidence;
 pub(crate) mod failing_jobs;
 pub(crate) mod finalizers;
+pub(crate) mod fleet;
 pub(crate) mod gang;
 pub(crate) mod impact;
 mod node;

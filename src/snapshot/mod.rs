@@ -3,6 +3,19 @@
 //!
 //! A report says what it needs by asking for it. What a cluster's snapshot lacks is noted as wanted, and
 //! [`Source::read`] fetches all of that at once and runs the report again.
+//!
+//! | In a report | Use |
+//! |---|---|
+//! | To go on without what cannot be read | `get` and `list`, which note it for "Could not see" |
+//! | To stop there, as a recovery must | `try_get` and `try_list`. In a loop, make every lookup before the first `?`, or each takes a round. |
+//! | To spare a read that an earlier answer may rule out | `once_read` |
+//!
+//! A wider read answers a narrower query, so nothing that the snapshot holds is asked for again. Over 16 requests that differ
+//! only in a name or a value become one list, or over 64 for pods. If that list fails, each is tried alone, since someone who
+//! may not list may still get. Of any list, only the objects that were asked for are kept.
+//!
+//! A Node has two forms: the wire model, and in a snapshot k8s-openapi's type for what only the plugin reads. Its facts come
+//! from one function for every program. A recovery adds its own state to them in `LiveNode`.
 
 mod cluster;
 pub(crate) mod content;

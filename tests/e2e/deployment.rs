@@ -187,12 +187,12 @@ fn the_chart_refuses_mistaken_values() {
 fn generated_files_match_their_sources() {
     let fresh = tempfile::tempdir().unwrap();
     run(command(repository("scripts/generate.sh")).arg(fresh.path())).ok();
-    for file in ["manifests.yaml", "chart/files/rules.yaml", "chart/files/stuck-pods.json"] {
+    for file in ["chart/Chart.yaml", "manifests.yaml", "chart/files/rules.yaml", "chart/files/stuck-pods.json"] {
         let read = |root: &std::path::Path| std::fs::read_to_string(root.join(file)).unwrap();
         assert!(read(fresh.path()) == read(&repository("deploy")), "{file} is stale: run make generate");
     }
-    let chart = std::fs::read_to_string(repository("deploy/chart/Chart.yaml")).unwrap();
-    assert!(chart.contains(&format!("appVersion: \"{}\"", env!("CARGO_PKG_VERSION"))));
+    let changes = std::fs::read_to_string(repository("CHANGELOG.md")).unwrap();
+    assert!(changes.contains(concat!("\n## ", env!("CARGO_PKG_VERSION"), "\n")));
 }
 
 #[test]

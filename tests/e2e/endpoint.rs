@@ -181,10 +181,10 @@ fn a_reader_that_makes_progress_outlasts_hundreds_of_younger_ones_that_stall() {
         client
     };
     let (mut reader, mut text, mut stalled) = (request(), Vec::new(), Vec::new());
-    while (&mut reader).take(256 << 10).read_to_end(&mut text).unwrap() > 0 {
+    while (&mut reader).take(128 << 10).read_to_end(&mut text).unwrap() > 0 {
         stalled.extend((0..5).map(|_| TcpStream::connect(&exporter.address).unwrap()));
         stalled.push(request());
     }
-    assert!(stalled.len() > 200, "only {} after {} bytes", stalled.len(), text.len());
+    assert!(stalled.len() > 300, "only {} after {} bytes", stalled.len(), text.len());
     assert!(String::from_utf8(text).unwrap().contains("process_max_fds"));
 }

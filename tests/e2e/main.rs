@@ -12,6 +12,7 @@ mod faults;
 mod guard;
 mod input;
 mod kubelet;
+mod manual;
 mod model;
 mod permissions;
 mod plugin;

@@ -1,5 +1,7 @@
 //! From a real stuck pod, through Prometheus and Alertmanager, to a webhook.
 
+use std::io::Write;
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use harness::daemon::Daemon;
@@ -220,6 +222,27 @@ fn an_outage_is_one_page_and_one_message_for_each_team() {
         ["6 nodes in zone-a", "node-5", "and 3 more", "GPUs held: 48"].iter().all(|part| page.contains(part)),
         "{page}"
     );
+}
+
+#[test]
+fn a_drill_pages_and_resolves_and_a_tenant_s_copy_of_its_pod_pages_nobody() {
+    let plane = Plane::start();
+    plane.namespace("stuck-pod-exporter");
+    let monitoring = Monitoring::start(&plane);
+    let drill = |flags: &[&str]| {
+        let mut drill = command(crate::PLUGIN);
+        Process::start(drill.arg("drill").args(flags).env("KUBECONFIG", &plane.kubeconfig).stdin(Stdio::piped()))
+    };
+    let copy = drill(&["--drill-namespace", "default"]);
+    wait::eventually(|| copy.log().contains("Did the page arrive?"));
+    wait::throughout(5, || assert_eq!(monitoring.paged(), [""; 0]));
+
+    let mut real = drill(&[]);
+    wait::equal(|| monitoring.paged(), ["StuckPodDrill firing"]);
+    assert!(monitoring.pages.lock().unwrap()[0]["commonAnnotations"].to_string().contains("This is a drill"));
+    writeln!(real.child.stdin.take().unwrap(), "y").unwrap();
+    assert!(real.exit_status().success(), "{}", real.log());
+    wait::equal(|| monitoring.paged(), ["StuckPodDrill firing", "StuckPodDrill resolved"]);
 }
 
 #[test]

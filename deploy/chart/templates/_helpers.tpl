@@ -131,3 +131,17 @@ subjects:
 {{- end }}
 {{- concat $own (default list .) | toYaml }}
 {{- end }}
+
+{{/* Says which parts `auto` has left out, if any, and how to get them. */}}
+{{- define "stuck.leftOut" -}}
+{{- $switches := list }}
+{{- range list "serviceMonitor" "prometheusRule" }}
+{{- $switch := (get $.Values .).enabled }}
+{{- if and (eq (toString $switch) "auto") (not (include "stuck.enabled" (dict "root" $ "switch" $switch))) }}
+{{- $switches = append $switches (printf "%s.enabled=true" .) }}
+{{- end }}
+{{- end }}
+{{- with $switches -}}
+Nobody will be paged: the ServiceMonitor or the PrometheusRule was left out, since Helm did not see the Prometheus operator. If it is there, as it may be under helm template or Argo CD, set {{ join " and " . }}, or pass --api-versions monitoring.coreos.com/v1. If not, use scrape.yaml and rules.yaml of deploy/prometheus.
+{{- end }}
+{{- end }}

@@ -6,6 +6,8 @@
   (list "" "services" "get")
   (list "batch" "jobs" "get list")
   (list "apps" "statefulsets" "get")
+  (list "apps" "deployments" "list")
+  (list "monitoring.coreos.com" "prometheuses prometheusrules servicemonitors" "list")
   (list "policy" "poddisruptionbudgets" "list")
   (list "discovery.k8s.io" "endpointslices" "list")
   (list "resource.k8s.io" "resourceclaims resourceslices" "get list")
@@ -28,9 +30,9 @@
 {{- include "stuck.grant" (merge (dict "name" $name "rules" $rules) $this) }}
 {{- $leases := list (list "coordination.k8s.io" "leases" "get list") }}
 {{- include "stuck.grant" (merge (dict "name" $name "namespace" "kube-node-lease" "rules" $leases) $this) }}
-{{- if $.Values.agent.enabled }}
-{{- $reports := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}
-{{- include "stuck.grant" (merge (dict "name" $name "namespace" $.Release.Namespace "rules" $reports) $this) }}
-{{- end }}
+{{- /* For the agent's reports, for doctor, and for the drill's pod. */}}
+{{- $own := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}
+{{- if eq $role "recoverer" }}{{ $own = append $own (list "" "pods" "create") }}{{ end }}
+{{- include "stuck.grant" (merge (dict "name" $name "namespace" $.Release.Namespace "rules" $own) $this) }}
 {{- end }}
 {{- end }}

@@ -31,6 +31,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "stuck.metadata" $this | nindent 2 }}
+  {{- with eq $program "exporter" | ternary (include "stuck.leftOut" $) "" }}
+  annotations:
+    stuck-pod-exporter/warning: {{ quote . }}
+  {{- end }}
 spec:
   replicas: {{ $replicas }}
   selector:
@@ -63,6 +67,7 @@ spec:
             - --threshold={{ $values.threshold }}
             - --object-threshold={{ $values.objectThreshold }}
             - --max-pods={{ int $values.maxPods }}
+            - --drill-namespace={{ $.Release.Namespace }}
             {{- else }}
             {{- if eq $program "quarantine" }}
             - --threshold={{ $values.threshold }}

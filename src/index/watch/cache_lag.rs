@@ -2,6 +2,10 @@
 //!
 //! The two versions alone cannot tell: the cache of a quiet resource may stay at its last change while etcd moves on.
 //! Only a change that etcd had, and the cache had not, is proof.
+//!
+//! The version asked for is the watch cache's, because a watch of a quiet resource may never reach etcd's. It is etcd's
+//! while the cache is known to lag: it lacks the newest change that the exporter has seen, or lacked it at two questions of
+//! the last 85 s that were at least 10 s apart.
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -1,4 +1,18 @@
 //! The list-and-watch state machine, the same for every resource and both encodings.
+//!
+//! 1. **List** from the server's watch cache. A relist asks for data no older than the last version seen, so the view never
+//!    steps back. If the cache cannot answer, it reads pages of 500 from etcd. A list replaces the view in one step.
+//! 2. **Probe** with a consistent read of one key. This exposes a cache that answers while etcd does not, and an etcd that
+//!    was restored to an earlier revision. If etcd is ahead of the view, a second read asks for the cache's version, since a
+//!    watch gets no further than that. The answer is the goal.
+//! 3. **Watch** for 20 to 25 s, then go to step 2. Reaching the goal, by a change or the closing bookmark, is what
+//!    `synced` rests on. After a failure or a missed goal the watch lasts 5 s, so that
+//!    the bookmark comes soon. One that has not ended 10 s late is dead. Two missed goals in a row lead back to step 1.
+//!    Changes are read in batches of about 25, at most 0.5 s apart.
+//!
+//! Any failure marks the source as down and is retried with back-off. Lists have a back-off of their own.
+//! Streaming lists are not used. The cached list is already decoded as a stream, works on every supported version, and does
+//! not fail on an older etcd as they do.
 
 mod backoff;
 mod cache_lag;

@@ -2,6 +2,8 @@
 
 mod connect;
 mod conventions;
+mod doctor;
+mod drill;
 pub mod dump;
 mod explain;
 mod files;

@@ -90,6 +90,9 @@ pub fn strand_realistic(plane: &Plane) {
     plane
         .post("/apis/scheduling.k8s.io/v1/priorityclasses", json!({"metadata": {"name": "production"}, "value": 1000}));
     let pod = |name: &str, node: &str| Pod::new(name).namespace("training").node(node).grace(30);
+    // Admission learns of the class a moment later.
+    let probe = pod("probe", "").with(json!({"spec": {"priorityClassName": "production"}})).0;
+    crate::wait::equal(|| plane.request("POST", "/api/v1/namespaces/training/pods?dryRun=All", &probe).status, 201);
 
     let wedged = pod("pretrain-70b-0", "gpu-01").gpus(8).iris("/research/pretrain-70b/0:3");
     let wedged = plane.plant(wedged.with(json!({"spec": {"priorityClassName": "production"}})), 2 * 86400 + 7200);

@@ -6,6 +6,7 @@
 pub mod cases;
 pub mod certificates;
 pub mod daemon;
+pub mod demo;
 pub mod http;
 pub mod kubelet;
 pub mod load;

@@ -1,0 +1,125 @@
+//! `doctor` on an install that is broken in each way that it checks. No operator runs, so its objects are only stored.
+
+use harness::daemon::Daemon;
+use harness::objects::*;
+use harness::process::{free_port, repository};
+use harness::prometheus::Prometheus;
+
+use super::*;
+use crate::agent::deployed::{DAEMON_SET, Network, pod_of};
+use crate::deployment::{as_deployed, helm_install, install_monitoring_crds};
+
+const NAME: &str = "stuck-pod-exporter";
+const OPERATOR: &str = "/apis/monitoring.coreos.com/v1/namespaces/monitoring";
+
+/// The checks that did not pass, each as its status and name, and all that was said of them.
+fn faults_as(plane: &Plane, kubeconfig: &Path, flags: &str) -> (String, String) {
+    let output = run(&mut plugin_as(plane, kubeconfig, format!("doctor -o json {flags}").trim()));
+    let answer = parse(output.stdout);
+    let faults = Vec::from_iter(answer["checks"].as_array().unwrap().iter().filter(|check| check["status"] != "ok"));
+    let has_failed = faults.iter().any(|check| check["status"] == "fail");
+    assert_eq!((output.code, &answer["ok"]), (Some(has_failed.into()), &json!(!has_failed)));
+    assert!(faults.iter().all(|check| check["fix"] != ""), "{answer}");
+    let names = Vec::from_iter(faults.iter().map(|check| format!("{} {}", check["status"], check["name"]).replace('"', "")));
+    (names.join(", "), json!(faults).to_string())
+}
+
+#[track_caller]
+fn expect(plane: &Plane, flags: &str, faults: &str, words: &str) {
+    wait::until(|| faults_as(plane, &plane.kubeconfig, flags), |(found, text)| found == faults && text.contains(words));
+}
+
+fn ready(pod: Pod) -> Pod {
+    pod.with(json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}))
+}
+
+fn run_exporter(network: &Network) -> (Daemon, Pod) {
+    let plane = &network.plane;
+    let (kubeconfig, arguments) = as_deployed(plane, "monitoring", NAME);
+    let exporter = Daemon::start(crate::EXPORTER, &kubeconfig, &Vec::from_iter(arguments.iter().map(|word| &**word))).ready();
+    let pod = pod_of(&plane.get(&format!("/apis/apps/v1/namespaces/monitoring/deployments/{NAME}")), "exporter");
+    let pod = network.run(ready(pod), &exporter.address);
+    (exporter, pod)
+}
+
+#[test]
+fn each_fault_in_the_cluster_is_named_with_its_fix() {
+    let network = Network::start();
+    let plane = &network.plane;
+    stand_ins::install_working(plane);
+    expect(plane, "", "fail exporter", "No stuck-pod-exporter is installed");
+    network.install_chart();
+    expect(plane, "", "fail exporter, warn monitor, warn rules, fail agent", "0 of 1 replicas");
+    let (mut exporter, pod) = run_exporter(&network);
+    plane.create(ready(pod_of(&plane.get(DAEMON_SET), "agent")));
+    install_monitoring_crds(plane);
+    expect(plane, "", "fail monitor, fail rules", "serviceMonitor.enabled");
+
+    let (selector, server) = (json!({"matchLabels": {"release": "kps"}}), format!("{OPERATOR}/prometheuses/kps"));
+    let spec = json!({"serviceMonitorSelector": selector, "ruleSelector": selector});
+    let object = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "kps"}, "spec": spec});
+    plane.post(&format!("{OPERATOR}/prometheuses"), object);
+    let reader = json!({"kind": "ServiceAccount", "namespace": "default", "name": "reader"});
+    helm_install(plane, NAME, json!({"agent": {"enabled": true}, "pluginRoles": {"readers": [reader]}}));
+    expect(plane, "", "", "");
+    assert_has(&stuck(plane, "doctor").ok(), &["ok    view ", "would reboot with cwic"]);
+
+    let with = |path: &str, patch: Value, faults: &str, words: &str| {
+        let mut before = plane.get(path);
+        before["metadata"]["resourceVersion"] = plane.patch(path, patch)["metadata"]["resourceVersion"].take();
+        expect(plane, "", faults, words);
+        plane.request("PUT", path, &before).json();
+    };
+    let waits = |reason| json!({"status": {"containerStatuses": [container_status("exporter", json!({"waiting": {"reason": reason}}))]}});
+    let status = format!("{}/status", pod.path());
+    with(&status, waits("ImagePullBackOff"), "fail exporter", "image.repository");
+    with(&status, waits("CrashLoopBackOff"), "fail exporter", "logs deployment/");
+    with(&server, json!({"spec": {"ruleSelector": {"matchLabels": {"release": "other"}}}}), "fail rules", "monitoringLabels");
+    with(&server, json!({"spec": {"serviceMonitorNamespaceSelector": selector}}), "fail monitor", "NamespaceSelector");
+    with(&format!("{OPERATOR}/servicemonitors/{NAME}"), json!({"spec": {"endpoints": [{"port": "http"}]}}), "fail monitor", "honorLabels");
+    let draining = json!({"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "now"}}});
+    with(&node_path("node-1"), draining, "warn controllers", "kured");
+    with(&node_path("node-1"), json!({"metadata": {"labels": {PROVIDERS_STATE: null}}}), "warn provider", "--provider");
+    expect(plane, "--reboot-command no-such-tool\t{node}", "fail provider", "no-such-tool is not installed");
+    plane.node("node-2");
+    expect(plane, "", "fail agent", "node-2");
+    plane.delete(&node_path("node-2"));
+
+    let user = |name: &str| faults_as(plane, &plane.kubeconfig_with_token(&plane.user(name)), "").0;
+    assert_eq!([user("reader"), user("stranger")], ["warn rights", "fail exporter, fail rights, fail nodes"]);
+
+    for (role, words) in [("evidence", "less exact"), ("pods", "no view of the pods")] {
+        plane.delete(&format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/monitoring:{NAME}:{role}"));
+        exporter.process.kill();
+        let mut again = command(crate::EXPORTER);
+        again.args(["--listen-address", &exporter.address, "--kubeconfig"]).arg(as_deployed(plane, "monitoring", NAME).0);
+        exporter.process = harness::process::Process::start(&mut again);
+        expect(plane, "", "fail view", words);
+    }
+}
+
+#[test]
+fn each_fault_in_prometheus_is_named_with_its_fix() {
+    let network = Network::start();
+    let plane = &network.plane;
+    stand_ins::install_working(plane);
+    helm_install(plane, NAME, json!({}));
+    let (exporter, _) = run_exporter(&network);
+    let paging = json!({"alertmanagers": [{"static_configs": [{"targets": [format!("127.0.0.1:{}", free_port())]}]}]});
+    let plain = json!([{"job_name": NAME, "static_configs": [{"targets": [exporter.address], "labels": {"pod": "own"}}]}]);
+    let shipped = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
+    let older = plane.write_file("rules.yaml", shipped.replace("StuckPodDrill", "Other"));
+    let cases = [
+        (json!({"alerting": paging}), "", ""),
+        (json!({}), ", warn alertmanager", "page nobody"),
+        (json!({"alerting": paging, "scrape_configs": []}), ", fail scrape", "no series"),
+        (json!({"alerting": paging, "scrape_configs": plain}), ", fail honor_labels", "honor_labels to true"),
+        (json!({"alerting": paging, "rule_files": [older]}), ", fail loaded_rules", "StuckPodDrill"),
+    ];
+    let started = cases.map(|(config, faults, words)| (Prometheus::start_with("prometheus", &[&exporter], config), faults, words));
+    for (prometheus, faults, words) in &started {
+        expect(plane, &format!("--prometheus-url {}/", prometheus.url), &format!("warn monitor, warn rules{faults}"), words);
+    }
+    let closed = format!("--prometheus-url 127.0.0.1:{}", free_port());
+    expect(plane, &closed, "warn monitor, warn rules, fail scrape", "Cannot ask");
+}
