@@ -96,6 +96,8 @@ metadata:
   labels:
     app.kubernetes.io/instance: "stuck-pod-exporter"
     app.kubernetes.io/name: "stuck-pod-exporter"
+  annotations:
+    stuck-pod-exporter/warning: "Nobody will be paged: the ServiceMonitor or the PrometheusRule was left out, since Helm did not see the Prometheus operator. If it is there, as it may be under helm template or Argo CD, set serviceMonitor.enabled=true and prometheusRule.enabled=true, or pass --api-versions monitoring.coreos.com/v1. If not, use scrape.yaml and rules.yaml of deploy/prometheus."
 spec:
   replicas: 1
   selector:
@@ -119,7 +121,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: exporter
-          image: "stuck-pod-exporter:0.1.0"
+          image: "stuck-pod-exporter:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [/stuck-pod-exporter]
           args:
@@ -127,6 +129,7 @@ spec:
             - --threshold=2m
             - --object-threshold=10m
             - --max-pods=10000
+            - --drill-namespace=stuck-pod-exporter
           env:
             - name: STUCK_POD_LISTEN_ADDRESS
               value: 0.0.0.0:8080

@@ -10,7 +10,8 @@ async fn main() -> std::io::Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
 
     println!("Starting etcd, kube-apiserver, the exporter and Prometheus on loopback...");
-    let demo = Demo::start(std::env::current_exe()?.ancestors().nth(2).expect("an example is built beside the programs"));
+    let demo =
+        Demo::start(std::env::current_exe()?.ancestors().nth(2).expect("an example is built beside the programs"));
     let environment = repository("target/demo.env");
     std::fs::write(&environment, &demo.environment)?;
 

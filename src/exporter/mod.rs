@@ -64,7 +64,8 @@ struct ExporterFlags {
 ///
 /// Fails on a bad flag, kubeconfig or address. An API server that cannot be reached is retried.
 pub fn run_exporter() -> ExitCode {
-    let ExporterFlags { threshold, pod_labels, max_pods, kinds, object_threshold, drill_namespace, daemon } = flags::parse();
+    let ExporterFlags { threshold, pod_labels, max_pods, kinds, object_threshold, drill_namespace, daemon } =
+        flags::parse();
     daemon.run(async |tasks| {
         let labels = pod_labels.unwrap_or_default();
         let scope = daemon.scope(labels.iter().map(|label| label.key.clone()).collect())?;
@@ -105,7 +106,14 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
         }
         serde_json::to_writer(
             out,
-            &StuckPods { synced: sources.is_synced(), problems: sources.problems(), omitted: *omitted, items, removals, ghosts },
+            &StuckPods {
+                synced: sources.is_synced(),
+                problems: sources.problems(),
+                omitted: *omitted,
+                items,
+                removals,
+                ghosts,
+            },
         )?;
         Ok(StatusCode::OK)
     })

@@ -38,7 +38,9 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &DrillFlags) -> any
         None => namespace(api, session_flags.namespace.as_deref()).await?,
     };
     if remove(api, namespace).await? {
-        output::print(&format!("Removed {namespace}/{NAME}, which an earlier drill left. For a new drill, run this again.\n"))?;
+        output::print(&format!(
+            "Removed {namespace}/{NAME}, which an earlier drill left. For a new drill, run this again.\n"
+        ))?;
         return Ok(ExitCode::SUCCESS);
     }
     // Whatever ends the wait, the pod is removed.
@@ -57,7 +59,10 @@ async fn namespace(api: &Api, given: Option<&str>) -> anyhow::Result<String> {
     let install = match &found[..] {
         [] => return Ok(given.unwrap_or(flags::DEFAULT_DRILL_NAMESPACE).into()),
         [only] => only,
-        all => bail!("there are several exporters; choose with -n: {}", Vec::from_iter(all.iter().map(|one| installs::title(&one.0))).join(", ")),
+        all => bail!(
+            "there are several exporters; choose with -n: {}",
+            Vec::from_iter(all.iter().map(|one| installs::title(&one.0))).join(", ")
+        ),
     };
     let namespace = install.drill_namespace();
     ensure!(
@@ -72,7 +77,9 @@ async fn page(api: &Api, namespace: &str, timeout: Duration) -> anyhow::Result<(
     let made = api.write(Resource::PODS, Method::POST, &pods, &pod()).await;
     let made = made.with_context(|| format!("cannot create a pod in {namespace}"))?;
     delete(api, Precondition { namespace, name: NAME, uid: text(&made["metadata"]["uid"]), version: None }).await?;
-    notice(&format!("Made {namespace}/{NAME}. The alert StuckPodDrill should page whoever is on call within two minutes."));
+    notice(&format!(
+        "Made {namespace}/{NAME}. The alert StuckPodDrill should page whoever is on call within two minutes."
+    ));
     eprint!("Wait for it. Did the page arrive? [y/N] ");
     let answer = tokio::time::timeout(timeout, answer()).await.unwrap_or_default();
     ensure!(
@@ -113,7 +120,8 @@ async fn delete(api: &Api, pod: Precondition<'_>) -> anyhow::Result<()> {
 
 /// Returns whether there was one.
 async fn remove(api: &Api, namespace: &str) -> anyhow::Result<bool> {
-    let found = api.get::<model::Pod>(Resource::PODS, namespace, NAME).await.context("cannot look for the drill's pod")?;
+    let found =
+        api.get::<model::Pod>(Resource::PODS, namespace, NAME).await.context("cannot look for the drill's pod")?;
     let Lookup::Found(model::Pod { metadata, spec, .. }) = found else { return Ok(false) };
     let index = metadata.finalizers.iter().position(|name| name == FINALIZER).filter(|_| spec.node.is_empty());
     let index = index.with_context(|| format!("{namespace}/{NAME} is no drill's pod, and is left alone"))?;

@@ -12,7 +12,12 @@ const LABEL: &str = "app.kubernetes.io/name=stuck-pod-exporter";
 
 pub(super) struct Install(pub Value);
 
-pub(super) async fn list(api: &Api, resource: Resource, namespace: Option<&str>, labels: &str) -> Result<Vec<Value>, ApiError> {
+pub(super) async fn list(
+    api: &Api,
+    resource: Resource,
+    namespace: Option<&str>,
+    labels: &str,
+) -> Result<Vec<Value>, ApiError> {
     let collection = Collection { label_selector: labels.into(), ..resource.within(namespace) };
     let mut list = api.read(resource, &collection.url(&[])).await?;
     Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())

@@ -116,12 +116,15 @@ fn the_monitor_s_token_is_filled_in_and_may_only_get_the_metrics() {
 #[test]
 fn an_install_says_when_it_has_no_image_to_pull_or_would_page_nobody() {
     let plane = cluster();
-    let helm = |arguments: &str| run(plane.tool("helm").args(arguments.split(' ')).arg(repository("deploy/chart"))).ok();
+    let helm =
+        |arguments: &str| run(plane.tool("helm").args(arguments.split(' ')).arg(repository("deploy/chart"))).ok();
     assert!(helm("install bare").contains("cannot be pulled"));
     assert!(!helm("install named --set image.repository=example.com/image").contains("cannot be pulled"));
     let hint = "set serviceMonitor.enabled=true and prometheusRule.enabled=true, or pass --api-versions monitoring.coreos.com/v1";
     assert!(helm("template").contains(hint));
-    for way in ["--set serviceMonitor.enabled=true,prometheusRule.enabled=true", "--api-versions monitoring.coreos.com/v1"] {
+    for way in
+        ["--set serviceMonitor.enabled=true,prometheusRule.enabled=true", "--api-versions monitoring.coreos.com/v1"]
+    {
         let output = helm(&format!("template {way}"));
         assert!(output.contains("kind: PrometheusRule") && !output.contains("Nobody will be paged"), "{way}");
     }

@@ -25,7 +25,11 @@ fn found(pattern: &str, text: &str) -> BTreeSet<String> {
 /// `...` stands for any text.
 fn has_lines(text: &str, lines: &str) -> bool {
     let text = anstream::adapter::strip_str(text).to_string();
-    lines.lines().all(|line| Regex::new(&regex::escape(line).replace(r"\.\.\.", ".*").replace(".* ", ".*").replace(" .*", ".*")).unwrap().is_match(&text))
+    lines.lines().all(|line| {
+        Regex::new(&regex::escape(line).replace(r"\.\.\.", ".*").replace(".* ", ".*").replace(" .*", ".*"))
+            .unwrap()
+            .is_match(&text)
+    })
 }
 
 #[test]
@@ -35,7 +39,9 @@ fn the_tutorial_s_commands_print_what_it_shows() {
     let alerts = || http::get(&format!("{}/api/v1/alerts", demo.prometheus.url)).text().replace("\\\"", "\"");
     wait::until(alerts, |alerts| has_lines(alerts, blocks("text\n").next().unwrap()));
 
-    let steps = Vec::from_iter(blocks("console\n").flat_map(|block| block.split("$ ").skip(1)).map(|step| step.split_once('\n').unwrap()));
+    let steps = Vec::from_iter(
+        blocks("console\n").flat_map(|block| block.split("$ ").skip(1)).map(|step| step.split_once('\n').unwrap()),
+    );
     assert_eq!(steps.len(), 6);
     for (line, expected) in steps {
         let typed = if line.contains(" recover ") { "y\ny\ny\nDEMO-1\ny\ny\n" } else { "" };
@@ -49,11 +55,17 @@ fn the_tutorial_s_commands_print_what_it_shows() {
 fn the_manual_names_no_flag_that_no_program_has() {
     let help = |program: &str, words: &[&str]| run(command(programs().join(program)).args(words).arg("--help")).ok();
     let daemons = ["exporter", "quarantine", "releaser", "agent"].map(|name| help(&format!("stuck-pod-{name}"), &[]));
-    let commands = ["list", "explain", "dump", "recover", "recoveries", "doctor", "drill"].map(|name| help("kubectl-stuck", &[name]));
+    let commands = ["list", "explain", "dump", "recover", "recoveries", "doctor", "drill"]
+        .map(|name| help("kubectl-stuck", &[name]));
     let real = found(r"(--[a-z][a-z-]+)", &(daemons.concat() + &commands.concat()));
-    let of_others = ["--api-versions", "--force", "--ignored", "--reuse-values", "--runtime-request-timeout"].map(String::from);
+    let of_others =
+        ["--api-versions", "--force", "--ignored", "--reuse-values", "--runtime-request-timeout"].map(String::from);
     for (path, text) in files("docs", "md") {
-        let unknown = Vec::from_iter(found(r"`(--[a-z][a-z-]+)[^`]*`", &text).into_iter().filter(|flag| !real.contains(flag) && !of_others.contains(flag)));
+        let unknown = Vec::from_iter(
+            found(r"`(--[a-z][a-z-]+)[^`]*`", &text)
+                .into_iter()
+                .filter(|flag| !real.contains(flag) && !of_others.contains(flag)),
+        );
         assert_eq!(unknown, [""; 0], "{}", path.display());
     }
 }
@@ -64,10 +76,22 @@ fn every_series_and_alert_is_in_the_manual_and_no_other() {
     let source = String::from_iter(files("src", "rs").into_iter().map(|(_, text)| text));
     let served = found(r#""(stuck_(?:pod|object)s?(?:_[a-z_]+)?)",\s+(?:"[A-Z1]|help)"#, &source);
     assert!(served.len() > 30);
-    let is_described = |name: &&String| manual.contains(*name) || name.split_once("exporter_").is_some_and(|(_, end)| manual.contains(&format!("`{end}")));
+    let is_described = |name: &&String| {
+        manual.contains(*name)
+            || name.split_once("exporter_").is_some_and(|(_, end)| manual.contains(&format!("`{end}")))
+    };
     assert_eq!(Vec::from_iter(served.iter().filter(|name| !is_described(name))), [""; 0]);
-    let is_served = |name: &String| source.contains(name.trim_end_matches("_total").trim_end_matches('_')) || name.splitn(4, '_').last().is_some_and(|end| source.contains(&format!("\"{}\"", end.trim_end_matches("_total"))));
-    assert_eq!(Vec::from_iter(found(r"`(stuck_(?:pod|object)[a-z_]*)", &manual).into_iter().filter(|name| !is_served(name))), [""; 0]);
+    let is_served = |name: &String| {
+        source.contains(name.trim_end_matches("_total").trim_end_matches('_'))
+            || name
+                .splitn(4, '_')
+                .last()
+                .is_some_and(|end| source.contains(&format!("\"{}\"", end.trim_end_matches("_total"))))
+    };
+    assert_eq!(
+        Vec::from_iter(found(r"`(stuck_(?:pod|object)[a-z_]*)", &manual).into_iter().filter(|name| !is_served(name))),
+        [""; 0]
+    );
 
     let rules = found(r"- alert: (\w+)", include_str!("../../deploy/prometheus/rules.yaml"));
     assert_eq!(found(r"(?m)^\| `(Stuck\w+)` \|", include_str!("../../docs/alerts.md")), rules);
@@ -82,7 +106,12 @@ fn every_link_leads_to_a_file_and_a_heading() {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let headings = || found(r"(?m)^#+ (.*)", &std::fs::read_to_string(&target).unwrap());
-            let slug = |heading: &String| heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "");
+            let slug = |heading: &String| {
+                heading
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+            };
             if !target.exists() || !anchor.is_empty() && !headings().iter().any(|heading| slug(heading) == anchor) {
                 broken.push(format!("{}: {link}", path.display()));
             }

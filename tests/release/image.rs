@@ -18,7 +18,10 @@ fn shell(directory: &Path, script: &str) -> String {
 
 /// Unpacks it into `directory/root`, checking each digest, and returns its configuration.
 fn unpack(directory: &Path) -> Value {
-    shell(directory, &format!("tar -xf {}; mkdir root", dist(&format!("stuck-pod-exporter-{VERSION}.oci.tar")).display()));
+    shell(
+        directory,
+        &format!("tar -xf {}; mkdir root", dist(&format!("stuck-pod-exporter-{VERSION}.oci.tar")).display()),
+    );
     let blob = |descriptor: &Value| {
         let path = format!("blobs/{}", descriptor["digest"].as_str().unwrap().replace(':', "/"));
         assert!(path.ends_with(&shell(directory, &format!("sha256sum {path}"))[..64]));
@@ -58,7 +61,10 @@ fn each_program_of_the_image_sees_a_real_cluster() {
         ("agent", agent, "stuck_pod_processes"),
     ] {
         let (address, mut start) = (format!("127.0.0.1:{}", free_port()), command("chroot"));
-        start.arg(format!("--userspec={}", config["User"].as_str().unwrap())).arg(&root).arg(format!("/stuck-pod-{program}"));
+        start
+            .arg(format!("--userspec={}", config["User"].as_str().unwrap()))
+            .arg(&root)
+            .arg(format!("/stuck-pod-{program}"));
         start.args(["--kubeconfig=/kubeconfig", "--listen-address", &address]).args(flags.split_whitespace());
         let daemon = Daemon { process: Process::start(&mut start), address }.ready();
         wait::equal(|| daemon.metrics().value(series), Some(1.));

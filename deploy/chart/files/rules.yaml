@@ -299,6 +299,15 @@ groups:
             kubectl stuck recoveries{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodrecoveryunfinished
 
+      - alert: StuckPodDrill
+        expr: group by (cluster) (stuck_pod_drill == 1 unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1))
+        labels:
+          severity: critical
+        annotations:
+          summary: This is a drill. No pod is stuck.
+          description: Someone ran kubectl stuck drill to see that a page arrives. Tell them that it has.
+          runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpoddrill
+
       # One page for blind, crash-looping and vanished, since an exporter can move between them. It ends after
       # 10 minutes of sight, so that a crash loop that syncs briefly does not page on each round. Nor does a brief sight
       # restart its timer while most of the last 10 minutes were blind.

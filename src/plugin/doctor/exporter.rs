@@ -16,9 +16,14 @@ pub(super) async fn check(session: &Session, api: &Api, install: &Install) -> Ve
     let selector = install.0["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
     pods.retain(|pod| {
         let metadata = &pod["metadata"];
-        metadata["deletionTimestamp"].is_null() && selector.clone().all(|(key, value)| metadata["labels"][key] == *value)
+        metadata["deletionTimestamp"].is_null()
+            && selector.clone().all(|(key, value)| metadata["labels"][key] == *value)
     });
-    let kubectl = |verb: &str| session.kubectl.line(install.namespace(), &[verb, &format!("deployment/{}", text(&install.0["metadata"]["name"]))]);
+    let kubectl = |verb: &str| {
+        session
+            .kubectl
+            .line(install.namespace(), &[verb, &format!("deployment/{}", text(&install.0["metadata"]["name"]))])
+    };
     let mut checks = vec![("exporter", replicas(install, &pods, kubectl))];
     for pod in pods.iter().filter(|pod| pod["status"]["phase"] == "Running" && waiting(pod).is_none()) {
         checks.push(("view", view(api, install, pod, &kubectl("logs")).await));
@@ -31,15 +36,22 @@ fn waiting(pod: &Value) -> Option<&str> {
 }
 
 fn replicas(install: &Install, pods: &[Value], kubectl: impl Fn(&str) -> String) -> Finding {
-    let is_ready = |pod: &&Value| each(&pod["status"]["conditions"]).any(|one| one["type"] == "Ready" && one["status"] == "True");
+    let is_ready =
+        |pod: &&Value| each(&pod["status"]["conditions"]).any(|one| one["type"] == "Ready" && one["status"] == "True");
     let (name, ready) = (title(&install.0), pods.iter().filter(is_ready).count() as u64);
-    let (wanted, image) = (install.0["spec"]["replicas"].as_u64().unwrap_or(1), text(&install.0["spec"]["template"]["spec"]["containers"][0]["image"]));
+    let (wanted, image) = (
+        install.0["spec"]["replicas"].as_u64().unwrap_or(1),
+        text(&install.0["spec"]["template"]["spec"]["containers"][0]["image"]),
+    );
     let counts = format!("{name} has {ready} of {wanted} replicas ready");
     match pods.iter().find_map(waiting) {
-        Some(reason) if reason.contains("Image") => {
-            fail(format!("{counts}: {reason} for {image}."), "Push the image where the nodes can pull it, and set image.repository.")
+        Some(reason) if reason.contains("Image") => fail(
+            format!("{counts}: {reason} for {image}."),
+            "Push the image where the nodes can pull it, and set image.repository.",
+        ),
+        Some(reason @ "CrashLoopBackOff") => {
+            fail(format!("{counts}: {reason}."), format!("Read its log: {}", kubectl("logs")))
         }
-        Some(reason @ "CrashLoopBackOff") => fail(format!("{counts}: {reason}."), format!("Read its log: {}", kubectl("logs"))),
         _ if ready == 0 => fail(counts + ".", format!("See why: {}", kubectl("describe"))),
         _ if ready < wanted => warn(counts + ".", format!("See why: {}", kubectl("describe"))),
         _ => ok(format!("{counts}, from {image}.")),
@@ -66,7 +78,9 @@ async fn view(api: &Api, install: &Install, pod: &Value, logs: &str) -> Finding 
             let lacks: fn(String, String) -> Finding = if install.flag("namespaces").is_some() { warn } else { fail };
             match view["synced"] == true {
                 false => fail(format!("{name} is blind: {problems}."), read_the_log),
-                true if !problems.is_empty() => lacks(format!("{name} sees the pods, but its causes are less exact: {problems}."), read_the_log),
+                true if !problems.is_empty() => {
+                    lacks(format!("{name} sees the pods, but its causes are less exact: {problems}."), read_the_log)
+                }
                 true => ok(format!("{name} has a current view. Stuck pods: {}.", each(&view["items"]).count())),
             }
         }

@@ -19,7 +19,11 @@ pub(super) async fn check(session: &Session, outside: &Outside) -> Vec<(&'static
     if machines.iter().any(|machine| machine.has_gpus) {
         machines.retain(|machine| machine.has_gpus);
     }
-    vec![("agent", agent(&machines, no_agents)), ("provider", provider(session, outside, &machines)), ("controllers", controllers)]
+    vec![
+        ("agent", agent(&machines, no_agents)),
+        ("provider", provider(session, outside, &machines)),
+        ("controllers", controllers),
+    ]
 }
 
 fn some_of(all: Vec<String>) -> String {
@@ -28,10 +32,15 @@ fn some_of(all: Vec<String>) -> String {
 }
 
 fn agent(machines: &[Machine], no_agents: Option<NoReport>) -> Finding {
-    let uncovered = Vec::from_iter(machines.iter().filter(|one| !one.has_a_ready_agent).map(|one| one.instance.node.clone()));
+    let uncovered =
+        Vec::from_iter(machines.iter().filter(|one| !one.has_a_ready_agent).map(|one| one.instance.node.clone()));
     match no_agents {
-        Some(NoReport::Absent(_)) => ok("No agent is installed, which is optional. Ghosts are found by their events alone."),
-        Some(why) => warn(format!("The agent was not checked: {why}."), "If none is installed, pass --agent-namespace=none."),
+        Some(NoReport::Absent(_)) => {
+            ok("No agent is installed, which is optional. Ghosts are found by their events alone.")
+        }
+        Some(why) => {
+            warn(format!("The agent was not checked: {why}."), "If none is installed, pass --agent-namespace=none.")
+        }
         None if uncovered.is_empty() => ok(format!("An agent is ready on {0} of {0} nodes.", machines.len())),
         None => fail(
             format!("No agent is ready on {}.", some_of(uncovered)),
@@ -44,19 +53,31 @@ fn provider(session: &Session, outside: &Outside, machines: &[Machine]) -> Findi
     let commands = Vec::from_iter(machines.iter().map(|machine| outside.reboot(session, &machine.instance, "")));
     let programs = BTreeSet::from_iter(commands.iter().flatten().filter_map(|command| command.words.first().cloned()));
     if let Some(program) = programs.iter().find(|program| which::which(program).is_err()) {
-        return fail(format!("recover cannot reboot a node from here: {program} is not installed."), format!("Install {program}, or set STUCK_POD_REBOOT_COMMAND."));
+        return fail(
+            format!("recover cannot reboot a node from here: {program} is not installed."),
+            format!("Install {program}, or set STUCK_POD_REBOOT_COMMAND."),
+        );
     }
     match commands.into_iter().find_map(Result::err) {
-        Some(why) => warn(format!("recover has no reboot command: {why}."), "Set STUCK_POD_PROVIDER or STUCK_POD_REBOOT_COMMAND, or plan to reboot by hand."),
+        Some(why) => warn(
+            format!("recover has no reboot command: {why}."),
+            "Set STUCK_POD_PROVIDER or STUCK_POD_REBOOT_COMMAND, or plan to reboot by hand.",
+        ),
         None if programs.is_empty() => ok("There is no node to reboot."),
-        None => ok(format!("recover would reboot with {}. Your login to it was not tried.", some_of(Vec::from_iter(programs)))),
+        None => ok(format!(
+            "recover would reboot with {}. Your login to it was not tried.",
+            some_of(Vec::from_iter(programs))
+        )),
     }
 }
 
 fn controllers(machines: &[Machine]) -> Finding {
-    let marks = Vec::from_iter(machines.iter().flat_map(|one| one.marks.iter().map(|mark| mark.on(&one.instance.node))));
+    let marks =
+        Vec::from_iter(machines.iter().flat_map(|one| one.marks.iter().map(|mark| mark.on(&one.instance.node))));
     match marks.is_empty() {
         true => ok("No other controller is at work on a node."),
-        false => warn(some_of(marks) + ".", "recover leaves such a node alone without --take-over. Agree on who repairs it."),
+        false => {
+            warn(some_of(marks) + ".", "recover leaves such a node alone without --take-over. Agree on who repairs it.")
+        }
     }
 }

@@ -26,26 +26,41 @@ pub(super) async fn check(api: &Api, install: &Install) -> [(&'static str, Findi
         ),
         _ => unread("the Prometheus operator's objects", error),
     };
-    [("monitor", monitor(api, install).await.unwrap_or_else(explain)), ("rules", rules(api).await.unwrap_or_else(explain))]
+    [
+        ("monitor", monitor(api, install).await.unwrap_or_else(explain)),
+        ("rules", rules(api).await.unwrap_or_else(explain)),
+    ]
 }
 
 async fn monitor(api: &Api, install: &Install) -> Result<Finding, ApiError> {
     let all = installs::labelled(api, MONITORS, Some(install.namespace())).await?;
     let Some(monitor) = all.first() else {
-        return Ok(fail("There is no ServiceMonitor for the exporter.", "Set the chart's serviceMonitor.enabled to true."));
+        return Ok(fail(
+            "There is no ServiceMonitor for the exporter.",
+            "Set the chart's serviceMonitor.enabled to true.",
+        ));
     };
     if each(&monitor["spec"]["endpoints"]).any(|endpoint| endpoint["honorLabels"] != true) {
-        return Ok(fail(format!("{} would put every stuck pod in the exporter's namespace.", title(monitor)), "Set honorLabels to true."));
+        return Ok(fail(
+            format!("{} would put every stuck pod in the exporter's namespace.", title(monitor)),
+            "Set honorLabels to true.",
+        ));
     }
     selected(api, monitor, "serviceMonitor").await
 }
 
 /// One release may install the rules for several.
 async fn rules(api: &Api) -> Result<Finding, ApiError> {
-    let pages = |object: &&Value| each(&object["spec"]["groups"]).flat_map(|group| each(&group["rules"])).any(|rule| rule["alert"] == "StuckGpuPod");
+    let pages = |object: &&Value| {
+        each(&object["spec"]["groups"])
+            .flat_map(|group| each(&group["rules"]))
+            .any(|rule| rule["alert"] == "StuckGpuPod")
+    };
     match installs::labelled(api, RULES, None).await?.iter().find(pages) {
         Some(rules) => selected(api, rules, "rule").await,
-        None => Ok(fail("No PrometheusRule has the alert StuckGpuPod.", "Set the chart's prometheusRule.enabled to true.")),
+        None => {
+            Ok(fail("No PrometheusRule has the alert StuckGpuPod.", "Set the chart's prometheusRule.enabled to true."))
+        }
     }
 }
 
@@ -63,10 +78,14 @@ async fn selected(api: &Api, object: &Value, kind: &str) -> Result<Finding, ApiE
     let servers = installs::list(api, SERVERS, None, "").await?;
     Ok(match (servers.iter().find(takes_it), title(object)) {
         (Some(server), name) => ok(format!("Prometheus {} selects {name}.", title(server))),
-        (None, name) if servers.is_empty() => warn(format!("{name} is there, but no Prometheus object is."), "Check it with --prometheus-url."),
+        (None, name) if servers.is_empty() => {
+            warn(format!("{name} is there, but no Prometheus object is."), "Check it with --prometheus-url.")
+        }
         (None, name) => fail(
             format!("No Prometheus selects {name}."),
-            format!("Set the chart's monitoringLabels to match its {kind}Selector, and let its {kind}NamespaceSelector take {home}."),
+            format!(
+                "Set the chart's monitoringLabels to match its {kind}Selector, and let its {kind}NamespaceSelector take {home}."
+            ),
         ),
     })
 }

@@ -14,7 +14,8 @@ const ALERTS: [&str; 2] = ["StuckGpuPod", "StuckPodDrill"];
 /// As it is typed, or copied from a browser.
 pub(super) fn url(typed: &str) -> Result<Uri, String> {
     let base = typed.trim().split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
-    let base = ["/graph", "/query", "/alerts", "/targets"].iter().find_map(|page| base.strip_suffix(page)).unwrap_or(base);
+    let base =
+        ["/graph", "/query", "/alerts", "/targets"].iter().find_map(|page| base.strip_suffix(page)).unwrap_or(base);
     let full = if base.contains("://") { base.into() } else { format!("http://{base}") };
     let url = full.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
     match url {
@@ -43,29 +44,43 @@ pub(super) async fn check(url: &Uri, cluster: Option<&str>) -> Vec<(&'static str
         let query = String::from_iter(form_urlencoded::byte_serialize(format!("{name}{cluster}").as_bytes()));
         ask(url, &format!("query?query={query}")).await.map(|mut data| data["result"].take())
     };
-    let unanswered = |error: anyhow::Error| fail(format!("Cannot ask {url}: {}.", error.root_cause()), "Check the address, or use kubectl port-forward.");
+    let unanswered = |error: anyhow::Error| {
+        fail(format!("Cannot ask {url}: {}.", error.root_cause()), "Check the address, or use kubectl port-forward.")
+    };
     let synced = match query("stuck_pod_exporter_synced").await {
         Ok(synced) => synced,
         Err(error) => return vec![("scrape", unanswered(error))],
     };
     let mut checks = vec![("scrape", scrape(&synced))];
     if each(&synced).next().is_some() {
-        checks.push(("honor_labels", query("stuck_pod_exporter_label_probe").await.map_or_else(unanswered, |probes| labels(&probes))));
+        checks.push((
+            "honor_labels",
+            query("stuck_pod_exporter_label_probe").await.map_or_else(unanswered, |probes| labels(&probes)),
+        ));
     }
     checks.push(("loaded_rules", ask(url, "rules?type=alert").await.map_or_else(unanswered, |data| rules(&data))));
-    let has_alertmanager = ask(url, "alertmanagers").await.is_ok_and(|data| each(&data["activeAlertmanagers"]).next().is_some());
+    let has_alertmanager =
+        ask(url, "alertmanagers").await.is_ok_and(|data| each(&data["activeAlertmanagers"]).next().is_some());
     checks.push(match has_alertmanager {
         true => ("alertmanager", ok("Prometheus has an Alertmanager. kubectl stuck drill tests the rest of the way.")),
-        false => ("alertmanager", warn("Prometheus names no Alertmanager, so it may page nobody.", "Add one to its configuration.")),
+        false => (
+            "alertmanager",
+            warn("Prometheus names no Alertmanager, so it may page nobody.", "Add one to its configuration."),
+        ),
     });
     checks
 }
 
 fn scrape(synced: &Value) -> Finding {
     match (each(synced).count(), each(synced).filter(|series| series["value"][1] == "1").count()) {
-        (0, _) => fail("Prometheus has no series of the exporter.", "Look for the job stuck-pod-exporter on its page of targets."),
+        (0, _) => fail(
+            "Prometheus has no series of the exporter.",
+            "Look for the job stuck-pod-exporter on its page of targets.",
+        ),
         (_, 0) => fail("Every replica that Prometheus scrapes is blind.", "Read the exporter's log."),
-        (all, sighted) => ok(format!("Prometheus scrapes the exporter. Replicas with a current view: {sighted} of {all}.")),
+        (all, sighted) => {
+            ok(format!("Prometheus scrapes the exporter. Replicas with a current view: {sighted} of {all}."))
+        }
     }
 }
 
@@ -73,7 +88,10 @@ fn labels(probes: &Value) -> Finding {
     let is_kept = |series: &Value| ["namespace", "pod", "node"].iter().all(|name| series["metric"][name] == "probe");
     match each(probes).next().is_some() && each(probes).all(is_kept) {
         true => ok("The stuck pods keep their own labels."),
-        false => fail("Prometheus replaces the labels of the stuck pods with the exporter's own.", "Set honor_labels to true for this job."),
+        false => fail(
+            "Prometheus replaces the labels of the stuck pods with the exporter's own.",
+            "Set honor_labels to true for this job.",
+        ),
     }
 }
 
@@ -81,8 +99,13 @@ fn rules(data: &Value) -> Finding {
     let all = Vec::from_iter(each(&data["groups"]).flat_map(|group| each(&group["rules"])));
     let broken = all.iter().find(|rule| text(&rule["name"]).starts_with("Stuck") && rule["health"] == "err");
     match (ALERTS.iter().find(|name| all.iter().all(|rule| rule["name"] != **name)), broken) {
-        (Some(name), _) => fail(format!("Prometheus has not loaded the alert {name}."), "Give it this release's rules."),
-        (_, Some(rule)) => fail(format!("{} fails: {}.", text(&rule["name"]), text(&rule["lastError"])), "Give it this release's rules."),
+        (Some(name), _) => {
+            fail(format!("Prometheus has not loaded the alert {name}."), "Give it this release's rules.")
+        }
+        (_, Some(rule)) => fail(
+            format!("{} fails: {}.", text(&rule["name"]), text(&rule["lastError"])),
+            "Give it this release's rules.",
+        ),
         _ => ok("Prometheus has loaded the rules."),
     }
 }

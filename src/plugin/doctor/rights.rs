@@ -23,13 +23,20 @@ const TO_EXPLAIN: [Right; 7] = [
     ("list", "poddisruptionbudgets.policy", ""),
     ("get", "leases.coordination.k8s.io", "kube-node-lease"),
 ];
-const TO_RECOVER: [Right; 4] = [("patch", "nodes", ""), ("delete", "pods", ""), ("patch", "pods", ""), ("create", "pods/eviction", "")];
+const TO_RECOVER: [Right; 4] =
+    [("patch", "nodes", ""), ("delete", "pods", ""), ("patch", "pods", ""), ("create", "pods/eviction", "")];
 
 pub(super) async fn check(api: &Api) -> Finding {
     match (lacking(api, &TO_EXPLAIN).await, lacking(api, &TO_RECOVER).await) {
         (Err(error), _) | (_, Err(error)) => unread("your own rights", error),
-        (Ok(some), _) if !some.is_empty() => fail(format!("explain would miss evidence: you may not {some}."), "Add yourself to the chart's pluginRoles.readers."),
-        (_, Ok(some)) if !some.is_empty() => warn(format!("You can explain, but not recover: you may not {some}."), "If you are on call, add yourself to the chart's pluginRoles.recoverers."),
+        (Ok(some), _) if !some.is_empty() => fail(
+            format!("explain would miss evidence: you may not {some}."),
+            "Add yourself to the chart's pluginRoles.readers.",
+        ),
+        (_, Ok(some)) if !some.is_empty() => warn(
+            format!("You can explain, but not recover: you may not {some}."),
+            "If you are on call, add yourself to the chart's pluginRoles.recoverers.",
+        ),
         _ => ok("You may explain and recover."),
     }
 }

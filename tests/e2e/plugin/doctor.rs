@@ -20,7 +20,8 @@ fn faults_as(plane: &Plane, kubeconfig: &Path, flags: &str) -> (String, String) 
     let has_failed = faults.iter().any(|check| check["status"] == "fail");
     assert_eq!((output.code, &answer["ok"]), (Some(has_failed.into()), &json!(!has_failed)));
     assert!(faults.iter().all(|check| check["fix"] != ""), "{answer}");
-    let names = Vec::from_iter(faults.iter().map(|check| format!("{} {}", check["status"], check["name"]).replace('"', "")));
+    let names =
+        Vec::from_iter(faults.iter().map(|check| format!("{} {}", check["status"], check["name"]).replace('"', "")));
     (names.join(", "), json!(faults).to_string())
 }
 
@@ -36,7 +37,8 @@ fn ready(pod: Pod) -> Pod {
 fn run_exporter(network: &Network) -> (Daemon, Pod) {
     let plane = &network.plane;
     let (kubeconfig, arguments) = as_deployed(plane, "monitoring", NAME);
-    let exporter = Daemon::start(crate::EXPORTER, &kubeconfig, &Vec::from_iter(arguments.iter().map(|word| &**word))).ready();
+    let exporter =
+        Daemon::start(crate::EXPORTER, &kubeconfig, &Vec::from_iter(arguments.iter().map(|word| &**word))).ready();
     let pod = pod_of(&plane.get(&format!("/apis/apps/v1/namespaces/monitoring/deployments/{NAME}")), "exporter");
     let pod = network.run(ready(pod), &exporter.address);
     (exporter, pod)
@@ -74,9 +76,19 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
     let status = format!("{}/status", pod.path());
     with(&status, waits("ImagePullBackOff"), "fail exporter", "image.repository");
     with(&status, waits("CrashLoopBackOff"), "fail exporter", "logs deployment/");
-    with(&server, json!({"spec": {"ruleSelector": {"matchLabels": {"release": "other"}}}}), "fail rules", "monitoringLabels");
+    with(
+        &server,
+        json!({"spec": {"ruleSelector": {"matchLabels": {"release": "other"}}}}),
+        "fail rules",
+        "monitoringLabels",
+    );
     with(&server, json!({"spec": {"serviceMonitorNamespaceSelector": selector}}), "fail monitor", "NamespaceSelector");
-    with(&format!("{OPERATOR}/servicemonitors/{NAME}"), json!({"spec": {"endpoints": [{"port": "http"}]}}), "fail monitor", "honorLabels");
+    with(
+        &format!("{OPERATOR}/servicemonitors/{NAME}"),
+        json!({"spec": {"endpoints": [{"port": "http"}]}}),
+        "fail monitor",
+        "honorLabels",
+    );
     let draining = json!({"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "now"}}});
     with(&node_path("node-1"), draining, "warn controllers", "kured");
     with(&node_path("node-1"), json!({"metadata": {"labels": {PROVIDERS_STATE: null}}}), "warn provider", "--provider");
@@ -92,7 +104,9 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
         plane.delete(&format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/monitoring:{NAME}:{role}"));
         exporter.process.kill();
         let mut again = command(crate::EXPORTER);
-        again.args(["--listen-address", &exporter.address, "--kubeconfig"]).arg(as_deployed(plane, "monitoring", NAME).0);
+        again
+            .args(["--listen-address", &exporter.address, "--kubeconfig"])
+            .arg(as_deployed(plane, "monitoring", NAME).0);
         exporter.process = harness::process::Process::start(&mut again);
         expect(plane, "", "fail view", words);
     }
@@ -106,7 +120,8 @@ fn each_fault_in_prometheus_is_named_with_its_fix() {
     helm_install(plane, NAME, json!({}));
     let (exporter, _) = run_exporter(&network);
     let paging = json!({"alertmanagers": [{"static_configs": [{"targets": [format!("127.0.0.1:{}", free_port())]}]}]});
-    let plain = json!([{"job_name": NAME, "static_configs": [{"targets": [exporter.address], "labels": {"pod": "own"}}]}]);
+    let plain =
+        json!([{"job_name": NAME, "static_configs": [{"targets": [exporter.address], "labels": {"pod": "own"}}]}]);
     let shipped = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
     let older = plane.write_file("rules.yaml", shipped.replace("StuckPodDrill", "Other"));
     let cases = [
@@ -116,9 +131,15 @@ fn each_fault_in_prometheus_is_named_with_its_fix() {
         (json!({"alerting": paging, "scrape_configs": plain}), ", fail honor_labels", "honor_labels to true"),
         (json!({"alerting": paging, "rule_files": [older]}), ", fail loaded_rules", "StuckPodDrill"),
     ];
-    let started = cases.map(|(config, faults, words)| (Prometheus::start_with("prometheus", &[&exporter], config), faults, words));
+    let started = cases
+        .map(|(config, faults, words)| (Prometheus::start_with("prometheus", &[&exporter], config), faults, words));
     for (prometheus, faults, words) in &started {
-        expect(plane, &format!("--prometheus-url {}/", prometheus.url), &format!("warn monitor, warn rules{faults}"), words);
+        expect(
+            plane,
+            &format!("--prometheus-url {}/", prometheus.url),
+            &format!("warn monitor, warn rules{faults}"),
+            words,
+        );
     }
     let closed = format!("--prometheus-url 127.0.0.1:{}", free_port());
     expect(plane, &closed, "warn monitor, warn rules, fail scrape", "Cannot ask");

@@ -15,10 +15,17 @@ fn the_pod_counts_in_no_other_series_and_is_removed_however_the_drill_ends() {
     let plane = cluster();
     let operator = json!({"kind": "ServiceAccount", "namespace": "default", "name": "operator"});
     helm_install(&plane, "ops", json!({"pluginRoles": {"recoverers": [operator]}}));
-    plane.patch("/api/v1/namespaces/monitoring", json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}));
-    let (kubeconfig, exporter) = (plane.kubeconfig_with_token(&plane.user("operator")), exporter(&plane, &["--drill-namespace", "monitoring"]));
+    plane.patch(
+        "/api/v1/namespaces/monitoring",
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}),
+    );
+    let (kubeconfig, exporter) =
+        (plane.kubeconfig_with_token(&plane.user("operator")), exporter(&plane, &["--drill-namespace", "monitoring"]));
     let drill = |flags: &str| plugin_as(&plane, &kubeconfig, format!("drill {flags}").trim());
-    let series = || ["stuck_pod_drill", "stuck_pods", "stuck_pod_deletion_lateness_seconds_count"].map(|name| exporter.metrics().value(name).unwrap());
+    let series = || {
+        ["stuck_pod_drill", "stuck_pods", "stuck_pod_deletion_lateness_seconds_count"]
+            .map(|name| exporter.metrics().value(name).unwrap())
+    };
     let waiting = || {
         let process = Process::start(drill("").stdin(Stdio::piped()));
         wait::equal(series, [1., 0., 0.]);
@@ -38,7 +45,10 @@ fn the_pod_counts_in_no_other_series_and_is_removed_however_the_drill_ends() {
     assert_has(&run(&mut drill("--timeout 0.5s")).failed(), &["no page was confirmed"]);
     is_over();
 
-    plane.patch("/api/v1/namespaces/monitoring", json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": null}}}));
+    plane.patch(
+        "/api/v1/namespaces/monitoring",
+        json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": null}}}),
+    );
     plane.create(Pod::new("stuck-pod-drill").namespace("monitoring"));
     assert_has(&run(&mut drill("")).failed(), &["is left alone"]);
     helm_install(&plane, "ops", json!({"namespaces": ["default"]}));
@@ -52,7 +62,9 @@ fn the_k9s_plugin_explains_the_selected_pod() {
     stand_ins::install(&plane, "less", "cat");
     let file: Value = serde_saphyr::from_str(include_str!("../../../deploy/k9s/plugins.yaml")).unwrap();
     let plugin = &file["plugins"]["stuck-explain"];
-    let fill = |word: &Value| word.as_str().unwrap().replace("$CONTEXT", CONTEXT).replace("$NAMESPACE", "default").replace("$NAME", "wedged");
+    let fill = |word: &Value| {
+        word.as_str().unwrap().replace("$CONTEXT", CONTEXT).replace("$NAMESPACE", "default").replace("$NAME", "wedged")
+    };
     let mut shortcut = with_plugin(&plane, plugin["command"].as_str().unwrap());
     shortcut.args(plugin["args"].as_array().unwrap().iter().map(fill)).env("KUBECONFIG", &plane.kubeconfig);
     assert_has(&run(&mut shortcut).ok(), &["Pod default/wedged is stuck"]);

@@ -10,7 +10,10 @@ use crate::exporter;
 /// Runs the first command on the page that starts with `start`.
 fn paste(plane: &Plane, exporter: &Daemon, start: &str) -> String {
     let opening = format!("<code>{start}");
-    let page = wait::until(|| exporter.get("/").text().replace("<span>", "").replace("</span>", ""), |page| page.contains(&opening));
+    let page = wait::until(
+        || exporter.get("/").text().replace("<span>", "").replace("</span>", ""),
+        |page| page.contains(&opening),
+    );
     let line = format!("{start}{}", page.split_once(&opening).unwrap().1.split_once('<').unwrap().0);
     run(with_plugin(plane, "sh").env("KUBECONFIG", &plane.kubeconfig).args(["-c", &line])).ok()
 }

@@ -31,7 +31,12 @@ impl Demo {
         let plane = Plane::start();
         cases::strand_realistic(&plane);
         plane.node("gpu-04");
-        let pod = Pod::new("llama-0").namespace("training").node("gpu-04").gpus(8).grace(30).label("jobset.sigs.k8s.io/jobset-name", "llama");
+        let pod = Pod::new("llama-0")
+            .namespace("training")
+            .node("gpu-04")
+            .gpus(8)
+            .grace(30)
+            .label("jobset.sigs.k8s.io/jobset-name", "llama");
         let pod = plane.plant(pod, 1800);
         plane.event(&pod, "FailedKillPod", KILL_CONTAINER);
         install_guard(&plane, &pod);
@@ -40,7 +45,10 @@ impl Demo {
         let exporter = start("stuck-pod-exporter", &["--cluster-name", CONTEXT]);
         let _quarantine = start("stuck-pod-quarantine", &["--apply", "--max-nodes=5"]);
         let prometheus = Prometheus::start("prometheus", &[&exporter]);
-        wait::eventually(|| !prometheus.query("stuck_pod_info").is_empty() && plane.get(&node_path("gpu-04"))["spec"]["taints"].is_array());
+        wait::eventually(|| {
+            !prometheus.query("stuck_pod_info").is_empty()
+                && plane.get(&node_path("gpu-04"))["spec"]["taints"].is_array()
+        });
 
         std::fs::set_permissions(plane.write_file("demo-reboot", REBOOT), PermissionsExt::from_mode(0o755)).unwrap();
         let quoted = |path: &Path| format!("'{}'", path.display().to_string().replace('\'', r"'\''"));
