@@ -43,15 +43,16 @@ function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fres
   /** @type {Map<string, Node[]>} */
   const spare = new Map();
   for (const node of shown.childNodes) spare.set(key(node), [...(spare.get(key(node)) ?? []), node]);
-  const run = [...shown.children].filter((child) => pinned.has(child));
-  const place = [...shown.children].indexOf(run[0]);
+  const places = [...[...shown.children].entries()].filter(([, child]) => pinned.has(child));
   const wanted = [...fresh.childNodes].flatMap((node) => {
     const kept = spare.get(key(node))?.shift();
     if (kept) patch(kept, node);
     return kept && pinned.has(kept) ? [] : [kept ?? node];
   });
-  const after = wanted.filter((node) => node instanceof Element)[place];
-  wanted.splice(after ? wanted.indexOf(after) : wanted.length, 0, ...run);
+  for (const [place, child] of places) {
+    const after = wanted.filter((node) => node instanceof Element)[place];
+    wanted.splice(after ? wanted.indexOf(after) : wanted.length, 0, child);
+  }
   for (const node of [...spare.values()].flat()) {
     if (!(node instanceof Element && pinned.has(node))) shown.removeChild(node);
     else [node, ...node.querySelectorAll("article")].forEach((one) => one.matches("article") && one.classList.add("gone"));
@@ -67,14 +68,15 @@ function patchChildren(/** @type {Element} */ shown, /** @type {Element} */ fres
   }
 }
 
-/** A reader at the top of the page, with nothing selected, follows every change. */
+/** With those that are selected. A reader at the top of the page, with nothing selected, follows every change. */
 function podsInSight() {
   const selection = getSelection();
   const isSelected = (/** @type {Element} */ pod) => !selection?.isCollapsed && Boolean(selection?.containsNode(pod, true));
   const pods = [...live.querySelectorAll("article")];
   if (document.hidden || shownSearch !== location.search || !(scrollY > 0 || pods.some(isSelected))) return [];
   const isInSight = (/** @type {DOMRect} */ { top, bottom }) => bottom > 0 && top < innerHeight;
-  return [...pods.filter(isSelected), ...pods.filter((pod) => isInSight(pod.getBoundingClientRect()))];
+  const [selected, inSight] = [pods.filter(isSelected), pods.filter((pod) => isInSight(pod.getBoundingClientRect()))];
+  return [...inSight.filter(isSelected), ...inSight, ...selected];
 }
 
 /** Whatever changes above it, what the reader is looking at stays where it is on the screen. */

@@ -17,8 +17,11 @@ groups:
           group by (cluster) (max_over_time(stuck_pod_exporter_synced[1d]))
           unless on (cluster) (absent(stuck_pod_exporter_synced{cluster=""}) and on () last_over_time(stuck_pod_exporter_synced{cluster!=""}[1d]))
 
+      # GPU pods without their summaries could page nobody. An older exporter, or a filter on the scrape, causes that.
       - record: stuck:sighted
-        expr: max by (cluster) (stuck_pod_exporter_synced == 1)
+        expr: |
+          max by (cluster) (stuck_pod_exporter_synced == 1)
+          unless on (cluster) (stuck_pod_gpus > 0 unless on (cluster, instance) stuck_pod_summary_gpus)
 
       - record: stuck:blind
         expr: stuck:known_cluster unless on (cluster) stuck:sighted
@@ -49,22 +52,35 @@ groups:
             unless on (cluster) stuck_pod_exporter_synced == 1
             unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
 
-      # A node that has paged stays while a pod that was force-deleted there may still run, or while the events that would
-      # show that have just become unreadable.
+      - record: stuck:events_up
+        expr: |
+          max by (cluster) (
+            stuck_pod_exporter_source_up{resource="events"}
+              unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1)
+          )
+
+      # A node that has paged stays while a pod that was force-deleted there may still run, or for the first 35 minutes in
+      # which the events that would show that cannot be read.
       - record: stuck:node
         expr: |
           sum by (cluster, node) (max by (cluster, node, namespace) (stuck:gpus{of="node"}))
           or stuck:node and on (cluster, node) ALERTS{alertname="StuckGpuPod", alertstate="firing"} and (
             stuck:node and on (cluster, node) stuck:gpus{of="removed"}
-            or stuck:node and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0
-              and on (cluster) max_over_time(stuck_pod_exporter_source_up{resource="events"}[15m]) == 1
+            or stuck:node and on (cluster) (stuck:events_up == 0 unless (stuck:events_up offset 35m and max_over_time(stuck:events_up[35m]) == 0))
           )
 
-      # An exporter that restarts forgets which nodes went down together.
+      # An exporter that restarts forgets which nodes went down together, and one that is down cannot name them.
       - record: stuck:outage_node
         expr: |
           group by (cluster, node) (stuck:gpus{state="outage"})
-          or stuck:outage_node and on (cluster, node) stuck:gpus{state="down"}
+          or stuck:outage_node and on (cluster, node) (stuck:gpus{state="down"} or stuck:gpus{of="removed"})
+
+      - record: stuck:outage
+        expr: |
+          topk by (cluster) (1, max by (cluster, zone, text) (
+            stuck_pod_outage_nodes unless on (cluster, instance) (stuck_pod_exporter_synced == 0 and on (cluster) stuck_pod_exporter_synced == 1)
+          ))
+          or on (cluster) stuck:outage and on (cluster) stuck:outage_node
 
       - alert: StuckPodNodeOutage
         expr: count by (cluster) (stuck:outage_node)
@@ -74,10 +90,10 @@ groups:
         annotations:
           summary: >-
             {{ $value }} nodes
-            {{- range printf "topk(1, stuck_pod_outage_nodes{cluster=%q})" (or $labels.cluster "") | query }}{{ with .Labels.zone }} in {{ . }}{{ end }}{{ end }}
+            {{- range printf "stuck:outage{cluster=%q}" (or $labels.cluster "") | query }}{{ with .Labels.zone }} in {{ . }}{{ end }}{{ end }}
             that hold stuck GPU pods are not known to be Ready.
           description: |-
-            {{ range printf "topk(1, stuck_pod_outage_nodes{cluster=%q})" (or $labels.cluster "") | query }}{{ .Labels.text }}
+            {{ range printf "stuck:outage{cluster=%q}" (or $labels.cluster "") | query }}{{ .Labels.text }}
             {{ end }}Look for a shared zone, rack or network fault. Do not force-delete in bulk.
             kubectl stuck list -A --group-by node{{ with $labels.cluster }} --context {{ printf "%q" . }}{{ end }}
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodnodeoutage
@@ -198,7 +214,7 @@ groups:
           or stuck:ghost_event and on (cluster) stuck:known_cluster
             unless on (cluster) stuck_pod_exporter_synced == 1
             unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
-          or stuck:ghost_event and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0
+          or stuck:ghost_event and on (cluster) stuck:events_up == 0
 
       # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
       - record: stuck:ghost_process
@@ -238,7 +254,9 @@ groups:
       # It warns at the first. Any other ghost must outlast the 10 minutes for which one failed kill keeps it active.
       - alert: StuckPodGhost
         expr: |
-          sum by (cluster, node) (stuck:ghost > 0 or stuck:ghost and stuck:ghost offset 11m)
+          sum by (cluster, node) (
+            stuck:ghost > 0 or stuck:ghost and stuck:ghost offset 11m or stuck:ghost and on (cluster, node) ALERTS{alertname="StuckPodGhost"}
+          )
           unless on (cluster, node) (stuck:ghost > 0 and on (cluster, uid) (stuck:ghost_event == 1 or stuck:ghost_process))
         labels:
           severity: warning
@@ -323,7 +341,7 @@ groups:
           severity: critical
         annotations:
           summary: No stuck-pod-exporter has a current view of the pods.
-          description: New stuck pods go unseen. Alerts that were firing keep firing. The exporter's log says why.
+          description: New stuck pods go unseen. Alerts that were firing keep firing. The exporter's log says why, unless it is older than these rules.
           runbook_url: http://stuck-pod-exporter.stuck-pod-exporter.svc:8080/runbook#stuckpodexporterblind
 
       - alert: StuckPodExporterAbsent

@@ -121,15 +121,8 @@ fn others(pods: impl ExactSizeIterator<Item = String>) -> String {
 fn write_removed(lines: &mut Lines, removed: &[Removed]) -> io::Result<()> {
     let describe = |one: &Removed| format!("{}/{} was force-deleted, and may still run", one.namespace, one.pod);
     removed.chunk_by(|a, b| (&a.node, &a.namespace) == (&b.node, &b.namespace)).try_for_each(|pods| {
-        let Removed { node, namespace, pod, is_node_down, .. } = &pods[0];
-        let state = if *is_node_down { Availability::Down } else { Availability::Ready };
-        lines.labels([
-            ("of", "removed"),
-            ("namespace", namespace),
-            ("node", node),
-            ("state", state.into()),
-            ("pod", pod),
-        ]);
+        let Removed { node, namespace, pod, .. } = &pods[0];
+        lines.labels([("of", "removed"), ("namespace", namespace), ("node", node), ("pod", pod)]);
         lines.labels([("first", &*describe(&pods[0])), ("others", &others(pods[1..].iter().map(describe)))]);
         lines.value(pods.iter().map(|one| u64::from(one.gpus)).sum::<u64>())
     })

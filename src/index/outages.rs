@@ -27,7 +27,8 @@ pub(crate) enum Availability {
 struct Entry {
     /// Since when, if it is down.
     down: Option<Instant>,
-    last_down: Instant,
+    /// `None` if it has only been taken for down.
+    last_down: Option<Instant>,
     in_outage: bool,
     is_current: bool,
 }
@@ -44,7 +45,7 @@ impl Outages {
             let entry = match self.0.get_mut(name) {
                 Some(entry) => entry,
                 None => {
-                    let new = Entry { down: Some(now), last_down: now, in_outage: false, is_current: true };
+                    let new = Entry { down: Some(now), last_down: None, in_outage: false, is_current: true };
                     self.0.entry(name.into()).or_insert(new)
                 }
             };
@@ -54,13 +55,16 @@ impl Outages {
                 NodeState::Unknown => entry.down,
                 _ => entry.down.or(Some(now)),
             };
+            if entry.down.is_some() && (state != NodeState::Unknown || entry.last_down.is_some()) {
+                entry.last_down = Some(now);
+            }
         }
         self.0.retain(|_, entry| std::mem::take(&mut entry.is_current));
         let is_recent = |entry: &Entry| entry.down.is_some_and(|since| now - since < WINDOW);
         let is_an_outage = self.0.values().filter(|entry| is_recent(entry)).count() >= MIN_NODES;
         for entry in self.0.values_mut() {
-            entry.last_down = entry.down.map_or(entry.last_down, |_| now);
-            entry.in_outage = entry.in_outage && now - entry.last_down < CALM || is_an_outage && is_recent(entry);
+            let stays = entry.down.is_some() || entry.last_down.is_some_and(|last| now - last < CALM);
+            entry.in_outage = entry.in_outage && stays || is_an_outage && is_recent(entry);
         }
     }
 
@@ -102,7 +106,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_node_that_cannot_be_read_keeps_its_state() {
         play(&[(0, "rrrrr", "rrrrr"), (1, "?????", "rrrrr"), (1, "ddddd", "ooooo"), (30, "?????", "ooooo")]).await;
-        play(&[(0, "?????", "ooooo")]).await;
+        play(&[(0, "?????", "ooooo"), (20, "?????", "ooooo"), (0, "rrrrd", "rrrro")]).await;
     }
 
     #[tokio::test(start_paused = true)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::view::View;
-use crate::diagnosis::facts::{NodeState, Surroundings};
+use crate::diagnosis::facts::Surroundings;
 use crate::diagnosis::ghost::LIFETIME_SECONDS;
 use crate::diagnosis::item::Item;
 
@@ -16,14 +16,15 @@ pub(crate) struct Removed {
     pub pod: String,
     /// 0 if they are not known.
     pub gpus: u32,
-    pub is_node_down: bool,
 }
 
 /// By node and namespace. It includes what is about to be a ghost, a removal or a stuck pod, so that it has no gap.
 pub(super) fn all(view: &View, now: Timestamp) -> Vec<Removed> {
-    let removed = |node: &str, namespace: &str, pod: &str, gpus| {
-        let is_node_down = view.node(node).found().is_none_or(|node| node.state() != NodeState::Ready);
-        Removed { node: node.into(), namespace: namespace.into(), pod: pod.into(), gpus, is_node_down }
+    let removed = |node: &str, namespace: &str, pod: &str, gpus| Removed {
+        node: node.into(),
+        namespace: namespace.into(),
+        pod: pod.into(),
+        gpus,
     };
     let of_item = |item: &Item| {
         let found = || removed(item.node_name(), &item.pod.namespace, &item.pod.name, item.gpus);

@@ -195,10 +195,11 @@ impl View {
         if namespace.is_none_or(|name| name == self.drill_namespace) {
             self.drills.clear();
         }
-        // When and in what state these left is unknown, so they count neither as late nor as unconfirmed.
+        // When and in what state these left is unknown, so they count neither as late nor as unconfirmed. A failed kill
+        // makes a ghost, as it does after a restart.
         for tracked in self.pods.remove_absent(namespace, present) {
             let item = self.depart(&tracked, now);
-            self.ghosts.pod_left(&item, None, tracked.boot_id, now);
+            self.ghosts.pod_left(&item, self.kill_failures.of(&item.pod), tracked.boot_id, now);
         }
         pods.into_iter().for_each(|pod| self.update_pod(pod, now));
     }
@@ -210,6 +211,7 @@ impl View {
         self.namespaces.note_missing(self.pods.all().map(|pod| &pod.namespace), &self.sources);
         let fresh_node = |name: &str| self.nodes.get_if_current(name, &self.sources);
         self.pods.note_boots(|pod| boot_id(&fresh_node(pod.node.as_ref()?)));
+        self.ghosts.note_boots(fresh_node);
         self.removals.tick(fresh_node, now);
         if self.gpu_time.is_due() {
             let with_devices = self.pods.stuck(now).filter(|pod| pod.gpus > 0 || !pod.claims.is_empty());

@@ -77,8 +77,7 @@ fn every_series_and_alert_is_in_the_manual_and_no_other() {
     let served = found(r#""(stuck_(?:pod|object)s?(?:_[a-z_]+)?)",\s+(?:"[A-Z1]|help)"#, &source);
     assert!(served.len() > 30);
     let is_described = |name: &&String| {
-        manual.contains(*name)
-            || name.split_once("exporter_").is_some_and(|(_, end)| manual.contains(&format!("`{end}")))
+        manual.contains(*name) || name.splitn(4, '_').nth(3).is_some_and(|end| manual.contains(&format!("`{end}")))
     };
     assert_eq!(Vec::from_iter(served.iter().filter(|name| !is_described(name))), [""; 0]);
     let is_served = |name: &String| {

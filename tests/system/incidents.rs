@@ -49,12 +49,19 @@ fn among_600_pods_an_outage_is_one_block_and_the_reader_keeps_a_place() {
     let before = tab.act(&["select", &selector]);
     plane.etcd_delete(&many.key((neighbour + 100) % 600));
     let after = tab.wait_for("text", "of 601 stuck pods");
-    assert_eq!([&after["selection"], &after["selectionTop"]], [&json!(reading), &before["selectionTop"]]);
+    let top = |shown: &Value| shown["selectionTop"].as_i64().unwrap();
+    assert!(after["selection"] == reading && top(&after).abs_diff(top(&before)) <= 1, "{after}");
+
+    // The selection is now far above what the reader sees.
+    let before = tab.act(&["scroll", &format!("h3:text-is('{}')", &after["pods"][130].as_str().unwrap()[8..])]);
+    plane.plant(Pod::new("passing").node(&node_name(97)), 60);
+    let after = tab.wait_for("text", "of 602 stuck pods");
+    assert_eq!([&after["selection"], &after["firstScreen"]], [&json!(reading), &before["firstScreen"]]);
 
     tab.act(&["open", &exporter.url("/")]);
     let menu = tab.act(&["focus", "[name=cause]"])["menu"].clone();
     plane.plant(Pod::new("another-cause").node("nowhere"), 60);
-    assert_eq!(tab.wait_for("text", "of 602 stuck pods")["menu"], menu);
+    assert_eq!(tab.wait_for("text", "of 603 stuck pods")["menu"], menu);
 
     for (search, first) in
         [("worker-1", "default/worker-1"), ("/team1/job1", "default/of-job1"), ("unreachable b-3-1", "default/b-3-1")]

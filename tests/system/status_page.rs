@@ -64,7 +64,7 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
     let banner = tab.wait_for("banner", "The exporter does not answer")["banner"].to_string();
     assert!(banner.contains("s old") && !banner.contains("current"), "{banner}");
     exporter.process.signal(Signal::CONT);
-    tab.wait_for("title", "7 stuck");
+    tab.wait_for("title", "9 stuck");
 
     let verdicts = || json!(exporter.items().iter().map(|item| [&item["cause"], &item["gpus"]]).collect::<Vec<_>>());
     let last_known = verdicts();
@@ -72,7 +72,7 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
     assert!(tab.wait_for("banner", "Blind.")["banner"].to_string().contains("s ago"));
     wait::eventually(|| !exporter.source_up("nodes"));
     let reloaded = tab.act(&["open", &exporter.url("/")]);
-    assert!(text(&reloaded).contains("node_unreachable") && text(&reloaded).contains("GPUs held\n14\n"), "{reloaded}");
+    assert!(text(&reloaded).contains("node_unreachable") && text(&reloaded).contains("GPUs held\n19\n"), "{reloaded}");
     assert_eq!(verdicts(), last_known);
     tab.check_appearance("stale");
 

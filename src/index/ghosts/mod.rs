@@ -98,6 +98,11 @@ impl Entry {
     }
 }
 
+/// A list also delivers old events, which may be from an earlier boot.
+fn boot_at(failure: KillFailure, node: &Lookup<Arc<Node>>) -> Option<String> {
+    boot_id(node).filter(|_| node.found().is_some_and(|node| node.kept_readiness_since(failure.second)))
+}
+
 /// By namespace, then UID.
 #[derive(Debug, Default)]
 pub(super) struct Ghosts(BTreeMap<String, BTreeMap<String, Entry>>);
@@ -129,10 +134,7 @@ impl Ghosts {
         if known.is_some_and(|known| (known.second, known.revision) >= (failure.second, failure.revision)) {
             return;
         }
-
-        // A list also delivers old events, which may be from an earlier boot.
-        let is_of_this_boot = node.found().is_some_and(|node| node.kept_readiness_since(failure.second));
-        entry.boot_id = boot_id(node).filter(|_| is_of_this_boot);
+        entry.boot_id = boot_at(failure, node);
         if entry.departure.is_none() {
             entry.pod = pod;
         }
@@ -141,7 +143,14 @@ impl Ghosts {
         }
     }
 
-    /// A watch saw the pod leave. `boot_id` is from while it was terminating.
+    /// After a restart, the events may be listed before the nodes.
+    pub fn note_boots(&mut self, node: impl Fn(&str) -> Lookup<Arc<Node>>) {
+        for entry in self.0.values_mut().flat_map(BTreeMap::values_mut).filter(|entry| entry.boot_id.is_none()) {
+            entry.boot_id = entry.failure.and_then(|failure| boot_at(failure, &node(&entry.pod.node)));
+        }
+    }
+
+    /// The pod has left. `boot_id` is from while it was terminating.
     pub fn pod_left(&mut self, item: &Item, failure: Option<KillFailure>, boot_id: Option<String>, now: Timestamp) {
         let may_be_running = item.verdict.may_be_running;
         if failure.is_none() && !(may_be_running && item.may_hold_gpus()) {

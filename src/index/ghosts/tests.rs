@@ -90,3 +90,12 @@ fn a_flood_of_events_is_bounded_and_leaves_room_for_other_namespaces() {
     ghosts.prune(|_, _| false, at(MEMORY_SECONDS));
     assert_eq!(ghosts.entries().count(), 1);
 }
+
+#[test]
+fn a_reboot_ends_a_ghost_whose_event_was_listed_before_its_node() {
+    let mut ghosts = Ghosts::default();
+    ghosts.kill_failed(subject("ml", "u"), failure(100), &Lookup::Unknown, at(200));
+    ghosts.looked_up(&subject("ml", "u"), Lookup::Missing);
+    ghosts.note_boots(|_| booted("first"));
+    assert_eq!([gpus(&ghosts, "first", false, 201), gpus(&ghosts, "second", false, 201)], [vec![None], vec![]]);
+}
