@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use harness::daemon::Daemon;
 use harness::load::{SERIAL, Template};
-use harness::objects::Pod;
+use harness::objects::{KILL_CONTAINER, Pod};
 use harness::plane::Plane;
 use harness::process::Signal;
 use harness::proxy::{Fault, Proxy};
@@ -108,6 +108,21 @@ fn a_compacted_history_leads_to_a_relist() {
     );
     let relist = proxy.requests(|request| request.is_pod_list()).pop().unwrap();
     assert!(!relist.url.contains("resourceVersion=0"), "a relist may not step back: {}", relist.url);
+}
+
+#[test]
+fn a_wedged_pod_that_is_force_deleted_before_a_relist_is_a_ghost_at_once() {
+    let (mut plane, mut proxy, exporter) = behind_proxy();
+    let wedged = plane.plant(Pod::new("wedged").gpus(8), 600);
+    plane.event(&wedged, "FailedKillPod", KILL_CONTAINER);
+    wait::equal(|| exporter.item("wedged")["cause"].clone(), "container_kill_failed");
+    proxy.refuse();
+    goes_blind_within(15, &exporter);
+    plane.force_delete(&wedged.path());
+    plane.compact();
+    plane.restart_api_server();
+    proxy.listen();
+    wait::equal(|| exporter.metrics().sum("stuck_pod_summary_gpus", &[("of", "removed")]), Some(8.));
 }
 
 #[test]
