@@ -72,6 +72,7 @@ pub(super) fn states(proc_root: &Path, listed: &BTreeSet<u32>, unlisted: &BTreeS
             break;
         }
         match process_of(proc_root, task, &mut threads) {
+            // A zombie whose threads have all exited holds nothing, and is usually not in its cgroup's lists.
             Ok(one) if one.process.state == ProcessState::Zombie && !listed.contains(&task) => {}
             Ok(one) => found.push(one),
             // The kernel lists a task of another PID namespace as 0.

@@ -47,9 +47,9 @@ function tableFrame(refId, isOnlyQuery, series) {
   return grafana.createDataFrame({ refId, fields: series.length ? fields : [] });
 }
 
-function display(config, type, value) {
-  const shown = grafana.getDisplayProcessor({ field: { type, config }, theme })(value);
-  return grafana.formattedValueToString(shown);
+function display(config, type) {
+  const process = grafana.getDisplayProcessor({ field: { type, config }, theme });
+  return (value) => grafana.formattedValueToString(process(value));
 }
 
 async function table(panel) {
@@ -64,13 +64,14 @@ async function table(panel) {
     const overrides = panel.fieldConfig.overrides.filter(({ matcher }) => matcher.options === column);
     return Object.fromEntries(overrides.flatMap(({ properties }) => properties).map(({ id, value }) => [id, value]));
   };
-  const cell = (row) => (field, index) => [columns[index], display(config(columns[index]), field.type, field.values[row])];
+  const displays = frame.fields.map((field, index) => display(config(columns[index]), field.type));
+  const cell = (row) => (field, index) => [columns[index], displays[index](field.values[row])];
   return { columns, rows: Array.from({ length: frame.length }, (_, row) => Object.fromEntries(frame.fields.map(cell(row)))) };
 }
 
 async function stat(panel) {
   const [series] = await query(panel.targets[0].expr);
-  return display(panel.fieldConfig.defaults, "number", series ? Number(series.value[1]) : null);
+  return display(panel.fieldConfig.defaults, "number")(series ? Number(series.value[1]) : null);
 }
 
 // The last value of each series, by its legend.
@@ -89,7 +90,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   const chosen = JSON.parse(line).map((assignment) => assignment.split("="));
   variables = { ...defaults, ...Object.fromEntries(chosen) };
   const shown = { milliseconds: {} };
-  for (const panel of dashboard.panels) {
+  for (const panel of dashboard.panels.flatMap((one) => one.panels ?? one)) {
     const start = performance.now();
     shown[panel.title] = await ({ table, stat }[panel.type] ?? chart)(panel);
     shown.milliseconds[panel.title] = Math.round(performance.now() - start);

@@ -20,7 +20,8 @@ const check = (type, value) => lines.push(`(${JSON.stringify(value)}) satisfies 
 
 check("Json<Dashboard>", { ...dashboard, panels: [], templating: {} });
 dashboard.templating.list.forEach((variable) => check("Sparse<VariableModel>", variable));
-for (const panel of dashboard.panels) {
+dashboard.panels.filter(({ type }) => type === "row").forEach((row) => check("Json<RowPanel>", { ...row, panels: [] }));
+for (const panel of dashboard.panels.flatMap((one) => one.panels ?? one)) {
   check("Json<Panel>", panel);
   check(`Sparse<${panel.type}>`, panel.options);
   const custom = panel.type === "table" ? "Sparse<TableFieldOptions>" : "Sparse<GraphFieldConfig>";

@@ -17,7 +17,8 @@ pub(crate) enum ObjectCause {
     FinalizerPending,
 }
 
-/// The first that applies. `pods` is how many hold the object, if they could be read.
+/// The first that applies. `pods` is how many hold the object, if they could be read. They decide, since on
+/// Kubernetes 1.34 every condition of a namespace reads False while a pod is in it.
 pub(crate) fn cause(reports: Reports, pods: Option<usize>) -> ObjectCause {
     if reports.discovery_failed {
         ObjectCause::DiscoveryFailed
