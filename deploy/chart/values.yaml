@@ -23,6 +23,9 @@ gpuDrivers: []
 # Keys of labels to copy to stuck_pod_info. For labels on the chart's own pods, see extraPodLabels.
 podLabels: []
 maxPods: 10000
+# Where `kubectl stuck drill` makes its pod. Whoever can make a pod there can page. The default is the release's namespace,
+# or stuck-pod-exporter for a release in `default`.
+drillNamespace: ""
 # Other kinds to report, or [none]. The default is [namespaces, nodes]. Each of persistentvolumeclaims, resourceclaims,
 # persistentvolumes and volumeattachments adds list and watch to the role; the last two take a ClusterRole.
 kinds: []

@@ -90,7 +90,7 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
     #[derive(Serialize)]
     struct StuckPods<'a> {
         synced: bool,
-        problems: Vec<&'a str>,
+        problems: Vec<serde_json::Value>,
         omitted: usize,
         items: &'a [Item],
         removals: &'a [Removal],
@@ -108,7 +108,9 @@ fn json_route(view: SharedView) -> axum::routing::MethodRouter {
             out,
             &StuckPods {
                 synced: sources.is_synced(),
-                problems: sources.problems(),
+                problems: Vec::from_iter(sources.down().iter().map(
+                    |one| serde_json::json!({"resource": one.collection.resource.plural, "message": one.problem}),
+                )),
                 omitted: *omitted,
                 items,
                 removals,

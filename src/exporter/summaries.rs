@@ -14,7 +14,7 @@ use crate::index::outages::Availability;
 use crate::index::removed::Removed;
 use crate::text::counted;
 
-const GPUS: Family = ("stuck_pod_summary_gpus", "GPUs that the stuck pods of a node or a workload hold.");
+const GPUS: Family = ("stuck_pod_summary_gpus", "GPUs that the stuck pods of a node, a workload or the cluster hold.");
 const PODS: Family = ("stuck_pod_summary_pods", "Stuck pods that no outage stands for.");
 const OUTAGE: Family = ("stuck_pod_outage_nodes", "Nodes with stuck GPU pods that went down together.");
 /// The kind of workload under which a team's pods in an outage are counted as one.
@@ -42,8 +42,11 @@ impl Summaries {
         let nodes = self.nodes.refresh(GPUS, nodes, write_nodes)?;
         let workloads = &mut pods.shards(workload_of);
         let workloads = self.workloads.refresh(GPUS, workloads, |lines, pods| write_workloads(lines, pods, copied))?;
-        let removed = cache::fresh(GPUS, cluster, |lines| write_removed(lines, removed))?;
-        cache::write_family(out, GPUS, nodes.chain(workloads).chain(removed))?;
+        let rest = cache::fresh(GPUS, cluster, |lines| {
+            write_removed(lines, removed)?;
+            lines.labels([("of", "cluster")]).value(pods.iter().map(|pod| pod.item.gpus_held()).sum::<u64>())
+        })?;
+        cache::write_family(out, GPUS, nodes.chain(workloads).chain(rest))?;
         cache::write_family(out, PODS, self.namespaces.refresh(PODS, &mut pods.shards(kind_of), write_namespaces)?)?;
 
         let in_outage = pods.iter().filter(|pod| pod.node == Availability::Outage).map(|pod| pod.item);

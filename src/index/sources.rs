@@ -288,11 +288,12 @@ impl Sources {
         self.coverage() != Coverage::None
     }
 
-    /// Whether the pod view is complete and current.
-    pub fn problems(&self) -> Vec<&str> {
-        self.all().iter().filter(|source| source.health == Health::Down).map(|source| &*source.problem).collect()
+    /// Those that cannot be read.
+    pub fn down(&self) -> Vec<&Source> {
+        self.all().iter().filter(|source| source.health == Health::Down).collect()
     }
 
+    /// Whether the pod view is complete and current.
     pub fn is_synced(&self) -> bool {
         self.coverage() == Coverage::Complete && self.is_up(Resource::PODS)
     }

@@ -22,7 +22,7 @@ const NAME: &str = "stuck-pod-drill";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct DrillFlags {
-    /// The exporter's --drill-namespace [default: that of the exporter that is installed, or else -n, or stuck-pod-exporter]
+    /// The exporter's --drill-namespace [default: that of the exporter that is installed, or else stuck-pod-exporter]
     #[arg(long, value_name = "NAME", value_parser = flags::namespace)]
     drill_namespace: Option<String>,
     /// How long to wait for your answer
@@ -37,27 +37,44 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &DrillFlags) -> any
         Some(given) => given.clone(),
         None => namespace(api, session_flags.namespace.as_deref()).await?,
     };
-    if remove(api, namespace).await? {
+    if remove(api, namespace, None).await? {
         output::print(&format!(
-            "Removed {namespace}/{NAME}, which an earlier drill left. For a new drill, run this again.\n"
+            "Removed {namespace}/{NAME}, which an earlier drill left or still waited on. For a new drill, run this again.\n"
         ))?;
         return Ok(ExitCode::SUCCESS);
     }
     // Whatever ends the wait, the pod is removed.
+    let mut uid = None;
     let outcome = tokio::select! {
         biased;
         _ = daemon::stop_signal() => Err(anyhow!("the drill was interrupted")),
-        outcome = page(api, namespace, flags.timeout) => outcome,
+        _ = hang_up() => Err(anyhow!("the terminal was closed")),
+        outcome = page(api, namespace, &mut uid, flags.timeout) => outcome,
     };
-    remove(api, namespace).await.context("the drill's pod is still there; run this again to remove it")?;
+    remove(api, namespace, uid.as_deref())
+        .await
+        .context("the drill's pod is still there; run this again to remove it")?;
     outcome?;
     output::print("The drill passed. Its pod is removed, and its page will resolve.\n").map(|()| ExitCode::SUCCESS)
 }
 
+async fn hang_up() -> std::io::Result<()> {
+    #[cfg(unix)]
+    let mut signal = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+    #[cfg(windows)]
+    let mut signal = tokio::signal::windows::ctrl_close()?;
+    signal.recv().await;
+    Ok(())
+}
+
 async fn namespace(api: &Api, given: Option<&str>) -> anyhow::Result<String> {
-    let found = installs::find(api, given).await.context("cannot look for the exporter; pass --drill-namespace")?;
+    let found =
+        installs::find(api, "exporter", given).await.context("cannot look for the exporter; pass --drill-namespace")?;
     let install = match &found[..] {
-        [] => return Ok(given.unwrap_or(flags::DEFAULT_DRILL_NAMESPACE).into()),
+        [] if given.is_some() => {
+            bail!("no exporter is installed in that namespace; leave out -n, or pass --drill-namespace")
+        }
+        [] => return Ok(flags::DEFAULT_DRILL_NAMESPACE.into()),
         [only] => only,
         all => bail!(
             "there are several exporters; choose with -n: {}",
@@ -72,11 +89,12 @@ async fn namespace(api: &Api, given: Option<&str>) -> anyhow::Result<String> {
     Ok(namespace.into())
 }
 
-async fn page(api: &Api, namespace: &str, timeout: Duration) -> anyhow::Result<()> {
+async fn page(api: &Api, namespace: &str, uid: &mut Option<String>, timeout: Duration) -> anyhow::Result<()> {
     let pods = Resource::PODS.within(Some(namespace)).path();
     let made = api.write(Resource::PODS, Method::POST, &pods, &pod()).await;
     let made = made.with_context(|| format!("cannot create a pod in {namespace}"))?;
-    delete(api, Precondition { namespace, name: NAME, uid: text(&made["metadata"]["uid"]), version: None }).await?;
+    let uid = uid.insert(text(&made["metadata"]["uid"]).into());
+    delete(api, Precondition { namespace, name: NAME, uid, version: None }).await?;
     notice(&format!(
         "Made {namespace}/{NAME}. The alert StuckPodDrill should page whoever is on call within two minutes."
     ));
@@ -118,11 +136,14 @@ async fn delete(api: &Api, pod: Precondition<'_>) -> anyhow::Result<()> {
     answer.map(drop).context("cannot delete the drill's pod")
 }
 
-/// Returns whether there was one.
-async fn remove(api: &Api, namespace: &str) -> anyhow::Result<bool> {
+/// Returns whether there was one. With a `uid`, that of a later drill stays.
+async fn remove(api: &Api, namespace: &str, uid: Option<&str>) -> anyhow::Result<bool> {
     let found =
         api.get::<model::Pod>(Resource::PODS, namespace, NAME).await.context("cannot look for the drill's pod")?;
     let Lookup::Found(model::Pod { metadata, spec, .. }) = found else { return Ok(false) };
+    if uid.is_some_and(|uid| uid != metadata.uid) {
+        return Ok(false);
+    }
     let index = metadata.finalizers.iter().position(|name| name == FINALIZER).filter(|_| spec.node.is_empty());
     let index = index.with_context(|| format!("{namespace}/{NAME} is no drill's pod, and is left alone"))?;
     let pod = Precondition { namespace, name: NAME, uid: &metadata.uid, version: None };

@@ -1,5 +1,10 @@
-//! Finds the exporter's Deployments, for `doctor` and `drill`.
+//! Finds the chart's Deployments, for `doctor` and `drill`.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api::client::Api;
@@ -8,7 +13,6 @@ use crate::api::resource::{Collection, Resource};
 use crate::flags;
 
 const DEPLOYMENTS: Resource = Resource::namespaced("/apis/apps/v1", "deployments", "Deployment");
-const LABEL: &str = "app.kubernetes.io/name=stuck-pod-exporter";
 
 pub(super) struct Install(pub Value);
 
@@ -23,14 +27,19 @@ pub(super) async fn list(
     Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
 }
 
-/// Those with the exporter's label.
-pub(super) async fn labelled(api: &Api, resource: Resource, namespace: Option<&str>) -> Result<Vec<Value>, ApiError> {
-    list(api, resource, namespace, LABEL).await
+/// Those of a `program`, such as `exporter`.
+pub(super) async fn labelled(
+    api: &Api,
+    program: &str,
+    resource: Resource,
+    namespace: Option<&str>,
+) -> Result<Vec<Value>, ApiError> {
+    list(api, resource, namespace, &format!("app.kubernetes.io/name=stuck-pod-{program}")).await
 }
 
 /// In `namespace`, or in all.
-pub(super) async fn find(api: &Api, namespace: Option<&str>) -> Result<Vec<Install>, ApiError> {
-    Ok(labelled(api, DEPLOYMENTS, namespace).await?.into_iter().map(Install).collect())
+pub(super) async fn find(api: &Api, program: &str, namespace: Option<&str>) -> Result<Vec<Install>, ApiError> {
+    Ok(labelled(api, program, DEPLOYMENTS, namespace).await?.into_iter().map(Install).collect())
 }
 
 /// Empty unless it is a string.
@@ -46,9 +55,20 @@ pub(super) fn title(object: &Value) -> String {
     format!("{}/{}", text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]))
 }
 
+/// An absent selector selects nothing.
+pub(super) fn selects(selector: &Value, object: &Value) -> bool {
+    let labels = BTreeMap::deserialize(&object["metadata"]["labels"]).unwrap_or_default();
+    let selector = LabelSelector::deserialize(selector).ok().and_then(|selector| Selector::try_from(selector).ok());
+    selector.is_some_and(|selector| selector.matches(&labels))
+}
+
 impl Install {
     pub fn namespace(&self) -> &str {
         text(&self.0["metadata"]["namespace"])
+    }
+
+    pub fn name(&self) -> &str {
+        text(&self.0["metadata"]["name"])
     }
 
     /// As `--NAME=VALUE`, `--NAME VALUE` or its variable.

@@ -11,6 +11,11 @@ app.kubernetes.io/name: stuck-pod-{{ .program }}
 app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
 {{- end }}
 
+{{/* Whoever can make a pod there can page, and in `default` that is often anyone. */}}
+{{- define "stuck.drillNamespace" -}}
+{{ .Values.drillNamespace | default (eq .Release.Namespace "default" | ternary "stuck-pod-exporter" .Release.Namespace) }}
+{{- end }}
+
 {{- define "stuck.metadata" -}}
 name: {{ include "stuck.name" . }}
 namespace: {{ .root.Release.Namespace | quote }}

@@ -30,9 +30,15 @@
 {{- include "stuck.grant" (merge (dict "name" $name "rules" $rules) $this) }}
 {{- $leases := list (list "coordination.k8s.io" "leases" "get list") }}
 {{- include "stuck.grant" (merge (dict "name" $name "namespace" "kube-node-lease" "rules" $leases) $this) }}
-{{- /* For the agent's reports, for doctor, and for the drill's pod. */}}
-{{- $own := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}
-{{- if eq $role "recoverer" }}{{ $own = append $own (list "" "pods" "create") }}{{ end }}
-{{- include "stuck.grant" (merge (dict "name" $name "namespace" $.Release.Namespace "rules" $own) $this) }}
+{{- if or $.Values.agent.enabled (eq $role "recoverer") }}
+{{- /* For the agent's reports, and for doctor to ask the exporter. */}}
+{{- $asking := list (list "apps" "daemonsets" "list") (list "" "pods" "list") (list "" "pods/proxy" "get") }}
+{{- include "stuck.grant" (merge (dict "name" $name "namespace" $.Release.Namespace "rules" $asking) $this) }}
+{{- end }}
+{{- /* The namespace that stands in for `default` may not exist. */}}
+{{- if and (eq $role "recoverer") (or $.Values.drillNamespace (ne $.Release.Namespace "default")) }}
+{{- $drill := dict "name" (print $name "-drill") "namespace" (include "stuck.drillNamespace" $) "rules" (list (list "" "pods" "create")) }}
+{{- include "stuck.grant" (merge $drill $this) }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -67,7 +67,7 @@ spec:
             - --threshold={{ $values.threshold }}
             - --object-threshold={{ $values.objectThreshold }}
             - --max-pods={{ int $values.maxPods }}
-            - --drill-namespace={{ $.Release.Namespace }}
+            - --drill-namespace={{ include "stuck.drillNamespace" $ }}
             {{- else }}
             {{- if eq $program "quarantine" }}
             - --threshold={{ $values.threshold }}

@@ -6,12 +6,13 @@ mod operator;
 mod prometheus;
 mod rights;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use serde::Serialize;
 
-use super::installs;
+use super::installs::{self, Install};
 use super::output;
 use super::outside::Outside;
 use super::session::{FileFlags, SessionFlags};
@@ -80,7 +81,7 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &DoctorFlags) -> an
     let session = session_flags.open_one(&FileFlags::default()).await?;
     let api = session.source.api().context("doctor needs a cluster")?;
     let mut checks = Vec::new();
-    let found = installs::find(api, session_flags.namespace.as_deref()).await;
+    let found = installs::find(api, "exporter", session_flags.namespace.as_deref()).await;
     match &found {
         Err(error) => checks.push(("exporter", unread("Deployments", error))),
         Ok(all) if all.is_empty() => {
@@ -89,14 +90,17 @@ pub(crate) async fn run(session_flags: &SessionFlags, flags: &DoctorFlags) -> an
         }
         Ok(all) => {
             for install in all {
-                checks.extend(exporter::check(&session, api, install).await);
+                checks.extend(exporter::check(&session, api, install, flags.prometheus_url.is_some()).await);
                 checks.extend(operator::check(api, install).await);
+            }
+            for namespace in BTreeSet::from_iter(all.iter().map(Install::namespace)) {
+                checks.extend(exporter::check_controllers(&session, api, namespace).await);
             }
         }
     }
     if let Some(url) = &flags.prometheus_url {
-        let cluster = found.iter().flatten().find_map(|install| install.flag("cluster-name"));
-        checks.extend(prometheus::check(url, cluster).await);
+        let clusters = BTreeSet::from_iter(found.iter().flatten().map(|install| install.flag("cluster-name")));
+        checks.extend(prometheus::check(url, if clusters.is_empty() { [None].into() } else { clusters }).await);
     }
     checks.push(("rights", rights::check(api).await));
     checks.extend(nodes::check(&session, &flags.outside).await);

@@ -1,5 +1,7 @@
 //! What a running Prometheus has of the exporter. It gets no credential of the cluster.
 
+use std::collections::BTreeSet;
+
 use anyhow::Context;
 use http::{Request, Uri};
 use serde_json::Value;
@@ -8,8 +10,8 @@ use super::{Finding, fail, ok, warn};
 use crate::api::client::TIMEOUT;
 use crate::plugin::installs::{each, text};
 
-/// An older set of rules lacks the second.
-const ALERTS: [&str; 2] = ["StuckGpuPod", "StuckPodDrill"];
+/// The way from a stuck pod to its page, and the drill's.
+const RULES: [&str; 4] = ["stuck:gpus", "stuck:node", "StuckGpuPod", "StuckPodDrill"];
 
 /// As it is typed, or copied from a browser.
 pub(super) fn url(typed: &str) -> Result<Uri, String> {
@@ -38,27 +40,19 @@ async fn ask(url: &Uri, path: &str) -> anyhow::Result<Value> {
     tokio::time::timeout(TIMEOUT, read).await.context("no answer")?
 }
 
-pub(super) async fn check(url: &Uri, cluster: Option<&str>) -> Vec<(&'static str, Finding)> {
-    let cluster = cluster.map(|name| format!("{{cluster={}}}", Value::from(name))).unwrap_or_default();
-    let query = async |name: &str| {
-        let query = String::from_iter(form_urlencoded::byte_serialize(format!("{name}{cluster}").as_bytes()));
-        ask(url, &format!("query?query={query}")).await.map(|mut data| data["result"].take())
-    };
+/// `clusters` has each exporter's `--cluster-name`.
+pub(super) async fn check(url: &Uri, clusters: BTreeSet<Option<&str>>) -> Vec<(&'static str, Finding)> {
     let unanswered = |error: anyhow::Error| {
         fail(format!("Cannot ask {url}: {}.", error.root_cause()), "Check the address, or use kubectl port-forward.")
     };
-    let synced = match query("stuck_pod_exporter_synced").await {
-        Ok(synced) => synced,
-        Err(error) => return vec![("scrape", unanswered(error))],
-    };
-    let mut checks = vec![("scrape", scrape(&synced))];
-    if each(&synced).next().is_some() {
-        checks.push((
-            "honor_labels",
-            query("stuck_pod_exporter_label_probe").await.map_or_else(unanswered, |probes| labels(&probes)),
-        ));
+    let mut checks = Vec::new();
+    for cluster in clusters {
+        match series(url, cluster).await {
+            Ok(found) => checks.extend(found),
+            Err(error) => return vec![("scrape", unanswered(error))],
+        }
     }
-    checks.push(("loaded_rules", ask(url, "rules?type=alert").await.map_or_else(unanswered, |data| rules(&data))));
+    checks.push(("loaded_rules", ask(url, "rules").await.map_or_else(unanswered, |data| rules(&data))));
     let has_alertmanager =
         ask(url, "alertmanagers").await.is_ok_and(|data| each(&data["activeAlertmanagers"]).next().is_some());
     checks.push(match has_alertmanager {
@@ -71,13 +65,32 @@ pub(super) async fn check(url: &Uri, cluster: Option<&str>) -> Vec<(&'static str
     checks
 }
 
-fn scrape(synced: &Value) -> Finding {
+async fn series(url: &Uri, cluster: Option<&str>) -> anyhow::Result<Vec<(&'static str, Finding)>> {
+    let cluster = cluster.map(|name| format!("cluster={}", Value::from(name))).unwrap_or_default();
+    let query = async |name: &str, labels: &str| {
+        let query =
+            String::from_iter(form_urlencoded::byte_serialize(format!("{name}{{{labels}{cluster}}}").as_bytes()));
+        ask(url, &format!("query?query={query}")).await.map(|mut data| data["result"].take())
+    };
+    let synced = query("stuck_pod_exporter_synced", "").await?;
+    let mut checks = vec![("scrape", scrape(&synced, &query("stuck_pod_summary_gpus", r#"of="cluster","#).await?))];
+    if each(&synced).next().is_some() {
+        checks.push(("honor_labels", labels(&query("stuck_pod_exporter_label_probe", "").await?)));
+    }
+    Ok(checks)
+}
+
+fn scrape(synced: &Value, summaries: &Value) -> Finding {
     match (each(synced).count(), each(synced).filter(|series| series["value"][1] == "1").count()) {
         (0, _) => fail(
             "Prometheus has no series of the exporter.",
             "Look for the job stuck-pod-exporter on its page of targets.",
         ),
         (_, 0) => fail("Every replica that Prometheus scrapes is blind.", "Read the exporter's log."),
+        _ if each(summaries).next().is_none() => fail(
+            "Prometheus lacks the summaries that the alerts read.",
+            "Upgrade the exporter, or let stuck_pod_summary_* through your filter.",
+        ),
         (all, sighted) => {
             ok(format!("Prometheus scrapes the exporter. Replicas with a current view: {sighted} of {all}."))
         }
@@ -97,11 +110,10 @@ fn labels(probes: &Value) -> Finding {
 
 fn rules(data: &Value) -> Finding {
     let all = Vec::from_iter(each(&data["groups"]).flat_map(|group| each(&group["rules"])));
-    let broken = all.iter().find(|rule| text(&rule["name"]).starts_with("Stuck") && rule["health"] == "err");
-    match (ALERTS.iter().find(|name| all.iter().all(|rule| rule["name"] != **name)), broken) {
-        (Some(name), _) => {
-            fail(format!("Prometheus has not loaded the alert {name}."), "Give it this release's rules.")
-        }
+    let broken =
+        all.iter().find(|rule| text(&rule["name"]).to_lowercase().starts_with("stuck") && rule["health"] == "err");
+    match (RULES.iter().find(|name| all.iter().all(|rule| rule["name"] != **name)), broken) {
+        (Some(name), _) => fail(format!("Prometheus has not loaded the rule {name}."), "Give it this release's rules."),
         (_, Some(rule)) => fail(
             format!("{} fails: {}.", text(&rule["name"]), text(&rule["lastError"])),
             "Give it this release's rules.",

@@ -60,7 +60,7 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
     let (selector, server) = (json!({"matchLabels": {"release": "kps"}}), format!("{OPERATOR}/prometheuses/kps"));
     let spec = json!({"serviceMonitorSelector": selector, "ruleSelector": selector});
     let object = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Prometheus", "metadata": {"name": "kps"}, "spec": spec});
-    plane.post(&format!("{OPERATOR}/prometheuses"), object);
+    plane.post(&format!("{OPERATOR}/prometheuses"), object.clone());
     let reader = json!({"kind": "ServiceAccount", "namespace": "default", "name": "reader"});
     helm_install(plane, NAME, json!({"agent": {"enabled": true}, "pluginRoles": {"readers": [reader]}}));
     expect(plane, "", "", "");
@@ -89,6 +89,13 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
         "fail monitor",
         "honorLabels",
     );
+    with(&server, json!({"spec": {"replicas": 0}}), "fail monitor, fail rules", "No running Prometheus");
+    let relabelled = json!({"metadata": {"labels": {"app.kubernetes.io/instance": "other"}}});
+    with(&format!("/api/v1/namespaces/monitoring/services/{NAME}"), relabelled, "fail monitor", "exporter's Service");
+    let mut second = object;
+    (second["metadata"]["name"], second["spec"]) = (json!("second"), json!({"ruleSelector": selector}));
+    plane.post(&format!("{OPERATOR}/prometheuses"), second);
+    with(&server, json!({"spec": {"ruleSelector": null}}), "warn rules", "second has the rules");
     let draining = json!({"metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "now"}}});
     with(&node_path("node-1"), draining, "warn controllers", "kured");
     with(&node_path("node-1"), json!({"metadata": {"labels": {PROVIDERS_STATE: null}}}), "warn provider", "--provider");
@@ -97,8 +104,13 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
     expect(plane, "", "fail agent", "node-2");
     plane.delete(&node_path("node-2"));
 
-    let user = |name: &str| faults_as(plane, &plane.kubeconfig_with_token(&plane.user(name)), "").0;
-    assert_eq!([user("reader"), user("stranger")], ["warn rights", "fail exporter, fail rights, fail nodes"]);
+    let [reads, strange] = ["reader", "stranger"].map(|name| plane.kubeconfig_with_token(&plane.user(name)));
+    let faults = |kubeconfig| faults_as(plane, kubeconfig, "").0;
+    assert_eq!([faults(&reads), faults(&strange)], ["warn rights", "fail exporter, fail rights, fail nodes"]);
+
+    helm_install(plane, NAME, json!({"quarantine": {"enabled": true}, "pluginRoles": {"readers": [reader]}}));
+    assert_eq!(faults(&reads), "fail view, fail quarantine, warn rights");
+    helm_install(plane, NAME, json!({}));
 
     for (role, words) in [("evidence", "less exact"), ("pods", "no view of the pods")] {
         plane.delete(&format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/monitoring:{NAME}:{role}"));
@@ -124,7 +136,15 @@ fn each_fault_in_prometheus_is_named_with_its_fix() {
         json!([{"job_name": NAME, "static_configs": [{"targets": [exporter.address], "labels": {"pod": "own"}}]}]);
     let shipped = std::fs::read_to_string(repository("deploy/prometheus/rules.yaml")).unwrap();
     let older = plane.write_file("rules.yaml", shipped.replace("StuckPodDrill", "Other"));
+    let clashing =
+        r#"label_replace(stuck_pods, "classification", "", "classification", ".*") or sum by (cluster, node) (max by"#;
+    let broken = plane.write_file("broken.yaml", shipped.replace("sum by (cluster, node) (max by", clashing));
+    let filter = json!([{"source_labels": ["__name__"], "regex": "stuck_pod_summary_.*", "action": "drop"}]);
+    let mut filtered = plain.clone();
+    (filtered[0]["honor_labels"], filtered[0]["metric_relabel_configs"]) = (json!(true), filter);
     let cases = [
+        (json!({"alerting": paging, "rule_files": [broken]}), ", fail loaded_rules", "stuck:node fails"),
+        (json!({"alerting": paging, "scrape_configs": filtered}), ", fail scrape", "summaries"),
         (json!({"alerting": paging}), "", ""),
         (json!({}), ", warn alertmanager", "page nobody"),
         (json!({"alerting": paging, "scrape_configs": []}), ", fail scrape", "no series"),

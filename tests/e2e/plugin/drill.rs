@@ -33,13 +33,21 @@ fn the_pod_counts_in_no_other_series_and_is_removed_however_the_drill_ends() {
     };
     let is_over = || wait::equal(|| (plane.exists(POD), series()), (false, [0.; 3]));
 
-    let mut interrupted = waiting();
-    interrupted.signal(Signal::INT);
-    assert_eq!(interrupted.exit_status().code(), Some(1));
+    let end = |mut process: Process, signal| {
+        process.signal(signal);
+        assert_eq!(process.exit_status().code(), Some(1));
+    };
+    end(waiting(), Signal::INT);
     is_over();
-    waiting().kill();
+    let first = waiting();
     assert_has(&run(&mut drill("")).ok(), &["an earlier drill left"]);
     is_over();
+    let second = waiting();
+    end(first, Signal::TERM);
+    assert!(plane.exists(POD), "the first drill removed the second's pod");
+    end(second, Signal::HUP);
+    is_over();
+    assert_has(&run(&mut drill("-n default")).failed(), &["no exporter is installed in that namespace"]);
     assert_has(&run_with_input(&mut drill(""), "Yes\r\n").ok(), &["The drill passed"]);
     assert_has(&run_with_input(&mut drill(""), "n\n").failed(), &["no page was confirmed"]);
     assert_has(&run(&mut drill("--timeout 0.5s")).failed(), &["no page was confirmed"]);
@@ -53,6 +61,18 @@ fn the_pod_counts_in_no_other_series_and_is_removed_however_the_drill_ends() {
     assert_has(&run(&mut drill("")).failed(), &["is left alone"]);
     helm_install(&plane, "ops", json!({"namespaces": ["default"]}));
     assert_has(&stuck(&plane, "drill").failed(), &["does not watch monitoring"]);
+}
+
+#[test]
+fn a_release_in_the_default_namespace_takes_no_drill_from_there() {
+    let rendered = |flags: &[&str]| {
+        let mut helm = command("helm");
+        helm.args(["template", "--kubeconfig", "/dev/null", "-n", "default"])
+            .arg(harness::process::repository("deploy/chart"));
+        run(helm.args(flags)).ok()
+    };
+    assert_has(&rendered(&[]), &["--drill-namespace=stuck-pod-exporter\n"]);
+    assert_has(&rendered(&["--set", "drillNamespace=ops"]), &["--drill-namespace=ops\n"]);
 }
 
 #[test]
