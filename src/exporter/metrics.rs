@@ -1,9 +1,9 @@
 //! The exporter's series.
 
 use std::fmt;
-use std::hash::RandomState;
 
 use axum::routing::MethodRouter;
+use foldhash::quality::RandomState;
 use heck::ToSnakeCase;
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -53,12 +53,13 @@ impl PodLabel {
 }
 
 pub(super) fn route(api: Api, view: SharedView, cluster: Option<String>, labels: Vec<PodLabel>) -> MethodRouter {
-    let (kept, hasher) = (Mutex::<(PodSeries, Summaries)>::default(), RandomState::new());
+    let (kept, hasher) = (Mutex::<(PodSeries, Summaries, Vec<Item>)>::default(), RandomState::default());
     rendering::route_in_pieces(metrics::CONTENT_TYPE, move |out| {
-        let (snapshot, (series, summaries)) = (Snapshot::take(&view), &mut *kept.lock());
+        let (mut snapshot, (series, summaries, last_items)) = (Snapshot::take(&view), &mut *kept.lock());
         let pods = Entries::new(&snapshot.items, &snapshot.outages, &hasher, cluster.as_deref());
         series.write(out, &pods, cluster.as_deref(), &labels)?;
         summaries.write(out, &pods, &snapshot.removed, cluster.as_deref(), &labels)?;
+        *last_items = std::mem::take(&mut snapshot.items);
         out.write(|out| metrics::encode(out, cluster.clone(), Scrape { snapshot, stats: api.stats() }))?;
         Ok(StatusCode::OK)
     })

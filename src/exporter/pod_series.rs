@@ -60,7 +60,7 @@ impl PodSeries {
         })?;
         cache::write_family(out, OVERDUE, overdue)?;
 
-        let shards = &mut pods.shards(|pod| Some(&pod.item.pod.uid));
+        let shards = &pods.shards(|pod| Some(&pod.item.pod.uid));
         for (kept, (family, value)) in self.gauges.iter_mut().zip(GAUGES) {
             let pieces = kept.refresh(family, shards, |lines, pods| {
                 pods.iter().try_for_each(|pod| lines.labels(identity(pod.item)).value(value(pod.item)))

@@ -38,16 +38,16 @@ impl Summaries {
         cluster: Option<&str>,
         copied: &[PodLabel],
     ) -> io::Result<()> {
-        let nodes = &mut pods.shards(node_of);
+        let nodes = &pods.shards(node_of);
         let nodes = self.nodes.refresh(GPUS, nodes, write_nodes)?;
-        let workloads = &mut pods.shards(workload_of);
+        let workloads = &pods.shards(workload_of);
         let workloads = self.workloads.refresh(GPUS, workloads, |lines, pods| write_workloads(lines, pods, copied))?;
         let rest = cache::fresh(GPUS, cluster, |lines| {
             write_removed(lines, removed)?;
             lines.labels([("of", "cluster")]).value(pods.iter().map(|pod| pod.item.gpus_held()).sum::<u64>())
         })?;
         cache::write_family(out, GPUS, nodes.chain(workloads).chain(rest))?;
-        cache::write_family(out, PODS, self.namespaces.refresh(PODS, &mut pods.shards(kind_of), write_namespaces)?)?;
+        cache::write_family(out, PODS, self.namespaces.refresh(PODS, &pods.shards(kind_of), write_namespaces)?)?;
 
         let in_outage = pods.iter().filter(|pod| pod.node == Availability::Outage).map(|pod| pod.item);
         let Some(outage) = Outage::of(in_outage) else { return Ok(()) };

@@ -29,7 +29,7 @@ impl<'a> Lines<'a> {
         for (name, value) in labels {
             self.line.push_str(name);
             self.line.push_str("=\"");
-            if value.bytes().fold(false, |found, byte| found | matches!(byte, b'\\' | b'"' | b'\n')) {
+            if memchr::memchr3(b'\\', b'"', b'\n', value.as_bytes()).is_some() {
                 self.line.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
             } else {
                 self.line.push_str(value);

@@ -1,8 +1,8 @@
 //! Which of the nodes with stuck GPU pods went down together.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use strum::IntoStaticStr;
 use tokio::time::Instant;
 

@@ -34,7 +34,7 @@ type Pending = BoxFuture<'static, Option<Arc<Rendering>>>;
 struct Rendering {
     status: StatusCode,
     /// `None` once it has been taken from its readers.
-    gzip: Mutex<Option<Vec<u8>>>,
+    gzip: Mutex<Option<Gzip>>,
     /// Of any of its readers.
     progress: Progress,
 }
@@ -130,7 +130,7 @@ fn make_room(being_read: &mut Vec<Weak<Rendering>>, must: bool) -> bool {
     let (mut pinned, mut has_room) = (0, true);
     for rendering in renderings.iter().skip(1) {
         let mut gzip = rendering.gzip.lock();
-        pinned += gzip.as_ref().map_or(0, Vec::len);
+        pinned += gzip.as_ref().map_or(0, Gzip::len);
         if pinned > PINNED_BYTES {
             gzip.take_if(|_| must || rendering.progress.last().elapsed() >= PATIENCE);
             has_room &= gzip.is_none();
@@ -157,7 +157,7 @@ struct BodyReader {
 impl Read for BodyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let gzip = self.rendering.gzip.lock();
-        let read = (&gzip.as_ref().ok_or(io::ErrorKind::TimedOut)?[self.position..]).read(buffer)?;
+        let read = gzip.as_ref().ok_or(io::ErrorKind::TimedOut)?.rest_at(self.position).read(buffer)?;
         self.position += read;
         self.client.note();
         self.rendering.progress.note();
@@ -190,11 +190,17 @@ fn respond(reader: BodyReader, content_type: &'static str, gzip: bool) -> Respon
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::daemon::server::gzip::Piece;
 
     #[test]
     fn the_idlest_readers_lose_their_rendering_however_young_it_is_and_get_an_error() {
+        let piece = Arc::new(Piece::new(|out| (0..1000).try_for_each(|number| write!(out, "{number}"))).unwrap());
         let reader = || {
-            let gzip = Some(vec![0; PINNED_BYTES]).into();
+            let mut gzip = Gzip::default();
+            while gzip.len() < PINNED_BYTES * 3 / 4 {
+                (0..100).for_each(|_| gzip.push(piece.clone()));
+            }
+            let gzip = Some(gzip).into();
             let rendering = Rendering { status: StatusCode::OK, gzip, progress: Progress::new() }.into();
             BodyReader { rendering, position: 0, client: Progress::new() }
         };

@@ -109,7 +109,7 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
     assert_eq!([faults(&reads), faults(&strange)], ["warn rights", "fail exporter, fail rights, fail nodes"]);
 
     helm_install(plane, NAME, json!({"quarantine": {"enabled": true}, "pluginRoles": {"readers": [reader]}}));
-    assert_eq!(faults(&reads), "fail view, fail quarantine, warn rights");
+    assert_eq!(faults(&reads), "fail view, fail quarantine, warn rights, warn agent");
     helm_install(plane, NAME, json!({}));
 
     for (role, words) in [("evidence", "less exact"), ("pods", "no view of the pods")] {
