@@ -7,8 +7,7 @@ use crate::diagnosis::node_report::NoReport;
 use crate::plugin::outside::Outside;
 use crate::plugin::session::Session;
 use crate::report::fleet::{self, Fleet, Machine};
-
-const MAX_NAMED: usize = 3;
+use crate::text::first_names;
 
 pub(super) async fn check(session: &Session, outside: &Outside) -> Vec<(&'static str, Finding)> {
     let Fleet { mut machines, no_agents } = match session.read(fleet::of).await {
@@ -26,11 +25,6 @@ pub(super) async fn check(session: &Session, outside: &Outside) -> Vec<(&'static
     ]
 }
 
-fn some_of(all: Vec<String>) -> String {
-    let more = (all.len() > MAX_NAMED).then(|| format!("and {} more", all.len() - MAX_NAMED));
-    Vec::from_iter(all.into_iter().take(MAX_NAMED).chain(more)).join(", ")
-}
-
 fn agent(machines: &[Machine], no_agents: Option<NoReport>) -> Finding {
     let uncovered =
         Vec::from_iter(machines.iter().filter(|one| !one.has_a_ready_agent).map(|one| one.instance.node.clone()));
@@ -43,7 +37,7 @@ fn agent(machines: &[Machine], no_agents: Option<NoReport>) -> Finding {
         }
         None if uncovered.is_empty() => ok(format!("An agent is ready on {0} of {0} nodes.", machines.len())),
         None => fail(
-            format!("No agent is ready on {}.", some_of(uncovered)),
+            format!("No agent is ready on {}.", first_names(uncovered.iter())),
             "Look at its pod there, and at the chart's agent.nodeSelector and agent.tolerations.",
         ),
     }
@@ -64,10 +58,9 @@ fn provider(session: &Session, outside: &Outside, machines: &[Machine]) -> Findi
             "Set STUCK_POD_PROVIDER or STUCK_POD_REBOOT_COMMAND, or plan to reboot by hand.",
         ),
         None if programs.is_empty() => ok("There is no node to reboot."),
-        None => ok(format!(
-            "recover would reboot with {}. Your login to it was not tried.",
-            some_of(Vec::from_iter(programs))
-        )),
+        None => {
+            ok(format!("recover would reboot with {}. Your login to it was not tried.", first_names(programs.iter())))
+        }
     }
 }
 
@@ -76,8 +69,9 @@ fn controllers(machines: &[Machine]) -> Finding {
         Vec::from_iter(machines.iter().flat_map(|one| one.marks.iter().map(|mark| mark.on(&one.instance.node))));
     match marks.is_empty() {
         true => ok("No other controller is at work on a node."),
-        false => {
-            warn(some_of(marks) + ".", "recover leaves such a node alone without --take-over. Agree on who repairs it.")
-        }
+        false => warn(
+            first_names(marks.iter()) + ".",
+            "recover leaves such a node alone without --take-over. Agree on who repairs it.",
+        ),
     }
 }
