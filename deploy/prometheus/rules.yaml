@@ -214,7 +214,7 @@ groups:
           or stuck:ghost_event and on (cluster) stuck:known_cluster
             unless on (cluster) stuck_pod_exporter_synced == 1
             unless on (cluster, namespace) stuck_pod_exporter_namespace_synced == 1
-          or stuck:ghost_event and on (cluster) stuck:events_up == 0
+          or stuck:ghost_event and on (cluster) max by (cluster) (stuck_pod_exporter_source_up{resource="events"}) == 0
 
       # An agent's word is held while it is blind, and for 5 minutes after it vanishes.
       - record: stuck:ghost_process

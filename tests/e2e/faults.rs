@@ -117,7 +117,7 @@ fn a_wedged_pod_that_is_force_deleted_before_a_relist_is_a_ghost_at_once() {
     plane.event(&wedged, "FailedKillPod", KILL_CONTAINER);
     wait::equal(|| exporter.item("wedged")["cause"].clone(), "container_kill_failed");
     proxy.refuse();
-    goes_blind_within(15, &exporter);
+    wait::eventually(|| !exporter.synced());
     plane.force_delete(&wedged.path());
     plane.compact();
     plane.restart_api_server();

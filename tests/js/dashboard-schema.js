@@ -8,7 +8,7 @@ const modules = { stat: "Stat", table: "Table", timeseries: "TimeSeries", bargau
 
 // JSON holds an enum's value, and Grafana fills in what a file leaves out.
 const lines = [
-  `import type { Dashboard, Panel, VariableModel, GraphFieldConfig, TableFieldOptions } from "@grafana/schema";`,
+  `import type { Dashboard, Panel, RowPanel, VariableModel, GraphFieldConfig, TableFieldOptions } from "@grafana/schema";`,
   "type Json<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]: Json<T[K]> } : T;",
   "type Sparse<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]?: Sparse<T[K]> } : T;",
   ...Object.entries(modules).map(

@@ -110,7 +110,7 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
 
     helm_install(plane, NAME, json!({"quarantine": {"enabled": true}, "pluginRoles": {"readers": [reader]}}));
     assert_eq!(faults(&reads), "fail view, fail quarantine, warn rights, warn agent");
-    helm_install(plane, NAME, json!({}));
+    plane.delete("/apis/apps/v1/namespaces/monitoring/deployments/stuck-pod-quarantine");
 
     for (role, words) in [("evidence", "less exact"), ("pods", "no view of the pods")] {
         plane.delete(&format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/monitoring:{NAME}:{role}"));
