@@ -14,6 +14,7 @@ pub(crate) struct Resource {
 impl Resource {
     pub const PODS: Self = Self::namespaced("/api/v1", "pods", "Pod");
     pub const EVENTS: Self = Self::namespaced("/api/v1", "events", "Event");
+    pub const SERVICES: Self = Self::namespaced("/api/v1", "services", "Service");
     pub const JOBS: Self = Self::namespaced("/apis/batch/v1", "jobs", "Job");
     pub const NODES: Self = Self::cluster_wide("/api/v1", "nodes", "Node");
     pub const NAMESPACES: Self = Self::cluster_wide("/api/v1", "namespaces", "Namespace");

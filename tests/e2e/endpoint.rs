@@ -7,6 +7,7 @@ use harness::daemon::Daemon;
 use harness::http::{Client, Identity};
 use harness::load::{SERIAL, Template};
 use harness::objects::*;
+use harness::plane::Plane;
 use harness::process::{Process, Signal, command, free_port};
 use harness::prometheus::Prometheus;
 use harness::proxy::Proxy;
@@ -129,11 +130,17 @@ fn slow_and_very_many_clients_cannot_starve_a_scrape_or_the_probes() {
     idle.read_to_end(&mut Vec::new()).expect("a client that says nothing is disconnected");
 }
 
-#[test]
-fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
+/// A cluster whose stuck pods make a large scrape.
+fn with_long_series(pods: usize) -> Plane {
     let plane = cluster();
     let long_id = format!("/{}/{SERIAL}:0", "x".repeat(900));
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).fill(&plane, 1500, 100);
+    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).fill(&plane, pods, 100);
+    plane
+}
+
+#[test]
+fn clients_that_stall_in_the_middle_of_a_response_keep_no_scrape_waiting() {
+    let plane = with_long_series(1500);
     let exporter = exporter(&plane, &[]);
     wait::equal(|| exporter.metrics().value("stuck_pod_info"), Some(1500.0));
     assert!(exporter.get("/metrics").body.len() > 8 << 20, "more than the sockets' buffers take");
@@ -170,9 +177,7 @@ fn a_log_that_nobody_reads_loses_lines_and_stops_nothing() {
 
 #[test]
 fn a_reader_that_makes_progress_outlasts_hundreds_of_younger_ones_that_stall() {
-    let plane = cluster();
-    let long_id = format!("/{}/{SERIAL}:0", "x".repeat(900));
-    Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).iris(&long_id), true).fill(&plane, 3000, 100);
+    let plane = with_long_series(3000);
     let exporter = exporter(&plane, &[]);
     wait::equal(|| exporter.metrics().value("stuck_pods"), Some(3000.0));
     let request = || {

@@ -104,10 +104,7 @@ fn a_wedged_gpu_pod_pages_once_through_a_restart_and_the_operators_matcher_and_r
     second.process.kill();
     wait::until(|| prometheus.query("stuck:sighted"), Vec::is_empty);
     wait::throughout(6, || assert_eq!(statuses(), ["firing"]));
-    let mut restarted = command(crate::EXPORTER);
-    let _restarted = Process::start(
-        restarted.args(flags).args(["--listen-address", &first.address, "--kubeconfig"]).arg(&plane.kubeconfig),
-    );
+    let _restarted = Daemon::start_at(first.address.clone(), crate::EXPORTER, &plane.kubeconfig, &flags);
     wait::equal(|| prometheus.query("stuck:sighted").len(), 1);
 
     plane.set_status(&pod.clone().finished());
@@ -151,9 +148,7 @@ impl Monitoring {
         self.exporter.process.kill();
         wait::until(|| self.prometheus.query("stuck:sighted"), Vec::is_empty);
         meanwhile();
-        let mut again = command(crate::EXPORTER);
-        again.args(["--listen-address", &self.exporter.address, "--kubeconfig"]).arg(&plane.kubeconfig);
-        self.exporter.process = Process::start(&mut again);
+        self.exporter = Daemon::start_at(self.exporter.address.clone(), crate::EXPORTER, &plane.kubeconfig, &[]);
         wait::equal(|| self.prometheus.query("stuck:sighted").len(), 1);
     }
 }

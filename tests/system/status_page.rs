@@ -78,9 +78,7 @@ fn an_open_tab_follows_changes_and_outages_and_keeps_the_readers_place() {
 
     exporter.process.kill();
     assert_eq!(pods(&tab.wait_for("title", "No answer")), 7);
-    let mut restarted = command(crate::EXPORTER);
-    restarted.args(["--listen-address", &exporter.address, "--kubeconfig"]).arg(&plane.kubeconfig);
-    let _restarted = harness::process::Process::start(&mut restarted);
+    let _restarted = Daemon::start_at(exporter.address.clone(), crate::EXPORTER, &plane.kubeconfig, &[]);
     let shown = tab.wait_for("banner", "has restarted");
     assert!(pods(&shown) == 7 && shown["banner"].to_string().contains("s old"), "{shown}");
     let shown = tab.act(&["open", &exporter.url("/")]);

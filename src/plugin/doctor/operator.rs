@@ -11,7 +11,6 @@ use crate::plugin::installs::{self, Install, each, selects, text, title};
 const GROUP: &str = "/apis/monitoring.coreos.com/v1";
 const MONITORS: Resource = Resource::namespaced(GROUP, "servicemonitors", "ServiceMonitor");
 const RULES: Resource = Resource::namespaced(GROUP, "prometheusrules", "PrometheusRule");
-const SERVICES: Resource = Resource::namespaced("/api/v1", "services", "Service");
 const SERVERS: Resource = Resource::namespaced(GROUP, "prometheuses", "Prometheus");
 
 pub(super) async fn check(api: &Api, install: &Install) -> [(&'static str, Finding); 2] {
@@ -30,7 +29,10 @@ pub(super) async fn check(api: &Api, install: &Install) -> [(&'static str, Findi
 /// `scrapers` gets each Prometheus that selects it.
 async fn monitor(api: &Api, install: &Install, scrapers: &mut Vec<String>) -> Result<Finding, ApiError> {
     let all = installs::labelled(api, "exporter", MONITORS, Some(install.namespace())).await?;
-    let service = match api.read(SERVICES, &SERVICES.object_path(install.namespace(), install.name())).await {
+    let service = match api
+        .read(Resource::SERVICES, &Resource::SERVICES.object_path(install.namespace(), install.name()))
+        .await
+    {
         Err(error) if error.code() == Some(404) => {
             return Ok(fail(format!("There is no Service {}.", title(&install.0)), "Install the chart again."));
         }

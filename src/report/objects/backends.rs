@@ -16,12 +16,11 @@ pub(crate) const API_SERVICES: Resource =
     Resource::cluster_wide("/apis/apiregistration.k8s.io/v1", "apiservices", "APIService");
 const DEFINITIONS: Resource =
     Resource::cluster_wide("/apis/apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition");
-const SERVICES: Resource = Resource::namespaced("/api/v1", "services", "Service");
 
 /// `reference` is its namespace and name. Something that is called by URL has none.
 pub(super) fn service(snapshot: &Snapshot, reference: Option<(&str, &str)>) -> Option<Link> {
     let (namespace, name) = reference?;
-    let found = snapshot.get::<()>(SERVICES, namespace, name);
+    let found = snapshot.get::<()>(Resource::SERVICES, namespace, name);
     let ready_endpoints = ready_endpoints(snapshot, namespace, name);
     let exists = (found != Lookup::Unknown).then(|| !found.is_missing());
     Some(Finding::Service { namespace: namespace.into(), name: name.into(), exists, ready_endpoints }.into())

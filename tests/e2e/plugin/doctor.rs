@@ -115,11 +115,8 @@ fn each_fault_in_the_cluster_is_named_with_its_fix() {
     for (role, words) in [("evidence", "less exact"), ("pods", "no view of the pods")] {
         plane.delete(&format!("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/monitoring:{NAME}:{role}"));
         exporter.process.kill();
-        let mut again = command(crate::EXPORTER);
-        again
-            .args(["--listen-address", &exporter.address, "--kubeconfig"])
-            .arg(as_deployed(plane, "monitoring", NAME).0);
-        exporter.process = harness::process::Process::start(&mut again);
+        exporter =
+            Daemon::start_at(exporter.address.clone(), crate::EXPORTER, &as_deployed(plane, "monitoring", NAME).0, &[]);
         expect(plane, "", "fail view", words);
     }
 }

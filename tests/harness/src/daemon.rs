@@ -16,7 +16,11 @@ pub struct Daemon {
 impl Daemon {
     /// Returns once it listens.
     pub fn start(program: impl AsRef<Path>, kubeconfig: &Path, flags: &[&str]) -> Self {
-        let address = format!("127.0.0.1:{}", free_port());
+        Self::start_at(format!("127.0.0.1:{}", free_port()), program, kubeconfig, flags)
+    }
+
+    /// Such as on the address of one that was killed.
+    pub fn start_at(address: String, program: impl AsRef<Path>, kubeconfig: &Path, flags: &[&str]) -> Self {
         let mut daemon = command(program.as_ref());
         let mut process =
             Process::start(daemon.arg("--kubeconfig").arg(kubeconfig).args(["--listen-address", &address]).args(flags));
