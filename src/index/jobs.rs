@@ -28,7 +28,8 @@ const CONCURRENCY: usize = 5;
 type JobKey = (String, String, String);
 
 fn key(pod: &Pod) -> Option<JobKey> {
-    pod.owning_job.as_ref().map(|job| (pod.namespace.clone(), job.name.clone(), job.uid.clone()))
+    let job = pod.owning_job.as_ref().filter(|_| pod.finalizers.job_tracking);
+    job.map(|job| (pod.namespace.clone(), job.name.clone(), job.uid.clone()))
 }
 
 /// The answers so far, and when each is due again.

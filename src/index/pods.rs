@@ -1,9 +1,10 @@
 //! The terminating pods, and what must be remembered about them from one change to the next.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::diagnosis::cause::Cause;
@@ -45,12 +46,13 @@ pub(super) struct Tracked {
 #[derive(Debug)]
 pub(super) struct Pods {
     threshold: Duration,
-    by_uid: HashMap<String, Tracked>,
+    /// In about the order of their addresses. A pass over thousands of pods in any other mostly waits for memory.
+    by_uid: IndexMap<String, Tracked>,
 }
 
 impl Pods {
     pub fn new(threshold: Duration) -> Self {
-        Self { threshold, by_uid: HashMap::new() }
+        Self { threshold, by_uid: IndexMap::new() }
     }
 
     pub fn is_stuck(&self, pod: &Pod, now: Timestamp) -> bool {
@@ -119,7 +121,7 @@ impl Pods {
     }
 
     pub fn remove(&mut self, uid: &str) -> Option<Tracked> {
-        self.by_uid.remove(uid)
+        self.by_uid.swap_remove(uid)
     }
 
     /// Removes and returns the pods of `namespace`, or of all, that are not in `present`.
@@ -127,7 +129,7 @@ impl Pods {
         let absent = |uid: &String, tracked: &mut Tracked| {
             namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(uid)
         };
-        self.by_uid.extract_if(absent).map(|(_, tracked)| tracked).collect()
+        self.by_uid.extract_if(.., absent).map(|(_, tracked)| tracked).collect()
     }
 
     pub fn tracked(&self) -> impl Iterator<Item = &Tracked> {

@@ -144,13 +144,16 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
         let bytes = 6 * on_every_series.map(str::len).iter().sum::<usize>() + once.sum::<usize>() + task_id.len();
         bytes.saturating_sub(BYTES_PER_POD)
     };
-    if items.len() <= max_pods && items.iter().map(excess).sum::<usize>() <= SHARED_BYTES {
-        return;
+    let rank = |a: &Item, b: &Item| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then_with(|| a.most_overdue_first(b));
+    if items.iter().map(excess).sum::<usize>() > SHARED_BYTES {
+        items.sort_unstable_by(rank);
+        let mut room = SHARED_BYTES;
+        items.retain(|item| room.checked_sub(excess(item)).inspect(|left| room = *left).is_some());
     }
-    items.sort_unstable_by(|a, b| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then_with(|| a.most_overdue_first(b)));
-    let mut room = SHARED_BYTES;
-    items.retain(|item| room.checked_sub(excess(item)).inspect(|left| room = *left).is_some());
-    items.truncate(max_pods);
+    if items.len() > max_pods {
+        let first_omitted = Item::clone(Vec::from_iter(&*items).select_nth_unstable_by(max_pods, |a, b| rank(a, b)).1);
+        items.retain(|item| rank(item, &first_omitted).is_lt());
+    }
 }
 
 #[cfg(test)]

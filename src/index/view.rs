@@ -90,12 +90,7 @@ impl View {
 
     /// In no order.
     pub fn stuck(&self, now: Timestamp) -> Vec<Item> {
-        // Each pass over thousands of pods mostly waits for memory, and far less when it goes by address.
-        let mut pods = Vec::from_iter(self.pods.all());
-        pods.sort_unstable_by_key(|pod| Arc::as_ptr(pod));
-        let mut items = Vec::with_capacity(pods.len());
-        items.extend(pods.into_iter().filter(|pod| self.pods.is_stuck(pod, now)).map(|pod| self.item(pod, now)));
-        items
+        self.pods.stuck(now).map(|pod| self.item(pod, now)).collect()
     }
 
     /// An outdated boot ID would later pass for a reboot, so one is noted only from this.
