@@ -68,6 +68,11 @@ impl<'a> Entries<'a> {
         Shards { of: self, shards: LazyCell::new(Box::new(split)) }
     }
 
+    /// For series that are not kept. Short pieces are compressed faster, since deflate need not slide its window.
+    pub fn runs(&self) -> impl Iterator<Item = &[Entry<'a>]> {
+        self.all.chunks(PODS_PER_SHARD)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Entry<'a>> {
         self.all.iter()
     }
@@ -113,8 +118,12 @@ impl Kept {
 }
 
 /// A family without series is left out altogether.
-pub(super) fn write_family(out: &mut Gzip, family: Family, pieces: impl Iterator<Item = Arc<Piece>>) -> io::Result<()> {
-    for (index, piece) in pieces.filter(|piece| !piece.is_empty()).enumerate() {
+pub(super) fn write_family(
+    out: &mut Gzip,
+    family: Family,
+    pieces: impl IntoIterator<Item = Arc<Piece>>,
+) -> io::Result<()> {
+    for (index, piece) in pieces.into_iter().filter(|piece| !piece.is_empty()).enumerate() {
         if index == 0 {
             out.write(|out| text_format::header(out, family))?;
         }
@@ -128,6 +137,6 @@ pub(super) fn fresh(
     family: Family,
     cluster: Option<&str>,
     write: impl FnOnce(&mut Lines) -> io::Result<()>,
-) -> io::Result<impl Iterator<Item = Arc<Piece>>> {
-    Piece::new(|out| write(&mut Lines::new(out, family, cluster))).map(|piece| std::iter::once(piece.into()))
+) -> io::Result<Arc<Piece>> {
+    Piece::new(|out| write(&mut Lines::new(out, family, cluster))).map(Arc::new)
 }

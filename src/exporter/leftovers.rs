@@ -40,7 +40,7 @@ pub(super) fn all(snapshot: &Snapshot) -> Vec<Leftover<'_>> {
             ghost: None,
             removed_at: Some(removal.at),
         };
-        by_uid.insert((&pod.namespace, &pod.uid), leftover);
+        by_uid.insert((&*pod.namespace, &pod.uid), leftover);
     }
     for ghost @ Ghost { namespace, pod, uid, node, .. } in &snapshot.ghosts {
         let (devices, last) = (ghost.gpus.map(|gpus| (gpus, ghost.unresolved_claims)), ghost.last.as_deref());

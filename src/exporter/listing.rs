@@ -78,8 +78,8 @@ mod tests {
     #[test]
     fn the_pages_hold_each_pod_once_and_the_first_holds_every_gpu_holder() {
         let item = |n: u32| {
-            let node = Some(format!("node-{}", n % 3));
-            let pod = Pod { name: n.to_string(), node, gpus: u32::from(n.is_multiple_of(50)), ..Pod::default() };
+            let node = Some(format!("node-{}", n % 3).into());
+            let pod = Pod { name: n.to_string().into(), node, gpus: u32::from(n.is_multiple_of(50)), ..Pod::default() };
             samples::item(pod)
         };
         let items: Vec<Item> = (0..601).map(item).collect();

@@ -1,6 +1,8 @@
 //! Nodes that are down together, in a few lines for a page or an alert.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+
+use foldhash::HashSet;
 
 use crate::diagnosis::item::Item;
 

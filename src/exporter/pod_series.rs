@@ -54,11 +54,13 @@ impl PodSeries {
         cluster: Option<&str>,
         copied: &[PodLabel],
     ) -> io::Result<()> {
-        let overdue = cache::fresh(OVERDUE, cluster, |lines| {
-            let mut timed = pods.iter().filter_map(|pod| Some((pod.item, pod.item.overdue_seconds?)));
-            timed.try_for_each(|(item, seconds)| lines.labels(identity(item)).value(seconds))
-        })?;
-        cache::write_family(out, OVERDUE, overdue)?;
+        let overdue = pods.runs().map(|run| {
+            cache::fresh(OVERDUE, cluster, |lines| {
+                let mut timed = run.iter().filter_map(|pod| Some((pod.item, pod.item.overdue_seconds?)));
+                timed.try_for_each(|(item, seconds)| lines.labels(identity(item)).value(seconds))
+            })
+        });
+        cache::write_family(out, OVERDUE, overdue.collect::<io::Result<Vec<_>>>()?)?;
 
         let shards = &pods.shards(|pod| Some(&pod.item.pod.uid));
         for (kept, (family, value)) in self.gauges.iter_mut().zip(GAUGES) {

@@ -46,7 +46,7 @@ impl Summaries {
             write_removed(lines, removed)?;
             lines.labels([("of", "cluster")]).value(pods.iter().map(|pod| pod.item.gpus_held()).sum::<u64>())
         })?;
-        cache::write_family(out, GPUS, nodes.chain(workloads).chain(rest))?;
+        cache::write_family(out, GPUS, nodes.chain(workloads).chain([rest]))?;
         cache::write_family(out, PODS, self.namespaces.refresh(PODS, &pods.shards(kind_of), write_namespaces)?)?;
 
         let in_outage = pods.iter().filter(|pod| pod.node == Availability::Outage).map(|pod| pod.item);
@@ -55,7 +55,7 @@ impl Summaries {
         cache::write_family(
             out,
             OUTAGE,
-            cache::fresh(OUTAGE, cluster, |lines| lines.labels(labels).value(outage.nodes))?,
+            [cache::fresh(OUTAGE, cluster, |lines| lines.labels(labels).value(outage.nodes))?],
         )
     }
 }

@@ -41,7 +41,7 @@ impl Claims {
 /// Forgets the claims that no pod needs, and returns those to read now: new ones first, from the most overdue pod on.
 fn due(view: &mut View) -> Vec<ClaimKey> {
     let claims = view.pods.all().flat_map(|pod| {
-        pod.claims.iter().map(|claim| (pod.deadline.sort_key(), (pod.namespace.clone(), claim.name.clone())))
+        pod.claims.iter().map(|claim| (pod.deadline.sort_key(), (pod.namespace.to_string(), claim.name.clone())))
     });
     let mut needed: Vec<_> =
         claims.map(|(age, key)| (view.claims.0.get(&key).map(|read| read.due), age, key)).collect();

@@ -1,6 +1,6 @@
 //! The objects of one cluster-wide resource, by name, and what is still known of them when their watch fails.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::sources::Sources;
 use crate::api::resource::Resource;
@@ -18,7 +18,7 @@ pub(super) struct Directory<T> {
 
 impl<T: Clone> Directory<T> {
     pub fn new(resource: Resource) -> Self {
-        Self { resource, entries: HashMap::new(), complete: false, known_missing: HashSet::new() }
+        Self { resource, entries: HashMap::default(), complete: false, known_missing: HashSet::default() }
     }
 
     pub fn replace(&mut self, entries: HashMap<String, Lookup<T>>, complete: bool) {
@@ -42,9 +42,9 @@ impl<T: Clone> Directory<T> {
         if sources.is_up(self.resource) { self.get(name, sources) } else { Lookup::Unknown }
     }
 
-    pub fn note_missing<'a>(&mut self, wanted: impl Iterator<Item = &'a String>, sources: &Sources) {
+    pub fn note_missing<'a>(&mut self, wanted: impl Iterator<Item = &'a str>, sources: &Sources) {
         if sources.is_up(self.resource) {
-            self.known_missing = wanted.filter(|name| !self.entries.contains_key(*name)).cloned().collect();
+            self.known_missing = wanted.filter(|name| !self.entries.contains_key(*name)).map(Into::into).collect();
         }
     }
 }
@@ -70,13 +70,13 @@ mod tests {
             let (mut sources, mut nodes) = (Sources::default(), Directory::new(Resource::NODES));
             let ids = [Resource::NODES, Resource::PODS].map(|resource| sources.add(resource.within(None)));
             ids.into_iter().for_each(|id| sources.answered(id));
-            nodes.replace([("there".into(), Lookup::Found(()))].into(), true);
-            nodes.note_missing(["there".into(), "gone".into()].iter(), &sources);
+            nodes.replace(HashMap::from_iter([("there".into(), Lookup::Found(()))]), true);
+            nodes.note_missing(["there", "gone"].into_iter(), &sources);
 
             let error = ApiError::from(Status { code, ..Status::default() });
             ids[..=usize::from(pods_are_blind)].iter().for_each(|&id| sources.failed(id, &error));
             sources.age(Duration::from_secs(seconds));
-            nodes.note_missing(["new".into()].iter(), &sources);
+            nodes.note_missing(["new"].into_iter(), &sources);
             assert_eq!(["there", "gone", "new"].map(|name| nodes.get(name, &sources)), expected, "{code} {seconds}");
         }
     }

@@ -29,7 +29,7 @@ type JobKey = (String, String, String);
 
 fn key(pod: &Pod) -> Option<JobKey> {
     let job = pod.owning_job.as_ref().filter(|_| pod.finalizers.job_tracking);
-    job.map(|job| (pod.namespace.clone(), job.name.clone(), job.uid.clone()))
+    job.map(|job| (pod.namespace.to_string(), job.name.to_string(), job.uid.clone()))
 }
 
 /// The answers so far, and when each is due again.
@@ -77,7 +77,7 @@ pub(super) async fn follow(api: Api, view: SharedView, source: SourceId, namespa
             batch.push((namespace.as_deref().unwrap_or("default").into(), PROBE_NAME.into(), String::new()));
         }
         let ask = |key: JobKey| async {
-            let job = Owner { kind: String::new(), name: key.1.clone(), uid: key.2.clone() };
+            let job = Owner { name: key.1.as_str().into(), uid: key.2.clone(), ..Owner::default() };
             (look_up(&api, &key.0, &job).await, key)
         };
         let (mut answers, mut pause) = (futures::stream::iter(batch).map(ask).buffer_unordered(CONCURRENCY), ROUND);

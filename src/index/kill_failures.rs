@@ -1,8 +1,9 @@
 //! The latest `FailedKillPod` event of each pod. Events expire after an hour, and pods stay stuck for days.
 
-use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::diagnosis::facts::{KillFailure, Pod};
 
@@ -21,7 +22,7 @@ pub(super) struct KillFailures {
 
 impl KillFailures {
     pub fn new() -> Self {
-        Self { latest: HashMap::new(), hasher: RandomState::new(), pruned: (Instant::now(), 0) }
+        Self { latest: HashMap::default(), hasher: RandomState::new(), pruned: (Instant::now(), 0) }
     }
 
     fn key(&self, namespace: &str, uid: &str) -> u64 {

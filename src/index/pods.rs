@@ -59,7 +59,13 @@ impl Pods {
         pod.deadline.is_stuck(now, self.threshold)
     }
 
-    pub fn update(&mut self, mut pod: Pod, now: Timestamp) {
+    /// The known copy if nothing has changed, so that a relist does not hold each pod twice.
+    pub fn share(&self, pod: Pod) -> Arc<Pod> {
+        let known = self.by_uid.get(&pod.uid).map(|tracked| &tracked.pod);
+        known.filter(|known| ***known == pod).cloned().unwrap_or_else(|| pod.into())
+    }
+
+    pub fn update(&mut self, mut pod: Arc<Pod>, now: Timestamp) {
         let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
             let cut =
                 SignedDuration::from_secs(pod.own_grace_seconds.saturating_sub(pod.grace_seconds.unwrap_or(0)).max(0));
@@ -68,7 +74,7 @@ impl Pods {
             let last_end = pod.containers.last_end.and_then(|second| Timestamp::from_second(second).ok());
             let ended = pod.has_ended_by_its_kubelet().then(|| last_end.unwrap_or(now));
             let tracked = Tracked {
-                pod: pod.into(),
+                pod,
                 promised,
                 boot_id: None,
                 incident: None,
@@ -88,18 +94,22 @@ impl Pods {
         }
         // A force delete moves the timestamp to now, which must not make a stuck pod look healthy.
         let was_stuck = tracked.pod.deadline.is_stuck(now, self.threshold);
+        let mut deadline = pod.deadline.clone();
         if was_stuck {
-            pod.deadline = tracked.pod.deadline.clone();
+            deadline = tracked.pod.deadline.clone();
         } else if let (Deadline::At(old), Deadline::At(new)) = (&tracked.pod.deadline, &pod.deadline)
             && tracked.shortened
         {
             // Older servers move it back to the first delete, which would make a long, healthy shutdown look stuck.
-            pod.deadline = Deadline::At(Timestamp::from_second(now.as_second()).unwrap_or(now).min(*old).max(*new));
+            deadline = Deadline::At(Timestamp::from_second(now.as_second()).unwrap_or(now).min(*old).max(*new));
         }
         if was_stuck || pod.node_lock_holds() {
-            tracked.promised = pod.deadline.clone();
+            tracked.promised = deadline.clone();
         }
-        tracked.pod = pod.into();
+        if deadline != pod.deadline {
+            Arc::make_mut(&mut pod).deadline = deadline;
+        }
+        tracked.pod = pod;
     }
 
     /// A pod that a force delete left behind stays stuck for the kill that had failed before it.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::ghosts::Ghost;
 use super::view::View;
 use crate::diagnosis::facts::Surroundings;
 use crate::diagnosis::ghost::LIFETIME_SECONDS;
@@ -19,22 +20,18 @@ pub(crate) struct Removed {
 }
 
 /// By node and namespace. It includes what is about to be a ghost, a removal or a stuck pod, so that it has no gap.
-pub(super) fn all(view: &View, now: Timestamp) -> Vec<Removed> {
-    let removed = |node: &str, namespace: &str, pod: &str, gpus| Removed {
-        node: node.into(),
-        namespace: namespace.into(),
-        pod: pod.into(),
-        gpus,
+pub(super) fn all<'a>(view: &View, ghosts: impl Iterator<Item = &'a Ghost>, now: Timestamp) -> Vec<Removed> {
+    // Any tenant can write an event with another's UID, so that alone is no key.
+    let entry = |namespace: &str, uid: &str, node: &str, pod: &str, gpus| {
+        let removed = Removed { node: node.into(), namespace: namespace.into(), pod: pod.into(), gpus };
+        ([namespace, uid].map(String::from), removed)
     };
     let of_item = |item: &Item| {
-        let found = || removed(item.node_name(), &item.pod.namespace, &item.pod.name, item.gpus);
-        item.may_hold_gpus().then(|| (item.pod.uid.clone(), found()))
+        let pod = &item.pod;
+        item.may_hold_gpus().then(|| entry(&pod.namespace, &pod.uid, item.node_name(), &pod.name, item.gpus))
     };
-    let ghosts =
-        view.ghosts.list_with_unchecked(|name| view.node(name), |node, uid| view.removals.had_proof(node, uid), now);
-    let ghosts =
-        ghosts.into_iter().filter(|one| !one.node.is_empty() && (one.gpus != Some(0) || one.unresolved_claims > 0));
-    let ghosts = ghosts.map(|one| (one.uid, removed(&one.node, &one.namespace, &one.pod, one.gpus.unwrap_or(0))));
+    let ghosts = ghosts.filter(|one| !one.node.is_empty() && (one.gpus != Some(0) || one.unresolved_claims > 0));
+    let ghosts = ghosts.map(|one| entry(&one.namespace, &one.uid, &one.node, &one.pod, one.gpus.unwrap_or(0)));
 
     // With no failed kill it is no ghost, and lasts as long as one would.
     let removals = view.removals.open(|name| view.node(name), now);
@@ -48,4 +45,27 @@ pub(super) fn all(view: &View, now: Timestamp) -> Vec<Removed> {
     let mut all = Vec::from_iter(by_uid.into_values());
     all.sort_unstable();
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::diagnosis::facts::KillFailure;
+    use crate::diagnosis::ghost::EventSubject;
+    use crate::index::snapshot::Snapshot;
+
+    #[test]
+    fn an_event_with_the_uid_of_another_namespaces_pod_does_not_displace_that_pod() {
+        let view = View::shared(Duration::ZERO, 10);
+        for (namespace, node) in [("a", "wedged"), ("b", "other")] {
+            let failure = KillFailure { second: Timestamp::now().as_second(), ..KillFailure::default() };
+            let pod =
+                EventSubject { namespace: namespace.into(), name: "p".into(), uid: "u".into(), node: node.into() };
+            view.lock().record_kill_failure(namespace, "u", failure, Some(pod));
+        }
+        let nodes = Snapshot::take(&view).removed.into_iter().map(|one| one.node);
+        assert_eq!(Vec::from_iter(nodes), ["other", "wedged"]);
+    }
 }

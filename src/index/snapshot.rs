@@ -1,10 +1,12 @@
 //! One consistent copy of the view, to be rendered without holding its lock.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::VariantArray;
 
-use super::ghosts::Ghost;
+use super::ghosts::{Ghost, Judged};
 use super::gpu_time::GpuTime;
 use super::objects::ObjectSnapshot;
 use super::outages::Outages;
@@ -32,7 +34,7 @@ pub(crate) struct Snapshot {
     pub totals: Vec<(Classification, usize)>,
     /// Never capped.
     pub gpus_held: u64,
-    pub gpu_time: GpuTime,
+    pub gpu_time: Arc<GpuTime>,
     pub outages: Outages,
     pub removed: Vec<Removed>,
     pub has_a_drill: bool,
@@ -80,7 +82,8 @@ impl Snapshot {
         }
         let (gpu_time, outages, lateness) = (view.gpu_time.clone(), view.outages.clone(), view.lateness.clone());
         let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
-        let (ghosts, removed) = (view.ghosts(taken), removed::all(&view, taken));
+        let Judged { ghosts, unchecked } = view.ghosts(taken);
+        let removed = removed::all(&view, ghosts.iter().chain(&unchecked), taken);
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         let held =
             view.quarantines().filter_map(|(name, node)| Some((name.clone(), node.quarantine.as_ref()?.on(name)?)));
@@ -139,9 +142,10 @@ fn cap(items: &mut Vec<Item>, max_pods: usize) {
         let pod = &item.pod;
         let task_id = pod.task.as_ref().map_or("", |task| &task.id);
         let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, item.node_name(), task_id];
-        let owner = pod.owner.iter().flat_map(|owner| [&owner.kind, &owner.name]);
-        let once = pod.finalizers.names().iter().chain(owner).chain([&pod.workload.name]).map(String::len);
-        let bytes = 6 * on_every_series.map(str::len).iter().sum::<usize>() + once.sum::<usize>() + task_id.len();
+        let owner = pod.owner.as_ref().map_or(0, |owner| owner.kind.len() + owner.name.len());
+        let finalizers = pod.finalizers.names().iter().map(String::len).sum::<usize>();
+        let once = finalizers + owner + pod.workload.name.len() + task_id.len();
+        let bytes = 6 * on_every_series.into_iter().map(str::len).sum::<usize>() + once;
         bytes.saturating_sub(BYTES_PER_POD)
     };
     let rank = |a: &Item, b: &Item| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then_with(|| a.most_overdue_first(b));

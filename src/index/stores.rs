@@ -1,9 +1,10 @@
 //! Connects each watched resource to its part of the view.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use globset::GlobSet;
 use jiff::Timestamp;
 
@@ -93,17 +94,18 @@ struct PodStore {
 }
 
 impl PodStore {
-    fn decode(&self, header: &Header, object: Raw) -> Result<Option<Pod>, DecodeError> {
+    fn decode(&self, header: &Header, object: Raw) -> Result<Option<Arc<Pod>>, DecodeError> {
         if !header.terminating {
             return Ok(None);
         }
-        Ok(self.scope.extractor.pod(&object.decode()?).filter(|pod| !self.scope.denylist.is_match(&pod.namespace)))
+        let pod = self.scope.extractor.pod(&object.decode()?);
+        Ok(pod.filter(|pod| !self.scope.denylist.is_match(&*pod.namespace)).map(|pod| self.view.lock().pods.share(pod)))
     }
 }
 
 impl Store for PodStore {
     /// The terminating pods, and their UIDs with those of the ones that did not decode.
-    type List = (Vec<Pod>, HashSet<String>);
+    type List = (Vec<Arc<Pod>>, HashSet<String>);
 
     fn listed(&self, (pods, present): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
         present.extend(header.terminating.then(|| header.uid.to_string()));

@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::claims::Claims;
 use super::directory::Directory;
-use super::ghosts::{Ghost, Ghosts};
+use super::ghosts::{Ghosts, Judged};
 use super::gpu_time::{GpuTime, Holder};
 use super::jobs::Jobs;
 use super::kill_failures::KillFailures;
@@ -46,7 +46,7 @@ pub(crate) struct View {
     pub(super) claims: Claims,
     pub(super) lateness: Histogram,
     pub(super) max_pods: usize,
-    pub(super) gpu_time: GpuTime,
+    pub(super) gpu_time: Arc<GpuTime>,
     pub(super) outages: Outages,
     pub(super) removals: Removals,
     pub(super) ghosts: Ghosts,
@@ -69,7 +69,7 @@ impl View {
             claims: Claims::default(),
             lateness: Histogram::new(LATENESS_BUCKETS),
             max_pods,
-            gpu_time: GpuTime::new(),
+            gpu_time: GpuTime::new().into(),
             outages: Outages::default(),
             removals: Removals::new(max_pods),
             ghosts: Ghosts::default(),
@@ -102,8 +102,8 @@ impl View {
         self.removals.unconfirmed(|name| self.node(name), now)
     }
 
-    pub(super) fn ghosts(&self, now: Timestamp) -> Vec<Ghost> {
-        self.ghosts.list(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
+    pub(super) fn ghosts(&self, now: Timestamp) -> Judged {
+        self.ghosts.judge(|name| self.node(name), |node, uid| self.removals.had_proof(node, uid), now)
     }
 
     /// `stuck` has every stuck pod with GPUs.
@@ -114,7 +114,7 @@ impl View {
 
     /// Likewise. Those that cannot be seen now may be gone, and do not count.
     fn count_gpu_time(&mut self, stuck: &[Item], now: Timestamp) {
-        let ghosts = self.ghosts(now);
+        let Judged { ghosts, .. } = self.ghosts(now);
         let ghosts = ghosts.iter().filter(|ghost| ghost.active).filter_map(|ghost| {
             Some(Holder { pod: ghost.last.as_ref()?, gpus: ghost.gpus?.into(), seconds: None, is_a_ghost: true })
         });
@@ -124,7 +124,8 @@ impl View {
             seconds: self.pods.seconds_stuck(item),
             is_a_ghost: false,
         });
-        self.gpu_time.count(stuck.chain(ghosts).filter(|one| self.sources.has_current_pods(&one.pod.namespace)));
+        let holders = stuck.chain(ghosts).filter(|one| self.sources.has_current_pods(&one.pod.namespace));
+        Arc::make_mut(&mut self.gpu_time).count(holders);
     }
 
     /// `subject` is `None` if the event cannot be about a ghost.
@@ -151,7 +152,7 @@ impl View {
         }
     }
 
-    pub(super) fn update_pod(&mut self, pod: Pod, now: Timestamp) {
+    pub(super) fn update_pod(&mut self, pod: Arc<Pod>, now: Timestamp) {
         let (namespace, uid) = (pod.namespace.clone(), pod.uid.clone());
         if is_a_drill(&pod, &self.drill_namespace) {
             self.drills.insert(uid);
@@ -163,7 +164,7 @@ impl View {
     }
 
     /// A watch saw the pod leave. `last` is its final state, if that decoded.
-    pub(super) fn pod_deleted(&mut self, uid: &str, last: Option<Pod>, now: Timestamp) {
+    pub(super) fn pod_deleted(&mut self, uid: &str, last: Option<Arc<Pod>>, now: Timestamp) {
         if self.drills.remove(uid) {
             return;
         }
@@ -188,7 +189,7 @@ impl View {
     pub(super) fn replace_pods(
         &mut self,
         namespace: Option<&str>,
-        pods: Vec<Pod>,
+        pods: Vec<Arc<Pod>>,
         present: &HashSet<String>,
         now: Timestamp,
     ) {
@@ -207,8 +208,8 @@ impl View {
     /// Does what time alone calls for. What is served does not depend on it, but is computed when asked for.
     pub(super) fn tick(&mut self, now: Timestamp) {
         let pods = self.pods.all().chain(self.removals.pods());
-        self.nodes.note_missing(pods.filter_map(|pod| pod.node.as_ref()), &self.sources);
-        self.namespaces.note_missing(self.pods.all().map(|pod| &pod.namespace), &self.sources);
+        self.nodes.note_missing(pods.filter_map(|pod| pod.node.as_deref()), &self.sources);
+        self.namespaces.note_missing(self.pods.all().map(|pod| &*pod.namespace), &self.sources);
         let fresh_node = |name: &str| self.nodes.get_if_current(name, &self.sources);
         self.pods.note_boots(|pod| boot_id(&fresh_node(pod.node.as_ref()?)));
         self.ghosts.note_boots(fresh_node);

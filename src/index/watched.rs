@@ -97,7 +97,7 @@ impl View {
 
 /// One tenant's force deletes must not push out another's.
 fn drop_one_of_the_most(all: &mut Departures) {
-    let mut by_namespace = HashMap::<&String, (usize, usize)>::new();
+    let mut by_namespace = HashMap::<&str, (usize, usize)>::new();
     for (index, one) in all.iter().enumerate() {
         by_namespace.entry(&one.item.pod.namespace).or_insert((0, index)).0 += 1;
     }
@@ -116,7 +116,7 @@ mod tests {
     fn force_delete(view: &mut View, namespace: &str, uid: &str, now: Timestamp) {
         let pod =
             Pod { namespace: namespace.into(), uid: uid.into(), node: Some("n".into()), gpus: 8, ..Pod::default() };
-        view.pod_deleted(uid, Some(pod), now);
+        view.pod_deleted(uid, Some(pod.into()), now);
     }
 
     #[test]

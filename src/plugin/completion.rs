@@ -64,7 +64,7 @@ struct CommandLine<'a> {
 fn stuck_pods(cluster: Cluster, namespace: Option<&str>) -> Option<Vec<String>> {
     let pods = evidence::terminating(cluster, namespace, &Default::default()).ok()?.items;
     let pods = pods.into_iter().map(|pod| cluster.with_true_deadline(pod));
-    Some(pods.filter(|pod| cluster.is_stuck(pod)).map(|pod| pod.name).collect())
+    Some(pods.filter(|pod| cluster.is_stuck(pod)).map(|pod| pod.name.into()).collect())
 }
 
 fn names_of(cluster: Cluster, resource: Resource) -> Option<Vec<String>> {

@@ -124,7 +124,7 @@ impl Case<'_> {
             return;
         }
         let index = known.unwrap_or_else(|| {
-            let (namespace, name, uid) = (pod.namespace.clone(), pod.name.clone(), pod.uid.clone());
+            let (namespace, name, uid) = (pod.namespace.to_string(), pod.name.to_string(), pod.uid.clone());
             note.pods.push(HeldPod {
                 namespace,
                 name,

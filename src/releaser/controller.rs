@@ -76,7 +76,7 @@ impl Controller {
                 }
                 let Err(reason) = outcome else { continue };
                 if declined_before.get(&pod.uid) != Some(&reason) {
-                    tracing::info!(namespace = pod.namespace, pod = pod.name, uid = pod.uid, %reason, "not releasing pod");
+                    tracing::info!(namespace = &*pod.namespace, pod = &*pod.name, uid = pod.uid, %reason, "not releasing pod");
                 }
                 declined.insert(pod.uid.clone(), reason);
             }
@@ -153,7 +153,7 @@ impl Controller {
             result.as_ref().map_or_else(|error| if is_conflict(error) { "conflict" } else { "error" }, |_| "success");
         *self.report.lock().writes.entry((action, outcome)).or_default() += 1;
         let (node, problem) = (pod.node.as_deref(), result.as_ref().err().map(ApiError::outcome));
-        tracing::info!(namespace = pod.namespace, pod = pod.name, uid = pod.uid, node, %action, outcome, problem, "releasing pod");
+        tracing::info!(namespace = &*pod.namespace, pod = &*pod.name, uid = pod.uid, node, %action, outcome, problem, "releasing pod");
         result
     }
 }

@@ -49,7 +49,7 @@ fn by_job<'a>(cluster: Cluster, pods: impl IntoIterator<Item = &'a PodRef>) -> B
             continue;
         };
         if let Some(job) = extract::owning_job(&pod.metadata).filter(|job| is_object_name(&job.name)) {
-            by_job.entry((id.namespace.clone(), job.name, job.uid)).or_default().push(pod);
+            by_job.entry((id.namespace.clone(), job.name.into(), job.uid)).or_default().push(pod);
         }
     }
     by_job

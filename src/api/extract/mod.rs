@@ -37,11 +37,11 @@ impl Extractor {
         let has_condition = |kind: &str| status.conditions.iter().any(|condition| condition.kind == kind);
         let collected = status.conditions.iter().any(|c| c.kind == "DisruptionTarget" && c.reason == "DeletionByPodGC");
         Some(Pod {
-            namespace: metadata.namespace.clone(),
-            name: metadata.name.clone(),
+            namespace: metadata.namespace.as_str().into(),
+            name: metadata.name.as_str().into(),
             uid: metadata.uid.clone(),
             resource_version: metadata.resource_version.clone(),
-            node: Some(bounded(&spec.node)).filter(|name| !name.is_empty()),
+            node: (!spec.node.is_empty()).then(|| bounded(&spec.node).into()),
             created: metadata.created.timestamp(),
             deadline,
             grace_seconds: metadata.grace_seconds,
@@ -103,7 +103,7 @@ pub(crate) fn workload(pod: &model::Pod) -> Workload {
 /// The controller among `owners`, or else the first.
 pub(crate) fn main_owner<'a>(owners: impl Iterator<Item = &'a model::OwnerReference>) -> Option<Owner> {
     let owner = owners.min_by_key(|owner| !owner.controller)?;
-    Some(Owner { kind: bounded(&owner.kind), name: bounded(&owner.name), uid: bounded(&owner.uid) })
+    Some(Owner { kind: bounded(&owner.kind).into(), name: bounded(&owner.name).into(), uid: bounded(&owner.uid) })
 }
 
 pub(crate) fn owning_job(metadata: &model::Metadata) -> Option<Owner> {

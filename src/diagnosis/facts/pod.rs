@@ -1,5 +1,6 @@
 //! What a terminating pod says about itself.
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Serialize;
 use strum::{Display, EnumString, IntoStaticStr, VariantArray};
@@ -10,14 +11,15 @@ use crate::diagnosis::workload::task::Task;
 
 pub(crate) const JOB_TRACKING: &str = "batch.kubernetes.io/job-tracking";
 
-/// A pod that has a deletion timestamp.
+/// A pod that has a deletion timestamp. An outage leaves thousands, and each scrape reads them all, so the names that are
+/// often short are kept inline.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Pod {
-    pub namespace: String,
-    pub name: String,
+    pub namespace: CompactString,
+    pub name: CompactString,
     pub uid: String,
     pub resource_version: String,
-    pub node: Option<String>,
+    pub node: Option<CompactString>,
     pub created: Option<Timestamp>,
     pub deadline: Deadline,
     pub grace_seconds: Option<i64>,
@@ -81,8 +83,8 @@ pub(crate) struct DeviceClaim {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Owner {
-    pub kind: String,
-    pub name: String,
+    pub kind: CompactString,
+    pub name: CompactString,
     pub uid: String,
 }
 

@@ -16,6 +16,8 @@ mod volcano;
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
+
 use super::facts::Owner;
 use crate::text::bounded;
 use task::{Task, TaskScheduler};
@@ -112,9 +114,9 @@ impl<'a> Marks<'a> {
 /// Each text is empty if the pod does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Workload {
-    pub kind: String,
-    pub name: String,
-    pub queue: String,
+    pub kind: CompactString,
+    pub name: CompactString,
+    pub queue: CompactString,
     pub gang: Option<Gang>,
     /// Tells this attempt from one of a resubmitted job that has the same ID. The pods of a job do not share it.
     pub attempt_uid: String,
@@ -130,9 +132,9 @@ impl Workload {
         let gang = SCHEDULERS.iter().find_map(|scheduler| (scheduler.gang)(pod));
         let attempt_uid = SCHEDULERS.iter().find_map(|scheduler| scheduler.tasks?.attempt_uid(pod.environment));
         Self {
-            kind: bounded(kind),
+            kind: bounded(kind).into(),
             name: name.into(),
-            queue: bounded(SCHEDULERS.iter().find_map(|scheduler| (scheduler.queue)(pod)).unwrap_or_default()),
+            queue: bounded(SCHEDULERS.iter().find_map(|scheduler| (scheduler.queue)(pod)).unwrap_or_default()).into(),
             gang: gang.map(|gang| Gang(format!("{}/{gang}", pod.namespace).into())),
             attempt_uid: bounded(attempt_uid.unwrap_or_default()),
         }

@@ -43,6 +43,14 @@ pub(crate) struct Ghost {
 }
 
 #[derive(Debug, Default)]
+pub(super) struct Judged {
+    /// Those with the most GPUs first.
+    pub ghosts: Vec<Ghost>,
+    /// These are ghosts if they turn out to have left the API.
+    pub unchecked: Vec<Ghost>,
+}
+
+#[derive(Debug, Default)]
 struct Entry {
     pod: EventSubject,
     failure: Option<KillFailure>,
@@ -77,8 +85,9 @@ impl Entry {
         })
     }
 
-    fn as_ghost(&self, node: Lookup<&Node>, had_proof: bool, unchecked: Lookup<()>, now: Timestamp) -> Option<Ghost> {
-        let in_api = if self.in_api == Lookup::Unknown { unchecked } else { self.in_api };
+    /// Takes a pod that has not been looked for as gone.
+    fn as_ghost(&self, node: Lookup<&Node>, had_proof: bool, now: Timestamp) -> Option<Ghost> {
+        let in_api = self.in_api.found().copied().into();
         let facts = Facts { node, in_api, ..self.facts(had_proof)? };
         let status = ghost::status(&facts, now)?;
         let EventSubject { namespace, name, uid, node } = self.pod.clone();
@@ -162,8 +171,8 @@ impl Ghosts {
         // A failure that is already on record came first, whatever its node's clock says.
         let second = (now.as_second() - 1).max(failure.map_or(0, |failure| failure.second));
         let pod = EventSubject {
-            namespace: item.pod.namespace.clone(),
-            name: item.pod.name.clone(),
+            namespace: item.pod.namespace.to_string(),
+            name: item.pod.name.to_string(),
             uid: item.pod.uid.clone(),
             node: item.node_name().into(),
         };
@@ -197,40 +206,20 @@ impl Ghosts {
         });
     }
 
-    /// Those with the most GPUs first. `had_proof` takes a node and a UID.
-    pub fn list(
+    /// `had_proof` takes a node and a UID.
+    pub fn judge(
         &self,
         node: impl Fn(&str) -> Lookup<Arc<Node>>,
         had_proof: impl Fn(&str, &str) -> bool,
         now: Timestamp,
-    ) -> Vec<Ghost> {
-        self.judge(node, had_proof, Lookup::Unknown, now)
-    }
-
-    /// Also the pods that have not been looked for in the API yet.
-    pub fn list_with_unchecked(
-        &self,
-        node: impl Fn(&str) -> Lookup<Arc<Node>>,
-        had_proof: impl Fn(&str, &str) -> bool,
-        now: Timestamp,
-    ) -> Vec<Ghost> {
-        self.judge(node, had_proof, Lookup::Missing, now)
-    }
-
-    fn judge(
-        &self,
-        node: impl Fn(&str) -> Lookup<Arc<Node>>,
-        had_proof: impl Fn(&str, &str) -> bool,
-        unchecked: Lookup<()>,
-        now: Timestamp,
-    ) -> Vec<Ghost> {
-        let as_ghost = |entry: &Entry| {
-            let pod = &entry.pod;
-            entry.as_ghost(node(&pod.node).as_deref(), had_proof(&pod.node, &pod.uid), unchecked, now)
-        };
-        let mut ghosts: Vec<Ghost> = self.entries().filter_map(as_ghost).collect();
-        ghosts.sort_by_key(|ghost| std::cmp::Reverse((ghost.gpus, ghost.unresolved_claims)));
-        ghosts
+    ) -> Judged {
+        let mut judged = Judged::default();
+        for entry @ Entry { pod, in_api, .. } in self.entries() {
+            let list = if *in_api == Lookup::Unknown { &mut judged.unchecked } else { &mut judged.ghosts };
+            list.extend(entry.as_ghost(node(&pod.node).as_deref(), had_proof(&pod.node, &pod.uid), now));
+        }
+        judged.ghosts.sort_by_key(|ghost| std::cmp::Reverse((ghost.gpus, ghost.unresolved_claims)));
+        judged
     }
 }
 

@@ -28,7 +28,7 @@ fn left(may_be_running: bool) -> Ghosts {
 }
 
 fn gpus(ghosts: &Ghosts, boot: &str, proof: bool, second: i64) -> Vec<Option<u32>> {
-    ghosts.list(|_| booted(boot), |_, _| proof, at(second)).iter().map(|ghost| ghost.gpus).collect()
+    ghosts.judge(|_| booted(boot), |_, _| proof, at(second)).ghosts.iter().map(|ghost| ghost.gpus).collect()
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_ghost_keeps_its_gpus_between_slow_retries_and_ends_with_a_reboot() {
         assert_eq!(gpus(&ghosts, "first", false, second), [Some(8)]);
         fail(&mut ghosts, second);
     }
-    assert!(ghosts.list(|_| booted("first"), |_, _| false, at(7289))[0].confirmed);
+    assert!(ghosts.judge(|_| booted("first"), |_, _| false, at(7289)).ghosts[0].confirmed);
     assert_eq!(gpus(&ghosts, "second", false, 5491), []);
 }
 
@@ -52,7 +52,7 @@ fn only_a_failure_that_is_known_to_be_of_this_boot_stays_active_when_readiness_c
         let mut ghosts = Ghosts::default();
         ghosts.kill_failed(subject("ml", "u"), failure(100), &node_on_arrival, at(200));
         ghosts.looked_up(&subject("ml", "u"), Lookup::Missing);
-        let ghost = &ghosts.list(|_| changed(150), |_, _| false, at(200))[0];
+        let ghost = &ghosts.judge(|_| changed(150), |_, _| false, at(200)).ghosts[0];
         assert_eq!((ghost.active, ghost.confirmed), (active, false));
     }
 }

@@ -142,12 +142,12 @@ fn findings(cluster: Cluster, gangs: &Gangs, object: Rc<model::Pod>, pod: &Pod) 
         other_stuck_pods: select(same_job),
     };
     let node = pod.node.as_ref().filter(|_| !evidence.node.is_missing());
-    let is_unread = |node: &String| {
+    let is_unread = |node: &str| {
         evidence::kill_failure_for_route(cluster, pod) == Lookup::Unknown
             || Witness::find(cluster).about(snapshot, node, &pod.uid).unanswered.is_some()
     };
     Explanation {
-        lacks_evidence: pod.node.as_ref().is_some_and(is_unread),
+        lacks_evidence: pod.node.as_deref().is_some_and(is_unread),
         item: Item::new(pod.clone().into(), &evidence, cluster.now),
         context: None,
         observed_at: format!("{:.0}", cluster.now),
@@ -201,7 +201,7 @@ impl Explanation {
             selection: &Selection::of_pod(&self.object),
             selected: &Selected { stuck: vec![self.object.clone()], ..Selected::default() },
             explained: std::slice::from_ref(self),
-            arguments: vec![name.clone(), "--uid".into(), uid.clone()],
+            arguments: vec![name.to_string(), "--uid".into(), uid.clone()],
             namespace,
         };
         self.advice = steps::advise(&question).await;

@@ -51,7 +51,7 @@ impl TruePod {
     fn facts(&self) -> Pod {
         let is_unfinished = self.reads_running || self.reads_killed && self.kill_has_failed;
         Pod {
-            node: Some(self.id.node.clone()),
+            node: Some(self.id.node.as_str().into()),
             deadline: Deadline::At(at(0)),
             grace_seconds: Some(if self.node_lock { 30 } else { 0 }),
             finalizers: Finalizers::new(self.finalizers.clone()),

@@ -50,7 +50,7 @@ pub(super) fn volumes(snapshot: &Snapshot, object: &model::Pod, pod: &Pod) -> Ve
             return None;
         }
         let mut waiting = pending(snapshot, pod, name);
-        waiting.retain(|other| sharing == Sharing::OnePod || other.node != pod.node);
+        waiting.retain(|other| sharing == Sharing::OnePod || other.node.as_deref() != pod.node.as_deref());
         let waiting_pods = Vec::from_iter(waiting.iter().take(MAX_WAITING).map(|other| other.name.clone()));
         let detail = format!(
             "serves one {} at a time, and this pod keeps it. Pending pods that need it: {}.",

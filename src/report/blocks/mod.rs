@@ -49,11 +49,11 @@ pub(crate) fn of(snapshot: &Snapshot, object: &model::Pod, pod: &Pod) -> Vec<Blo
     blocked.extend(claims::devices(snapshot, pod));
     blocked.extend(job.and_then(|job| quota::held(snapshot, object, job.found().map(|job| &job.0))));
     blocked.extend(deletion(snapshot, Resource::NAMESPACES, Some(&pod.namespace)));
-    blocked.extend(deletion(snapshot, Resource::NODES, pod.node.as_ref()));
+    blocked.extend(deletion(snapshot, Resource::NODES, pod.node.as_deref()));
     blocked
 }
 
-fn deletion(snapshot: &Snapshot, resource: Resource, name: Option<&String>) -> Option<Blocked> {
+fn deletion(snapshot: &Snapshot, resource: Resource, name: Option<&str>) -> Option<Blocked> {
     let object = snapshot.get::<model::Object>(resource, "", name?);
     let metadata = &object.found()?.metadata;
     (metadata.deleted != Time::Absent)
