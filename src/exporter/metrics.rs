@@ -3,7 +3,6 @@
 use std::fmt;
 
 use axum::routing::MethodRouter;
-use foldhash::quality::RandomState;
 use heck::ToSnakeCase;
 use http::StatusCode;
 use parking_lot::Mutex;
@@ -11,8 +10,8 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::MetricType;
 
-use super::cache::Entries;
-use super::pod_series::{PodSeries, identity};
+use super::entries::{Entries, identity};
+use super::pod_series::PodSeries;
 use super::summaries::Summaries;
 use crate::api::client::{Api, ClientStats};
 use crate::daemon::server::metrics::{self, Families};
@@ -53,13 +52,13 @@ impl PodLabel {
 }
 
 pub(super) fn route(api: Api, view: SharedView, cluster: Option<String>, labels: Vec<PodLabel>) -> MethodRouter {
-    let (kept, hasher) = (Mutex::<(PodSeries, Summaries, Vec<Item>)>::default(), RandomState::default());
+    let kept = Mutex::<(Entries, PodSeries, Summaries)>::default();
     rendering::route_in_pieces(metrics::CONTENT_TYPE, move |out| {
-        let (mut snapshot, (series, summaries, last_items)) = (Snapshot::take(&view), &mut *kept.lock());
-        let pods = Entries::new(&snapshot.items, &snapshot.outages, &hasher, cluster.as_deref());
-        series.write(out, &pods, cluster.as_deref(), &labels)?;
-        summaries.write(out, &pods, &snapshot.removed, cluster.as_deref(), &labels)?;
-        *last_items = std::mem::take(&mut snapshot.items);
+        let (pods, series, summaries) = &mut *kept.lock();
+        let mut snapshot = Snapshot::take(&view);
+        pods.replace(std::mem::take(&mut snapshot.items), &snapshot.outages);
+        series.write(out, pods, cluster.as_deref(), &labels)?;
+        summaries.write(out, pods, &snapshot.removed, cluster.as_deref(), &labels)?;
         out.write(|out| metrics::encode(out, cluster.clone(), Scrape { snapshot, stats: api.stats() }))?;
         Ok(StatusCode::OK)
     })

@@ -1,6 +1,7 @@
 //! The `stuck-pod-exporter` program.
 
 mod cache;
+mod entries;
 mod filter;
 mod leftovers;
 mod listing;

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::cache::{self, Entries, Kept};
+use super::cache::{self, Kept, PODS_PER_PIECE};
+use super::entries::{Entries, Entry, Group};
 use super::metrics::PodLabel;
 use super::text_format::{Family, Lines};
 use crate::daemon::server::gzip::Gzip;
@@ -29,17 +30,6 @@ const GAUGES: [Gauge; 4] = [
     ),
 ];
 
-pub(super) fn identity(item: &Item) -> [(&'static str, &str); 6] {
-    [
-        ("namespace", &item.pod.namespace),
-        ("pod", &item.pod.name),
-        ("uid", &item.pod.uid),
-        ("node", item.node_name()),
-        ("classification", item.verdict.classification.into()),
-        ("iris_task_id", item.iris_task_id()),
-    ]
-}
-
 #[derive(Default)]
 pub(super) struct PodSeries {
     gauges: [Kept; GAUGES.len()],
@@ -54,29 +44,34 @@ impl PodSeries {
         cluster: Option<&str>,
         copied: &[PodLabel],
     ) -> io::Result<()> {
-        let overdue = pods.runs().map(|run| {
+        let overdue = pods.all.chunks(PODS_PER_PIECE).map(|run| {
             cache::fresh(OVERDUE, cluster, |lines| {
-                let mut timed = run.iter().filter_map(|pod| Some((pod.item, pod.item.overdue_seconds?)));
-                timed.try_for_each(|(item, seconds)| lines.labels(identity(item)).value(seconds))
+                let mut timed = run.iter().filter_map(|pod| Some((pod, pod.item.overdue_seconds?)));
+                timed.try_for_each(|(pod, seconds)| lines.kept(&pod.identity).value(seconds))
             })
         });
         cache::write_family(out, OVERDUE, overdue.collect::<io::Result<Vec<_>>>()?)?;
 
-        let shards = &pods.shards(|pod| Some(&pod.item.pod.uid));
+        let each = (pods, Group::Pod);
         for (kept, (family, value)) in self.gauges.iter_mut().zip(GAUGES) {
-            let pieces = kept.refresh(family, shards, |lines, pods| {
-                pods.iter().try_for_each(|pod| lines.labels(identity(pod.item)).value(value(pod.item)))
+            let pieces = kept.refresh(family, cluster, each, |lines, pods| {
+                in_order(pods).try_for_each(|pod| lines.kept(&pod.identity).value(value(&pod.item)))
             })?;
             cache::write_family(out, family, pieces)?;
         }
         let pieces = self
             .info
-            .refresh(INFO, shards, |lines, pods| pods.iter().try_for_each(|pod| info(lines, pod.item, copied)))?;
+            .refresh(INFO, cluster, each, |lines, pods| in_order(pods).try_for_each(|pod| info(lines, pod, copied)))?;
         cache::write_family(out, INFO, pieces)
     }
 }
 
-fn info(lines: &mut Lines, item: &Item, copied: &[PodLabel]) -> io::Result<()> {
+fn in_order(mut pods: Vec<&Entry>) -> impl Iterator<Item = &Entry> {
+    pods.sort_by(Entry::most_overdue_first);
+    pods.into_iter()
+}
+
+fn info(lines: &mut Lines, Entry { item, identity, .. }: &Entry, copied: &[PodLabel]) -> io::Result<()> {
     let fields = item.fields();
     let details = [
         ("cause", fields.cause.into()),
@@ -91,6 +86,6 @@ fn info(lines: &mut Lines, item: &Item, copied: &[PodLabel]) -> io::Result<()> {
         ("zone", fields.zone),
         ("node_state", fields.node_state),
     ];
-    lines.labels(identity(item)).labels(details).labels(PodLabel::of(copied, item));
+    lines.kept(identity).labels(details).labels(PodLabel::of(copied, item));
     lines.labels([("finalizers", &*fields.finalizers.join(","))]).value(1)
 }

@@ -9,6 +9,31 @@ pub(super) fn header(out: &mut dyn Write, (name, help): Family) -> io::Result<()
     writeln!(out, "# HELP {name} {help}\n# TYPE {name} gauge")
 }
 
+/// Labels that are ready to be written.
+pub(super) struct Labels(Box<str>);
+
+impl Labels {
+    pub fn new<'a>(labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut text = String::new();
+        push_labels(&mut text, labels);
+        Self(text.as_str().into())
+    }
+}
+
+/// Empty values are written too: an omitted label would inherit the exporter's own.
+fn push_labels<'a>(text: &mut String, labels: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    for (name, value) in labels {
+        text.push_str(name);
+        text.push_str("=\"");
+        if memchr::memchr3(b'\\', b'"', b'\n', value.as_bytes()).is_some() {
+            text.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
+        } else {
+            text.push_str(value);
+        }
+        text.push_str("\",");
+    }
+}
+
 /// Writes the series of one family.
 pub(super) struct Lines<'a> {
     out: &'a mut dyn Write,
@@ -24,18 +49,13 @@ impl<'a> Lines<'a> {
         Self { start: lines.line.len(), ..lines }
     }
 
-    /// Empty values are written too: an omitted label would inherit the exporter's own.
     pub fn labels<'b>(&mut self, labels: impl IntoIterator<Item = (&'b str, &'b str)>) -> &mut Self {
-        for (name, value) in labels {
-            self.line.push_str(name);
-            self.line.push_str("=\"");
-            if memchr::memchr3(b'\\', b'"', b'\n', value.as_bytes()).is_some() {
-                self.line.push_str(&value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"));
-            } else {
-                self.line.push_str(value);
-            }
-            self.line.push_str("\",");
-        }
+        push_labels(&mut self.line, labels);
+        self
+    }
+
+    pub fn kept(&mut self, labels: &Labels) -> &mut Self {
+        self.line.push_str(&labels.0);
         self
     }
 

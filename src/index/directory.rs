@@ -1,5 +1,6 @@
 //! The objects of one cluster-wide resource, by name, and what is still known of them when their watch fails.
 
+use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 
 use super::sources::Sources;
@@ -9,7 +10,7 @@ use crate::diagnosis::facts::Lookup;
 #[derive(Debug)]
 pub(super) struct Directory<T> {
     resource: Resource,
-    pub entries: HashMap<String, Lookup<T>>,
+    pub entries: HashMap<CompactString, Lookup<T>>,
     /// If not, a name that is absent may belong to an object that did not decode.
     pub complete: bool,
     /// The names that were asked for and absent when the directory was last current. Any other may have been created since.
@@ -21,7 +22,7 @@ impl<T: Clone> Directory<T> {
         Self { resource, entries: HashMap::default(), complete: false, known_missing: HashSet::default() }
     }
 
-    pub fn replace(&mut self, entries: HashMap<String, Lookup<T>>, complete: bool) {
+    pub fn replace(&mut self, entries: HashMap<CompactString, Lookup<T>>, complete: bool) {
         self.entries = entries;
         self.complete = complete;
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use strum::IntoStaticStr;
 use tokio::time::Instant;
@@ -34,7 +35,7 @@ struct Entry {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Outages(HashMap<Box<str>, Entry>);
+pub(crate) struct Outages(HashMap<CompactString, Entry>);
 
 impl Outages {
     /// `nodes` has the node of each stuck pod that may hold GPUs. One that cannot be read keeps its last state. One that

@@ -86,7 +86,7 @@ impl Snapshot {
         let removed = removed::all(&view, ghosts.iter().chain(&unchecked), taken);
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         let held =
-            view.quarantines().filter_map(|(name, node)| Some((name.clone(), node.quarantine.as_ref()?.on(name)?)));
+            view.quarantines().filter_map(|(name, node)| Some((name.into(), node.quarantine.as_ref()?.on(name)?)));
         let (mut quarantines, has_a_drill) = (Vec::from_iter(held), !view.drills.is_empty());
         drop(view);
         quarantines.sort_unstable();
@@ -121,7 +121,7 @@ impl Snapshot {
 fn open_recoveries(view: &View) -> Vec<OpenRecovery> {
     let open = view.nodes.entries.iter().filter_map(|(name, node)| {
         let started_at = Timestamp::from_second(node.found()?.recovery_started?).ok()?;
-        Some(OpenRecovery { started_at, node: name.clone() })
+        Some(OpenRecovery { started_at, node: name.to_string() })
     });
     let mut open = Vec::from_iter(open);
     open.sort_unstable();
@@ -131,7 +131,7 @@ fn open_recoveries(view: &View) -> Vec<OpenRecovery> {
 fn last_recoveries(view: &View) -> Vec<(String, LastRecovery)> {
     let last =
         view.nodes.entries.iter().filter_map(|(name, node)| Some((name, node.found()?.last_recovery.as_deref()?)));
-    let mut last = Vec::from_iter(last.map(|(name, recovery)| (name.clone(), *recovery)));
+    let mut last = Vec::from_iter(last.map(|(name, recovery)| (name.to_string(), *recovery)));
     last.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     last
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use globset::GlobSet;
 use jiff::Timestamp;
@@ -153,16 +154,16 @@ struct DirectoryStore<T> {
 
 /// An object that does not decode exists, and nothing else is known about it.
 fn insert<T>(
-    entries: &mut HashMap<String, Lookup<T>>,
+    entries: &mut HashMap<CompactString, Lookup<T>>,
     header: &Header,
     decoded: Result<T, DecodeError>,
 ) -> Result<(), DecodeError> {
-    let entry = entries.entry(header.name.to_string()).insert_entry(Lookup::Unknown).into_mut();
+    let entry = entries.entry(CompactString::new(&header.name)).insert_entry(Lookup::Unknown).into_mut();
     decoded.map(|value| *entry = Lookup::Found(value))
 }
 
 impl<T: Clone + PartialEq + Send + 'static> Store for DirectoryStore<T> {
-    type List = (HashMap<String, Lookup<T>>, <ObjectStore as Store>::List);
+    type List = (HashMap<CompactString, Lookup<T>>, <ObjectStore as Store>::List);
 
     fn listed(&self, (entries, objects): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
         // A relist shares the entries that have not changed, and so does not hold each of them twice.

@@ -44,8 +44,8 @@ impl View {
     }
 
     /// With each Node that has a trace of a quarantine, by name.
-    pub fn quarantines(&self) -> impl Iterator<Item = (&String, &Arc<Node>)> {
-        let nodes = self.nodes.entries.iter().filter_map(|(name, node)| Some((name, node.found()?)));
+    pub fn quarantines(&self) -> impl Iterator<Item = (&str, &Arc<Node>)> {
+        let nodes = self.nodes.entries.iter().filter_map(|(name, node)| Some((&**name, node.found()?)));
         nodes.filter(|(_, node)| node.quarantine.is_some())
     }
 

@@ -82,7 +82,7 @@ impl Controller {
         let mut view = self.view.lock();
         let watched = view.watched(now);
         let mut subjects =
-            Subjects::from_iter(view.quarantines().map(|(name, node)| (name.clone(), (node.clone(), Vec::new()))));
+            Subjects::from_iter(view.quarantines().map(|(name, node)| (name.into(), (node.clone(), Vec::new()))));
         for one in watched {
             if let Lookup::Found(node) = view.node(one.item.node_name()) {
                 subjects.entry(one.item.node_name().into()).or_insert((node, Vec::new())).1.push(one);
