@@ -76,6 +76,7 @@ impl Entries {
                 None => Entry::new(item, node, fingerprint, hasher),
             }
         }));
+        self.all.shrink_to(2 * self.all.len());
         self.fingerprint = self.all.iter().fold(0, |sum, entry| entry.fingerprint.wrapping_add(sum));
     }
 }

@@ -46,7 +46,7 @@ pub(super) struct Tracked {
 #[derive(Debug)]
 pub(super) struct Pods {
     threshold: Duration,
-    /// In about the order of their addresses. A pass over thousands of pods in any other mostly waits for memory.
+    /// In order of arrival, which is about that of their addresses. In any other, a pass mostly waits for memory.
     by_uid: IndexMap<String, Tracked>,
 }
 

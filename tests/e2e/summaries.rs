@@ -37,10 +37,14 @@ fn after_each_kind_of_change_a_scrape_equals_that_of_a_new_exporter() {
     let many = Template::pod(&plane, Pod::new(&format!("p-{SERIAL}")).gpus(1), true);
     many.fill(&plane, 600, 3);
     let pod = plane.plant(Pod::new("changing").gpus(8), 600);
+    let rack = [0, 1, 2, 3, 4].map(|number| format!("rack-{number}"));
+    rack.iter().for_each(|node| plane.node(node));
+    let plant_on = |node: &str, name: &str| drop(plane.plant(Pod::new(name).node(node).gpus(1), 600));
+    rack.iter().for_each(|node| plant_on(node, node));
     let old = exporter(&plane, &[]);
     let kept = |exporter: &harness::daemon::Daemon| {
         let is_kept = |line: &&str| {
-            ["stuck_pod_info", "stuck_pod_gpus", "stuck_pod_may", "stuck_pod_summary"]
+            ["stuck_pod_info", "stuck_pod_gpus", "stuck_pod_may", "stuck_pod_summary", "stuck_pod_outage"]
                 .iter()
                 .any(|name| line.starts_with(name))
         };
@@ -49,12 +53,14 @@ fn after_each_kind_of_change_a_scrape_equals_that_of_a_new_exporter() {
         lines
     };
     let zone = json!({"metadata": {"labels": {"topology.kubernetes.io/zone": "other"}}});
-    let changes: [&dyn Fn(); 5] = [
+    let changes: [&dyn Fn(); 7] = [
         &|| drop(plane.event(&pod, "FailedKillPod", KILL_CONTAINER)),
         &|| drop(plane.patch(&node_path("node-1"), zone.clone())),
         &|| plane.make_unreachable("node-1"),
         &|| drop(plane.set_status(&pod.clone().finished())),
         &|| (0..200).for_each(|number| plane.etcd_delete(&many.key(number))),
+        &|| rack.iter().for_each(|node| plane.make_unreachable(node)),
+        &|| plant_on("rack-0", "latecomer"),
     ];
     for change in changes {
         let before = kept(&old);
@@ -64,4 +70,5 @@ fn after_each_kind_of_change_a_scrape_equals_that_of_a_new_exporter() {
         let of = |exporter| Vec::from_iter(kept(exporter).into_iter().filter(is_of_stuck_pods));
         wait::eventually(|| kept(&old) != before && of(&old) == of(&new));
     }
+    assert_eq!(old.metrics().value("stuck_pod_outage_nodes"), Some(6.));
 }
