@@ -184,24 +184,38 @@ impl Bench {
         let exporter = Program::Exporter;
         subjects.extend((1..self.rounds).map(|_| (exporter.name(), Subject::start(&exporter, workload).0)));
         workload.strand(OUTAGE);
-        for (name, subject) in subjects {
+        for (name, subject) in &subjects {
             wait::equal_within(300, || subject.stuck_pods(), OUTAGE);
-            if name == exporter.name() {
+            if *name == exporter.name() {
                 for path in ["/", "/api/v1/stuck-pods", "/metrics"].repeat(5) {
                     assert_eq!(subject.get(path).status, 200);
                 }
                 wait::equal(|| subject.get("/metrics").text().matches("cause=\"container_kill_failed").count(), OUTAGE);
             }
-            subject.settle(workload);
-            self.results.add(BUSY, "Scrape with 10,000 stuck (ms)", name, subject.scrape().0 * 1e3);
-            let mut changed = [0, 1, 2, 3, 4].map(|round| {
-                workload.add_stuck(round);
-                subject.settle(workload);
-                subject.scrape_once().0
-            });
-            changed.sort();
-            self.results.add(BUSY, "The same after a pod has changed (ms)", name, changed[2].as_secs_f64() * 1e3);
+        }
+        // The machine's speed drifts within seconds, so the programs take turns.
+        for turn in 0..15 {
+            workload.add_stuck(turn);
+            subjects.iter().for_each(|(_, subject)| _ = subject.settle(workload));
+            for measure in ["Scrape with 10,000 stuck, after a pod has changed (ms)", "The same with no change (ms)"] {
+                for (name, subject) in &subjects {
+                    self.results.add(BUSY, measure, name, subject.scrape_once().0.as_secs_f64() * 1e3);
+                }
+            }
+        }
+        for (name, subject) in &subjects {
             self.results.add(BUSY, "Peak RSS with 10,000 stuck (MiB)", name, peak_mib(&subject.process).unwrap());
+        }
+
+        subjects.retain(|(name, _)| *name == exporter.name());
+        workload.plane.api_server.kill();
+        workload.remove_stuck(0);
+        workload.plane.compact();
+        workload.plane.restart_api_server();
+        for (name, subject) in &subjects {
+            wait::equal_within(600, || subject.stuck_pods(), OUTAGE - 1);
+            subject.settle(workload);
+            self.results.add(BUSY, "The same with a relist (MiB)", name, peak_mib(&subject.process).unwrap());
         }
     }
 }
