@@ -70,5 +70,5 @@ fn after_each_kind_of_change_a_scrape_equals_that_of_a_new_exporter() {
         let of = |exporter| Vec::from_iter(kept(exporter).into_iter().filter(is_of_stuck_pods));
         wait::eventually(|| kept(&old) != before && of(&old) == of(&new));
     }
-    assert_eq!(old.metrics().value("stuck_pod_outage_nodes"), Some(6.));
+    assert_eq!(old.metrics().value("stuck_pod_outage_nodes"), Some(8.), "the rack, and the three missing nodes");
 }
