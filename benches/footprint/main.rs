@@ -195,9 +195,10 @@ impl Bench {
         }
         // The machine's speed drifts within seconds, so the programs take turns.
         for turn in 0..15 {
-            workload.add_stuck(turn);
+            workload.remove_stuck(turn);
+            workload.add_stuck(OUTAGE + turn);
             subjects.iter().for_each(|(_, subject)| _ = subject.settle(workload));
-            for measure in ["Scrape with 10,000 stuck, after a pod has changed (ms)", "The same with no change (ms)"] {
+            for measure in ["Scrape with 10,000 stuck, after one has gone and one has come (ms)", "The same with no change (ms)"] {
                 for (name, subject) in &subjects {
                     self.results.add(BUSY, measure, name, subject.scrape_once().0.as_secs_f64() * 1e3);
                 }
@@ -209,7 +210,7 @@ impl Bench {
 
         subjects.retain(|(name, _)| *name == exporter.name());
         workload.plane.api_server.kill();
-        workload.remove_stuck(0);
+        workload.remove_stuck(OUTAGE);
         workload.plane.compact();
         workload.plane.restart_api_server();
         for (name, subject) in &subjects {
