@@ -198,7 +198,9 @@ impl Bench {
             workload.remove_stuck(turn);
             workload.add_stuck(OUTAGE + turn);
             subjects.iter().for_each(|(_, subject)| _ = subject.settle(workload));
-            for measure in ["Scrape with 10,000 stuck, after one has gone and one has come (ms)", "The same with no change (ms)"] {
+            for measure in
+                ["Scrape with 10,000 stuck, after one has gone and one has come (ms)", "The same with no change (ms)"]
+            {
                 for (name, subject) in &subjects {
                     self.results.add(BUSY, measure, name, subject.scrape_once().0.as_secs_f64() * 1e3);
                 }

@@ -25,6 +25,8 @@ pub(crate) struct Item {
     /// As resources and through claims.
     pub gpus: u32,
     pub unresolved_claims: u32,
+    /// Roughly, in a scrape. Worked out here, as a later pass over thousands of pods would mostly wait for memory.
+    pub label_bytes: usize,
 }
 
 /// The public JSON shape. Fields may be added, and never renamed or removed.
@@ -74,6 +76,7 @@ impl Item {
             node: evidence.node.found().cloned(),
             gpus: evidence.gpus(&pod),
             unresolved_claims: evidence.unresolved_claims,
+            label_bytes: label_bytes(&pod),
             pod,
         }
     }
@@ -146,6 +149,15 @@ impl Item {
     pub fn overdue_text(&self) -> String {
         overdue_text(self.overdue_seconds)
     }
+}
+
+fn label_bytes(pod: &Pod) -> usize {
+    let task_id = pod.task.as_ref().map_or("", |task| &task.id);
+    let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, pod.node.as_deref().unwrap_or_default(), task_id];
+    let owner = pod.owner.as_ref().map_or(0, |owner| owner.kind.len() + owner.name.len());
+    let finalizers = pod.finalizers.names().iter().map(String::len).sum::<usize>();
+    let once = finalizers + owner + pod.workload.name.len() + task_id.len();
+    6 * on_every_series.into_iter().map(str::len).sum::<usize>() + once
 }
 
 /// Such as `3d 4h`, `12m 5s`, `in 40s` or `invalid`.

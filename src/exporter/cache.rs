@@ -29,9 +29,9 @@ impl Kept {
         write: impl Fn(&mut Lines, Vec<&Entry>) -> io::Result<()>,
     ) -> io::Result<impl Iterator<Item = Arc<Piece>>> {
         if self.fingerprint != pods.fingerprint {
-            let count = (pods.all.len() / PODS_PER_PIECE).next_power_of_two();
+            let count = (pods.all().len() / PODS_PER_PIECE).next_power_of_two();
             let mut shards = vec![(0, Vec::new()); count];
-            for (pod, hash) in pods.all.iter().filter_map(|pod| Some((pod, pod.hash_of(group)?))) {
+            for (pod, hash) in pods.all().filter_map(|pod| Some((pod, pod.hash_of(group)?))) {
                 let (fingerprint, pods) = &mut shards[hash % count];
                 *fingerprint = pod.fingerprint.wrapping_add(*fingerprint);
                 pods.push(pod);

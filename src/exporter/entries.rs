@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use indexmap::IndexMap;
 
 use super::text_format::Labels;
 use crate::diagnosis::classification::Classification;
@@ -33,14 +33,14 @@ pub(super) struct Entry {
     pub identity: Labels,
     /// For each `Group` that it has, a hash of which it is.
     groups: [Option<u16>; 5],
+    is_current: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Entries {
-    pub all: Vec<Entry>,
+    by_fingerprint: IndexMap<u64, Entry, RandomState>,
     /// The sum of theirs.
     pub fingerprint: u64,
-    hasher: RandomState,
 }
 
 pub(super) fn identity(item: &Item) -> [(&'static str, &str); 6] {
@@ -58,9 +58,8 @@ impl Entries {
     /// A pod is known by its address, since a change makes a new one. No address has come back for another pod, because
     /// `items` were made while the last entries were alive.
     pub fn replace(&mut self, items: Vec<Item>, outages: &Outages) {
-        let mut known = HashMap::from_iter(self.all.drain(..).map(|old| (old.fingerprint, (old.identity, old.groups))));
-        let hasher = &self.hasher;
-        self.all.extend(items.into_iter().map(|item| {
+        let hasher = self.by_fingerprint.hasher().clone();
+        for item in items {
             let (verdict, zone) = (item.verdict, item.node.as_ref().map(|node| &node.zone));
             let node = outages.of(item.node_name());
             let states = [
@@ -71,19 +70,31 @@ impl Entries {
             ];
             let fingerprint =
                 hasher.hash_one((Arc::as_ptr(&item.pod), states, [item.gpus, item.unresolved_claims], zone));
-            match known.remove(&fingerprint) {
-                Some((identity, groups)) => Entry { item, node, fingerprint, identity, groups },
-                None => Entry::new(item, node, fingerprint, hasher),
+            match self.by_fingerprint.get_mut(&fingerprint) {
+                Some(known) => (known.item, known.is_current) = (item, true),
+                None => _ = self.by_fingerprint.insert(fingerprint, Entry::new(item, node, fingerprint, &hasher)),
             }
-        }));
-        self.all.shrink_to(2 * self.all.len());
-        self.fingerprint = self.all.iter().fold(0, |sum, entry| entry.fingerprint.wrapping_add(sum));
+        }
+        self.by_fingerprint.retain(|_, entry| std::mem::take(&mut entry.is_current));
+        self.by_fingerprint.shrink_to(2 * self.by_fingerprint.len());
+        self.fingerprint = self.by_fingerprint.keys().fold(0, |sum, one| one.wrapping_add(sum));
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        self.by_fingerprint.values()
     }
 }
 
 impl Entry {
     fn new(item: Item, node: Availability, fingerprint: u64, hasher: &RandomState) -> Self {
-        let entry = Self { identity: Labels::new(identity(&item)), item, node, fingerprint, groups: [None; 5] };
+        let entry = Self {
+            identity: Labels::new(identity(&item)),
+            item,
+            node,
+            fingerprint,
+            groups: [None; 5],
+            is_current: true,
+        };
         let groups = [
             Some(hasher.hash_one(&entry.item.pod.uid)),
             entry.node_group().map(|key| hasher.hash_one(key)),

@@ -44,7 +44,8 @@ impl PodSeries {
         cluster: Option<&str>,
         copied: &[PodLabel],
     ) -> io::Result<()> {
-        let overdue = pods.all.chunks(PODS_PER_PIECE).map(|run| {
+        let all = Vec::from_iter(pods.all());
+        let overdue = all.chunks(PODS_PER_PIECE).map(|run| {
             cache::fresh(OVERDUE, cluster, |lines| {
                 let mut timed = run.iter().filter_map(|pod| Some((pod, pod.item.overdue_seconds?)));
                 timed.try_for_each(|(pod, seconds)| lines.kept(&pod.identity).value(seconds))

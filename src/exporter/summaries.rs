@@ -42,7 +42,7 @@ impl Summaries {
             .refresh(GPUS, cluster, (pods, Group::Workload), |lines, pods| write_workloads(lines, pods, copied))?;
         let rest = cache::fresh(GPUS, cluster, |lines| {
             write_removed(lines, removed)?;
-            lines.labels([("of", "cluster")]).value(pods.all.iter().map(|pod| pod.item.gpus_held()).sum::<u64>())
+            lines.labels([("of", "cluster")]).value(pods.all().map(|pod| pod.item.gpus_held()).sum::<u64>())
         })?;
         cache::write_family(out, GPUS, nodes.chain(workloads).chain([rest]))?;
         cache::write_family(out, PODS, self.namespaces.refresh(PODS, cluster, (pods, Group::Kind), write_namespaces)?)?;

@@ -3,7 +3,8 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
+use indexmap::IndexMap;
 
 use crate::diagnosis::facts::{KillFailure, Pod};
 
@@ -15,14 +16,15 @@ const PRUNE_INTERVAL: Duration = Duration::from_mins(1);
 #[derive(Debug)]
 pub(super) struct KillFailures {
     /// Keyed by a hash of namespace and UID: an event cannot speak for another namespace, or be of any size.
-    latest: HashMap<u64, (KillFailure, Instant)>,
+    /// In order of arrival, like the pods.
+    latest: IndexMap<u64, (KillFailure, Instant), foldhash::fast::RandomState>,
     hasher: RandomState,
     pruned: (Instant, usize),
 }
 
 impl KillFailures {
     pub fn new() -> Self {
-        Self { latest: HashMap::default(), hasher: RandomState::new(), pruned: (Instant::now(), 0) }
+        Self { latest: IndexMap::default(), hasher: RandomState::new(), pruned: (Instant::now(), 0) }
     }
 
     fn key(&self, namespace: &str, uid: &str) -> u64 {

@@ -31,7 +31,7 @@ pub(super) struct Tracked {
     /// The deadline from before the final delete, which moves the timestamp to now.
     pub promised: Deadline,
     /// The node's boot while the pod was terminating. No process of the pod survives into a later one.
-    pub boot_id: Option<String>,
+    pub boot_id: Option<Arc<str>>,
     /// Why it got stuck, and with how many GPUs, once the log has said that it is.
     pub incident: Option<(Cause, u32)>,
     /// A later delete has cut its grace period.
@@ -135,9 +135,9 @@ impl Pods {
     }
 
     /// Removes and returns the pods of `namespace`, or of all, that are not in `present`.
-    pub fn remove_absent(&mut self, namespace: Option<&str>, present: &HashSet<String>) -> Vec<Tracked> {
+    pub fn remove_absent(&mut self, namespace: Option<&str>, present: &HashSet<&str>) -> Vec<Tracked> {
         let absent = |uid: &String, tracked: &mut Tracked| {
-            namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(uid)
+            namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(&**uid)
         };
         self.by_uid.extract_if(.., absent).map(|(_, tracked)| tracked).collect()
     }
@@ -182,7 +182,7 @@ impl Pods {
     }
 
     /// Notes the boot ID for each pod that has none yet.
-    pub fn note_boots(&mut self, boot_id: impl Fn(&Pod) -> Option<String>) {
+    pub fn note_boots(&mut self, boot_id: impl Fn(&Pod) -> Option<Arc<str>>) {
         for tracked in self.by_uid.values_mut().filter(|tracked| tracked.boot_id.is_none()) {
             tracked.boot_id = boot_id(&tracked.pod);
         }

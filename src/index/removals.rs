@@ -21,7 +21,7 @@ pub(crate) struct Removal {
     #[serde(rename = "removed_at")]
     pub at: Timestamp,
     #[serde(skip)]
-    boot_id: Option<String>,
+    boot_id: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -39,7 +39,7 @@ impl Removals {
         Self { kept: VecDeque::new(), limit: max_pods.min(MAX_REMOVALS), proven: HashMap::new() }
     }
 
-    pub fn record(&mut self, item: Item, boot_id: Option<String>, now: Timestamp) {
+    pub fn record(&mut self, item: Item, boot_id: Option<Arc<str>>, now: Timestamp) {
         if self.had_proof(item.node_name(), &item.pod.uid) {
             return;
         }
@@ -102,7 +102,7 @@ impl Removal {
     }
 }
 
-pub(super) fn boot_id(node: &Lookup<Arc<Node>>) -> Option<String> {
+pub(super) fn boot_id(node: &Lookup<Arc<Node>>) -> Option<Arc<str>> {
     node.found().map(|node| node.boot_id.clone()).filter(|id| !id.is_empty())
 }
 

@@ -20,7 +20,12 @@ pub(crate) struct Removed {
 }
 
 /// By node and namespace. It includes what is about to be a ghost, a removal or a stuck pod, so that it has no gap.
-pub(super) fn all<'a>(view: &View, ghosts: impl Iterator<Item = &'a Ghost>, now: Timestamp) -> Vec<Removed> {
+pub(super) fn all<'a>(
+    view: &View,
+    ghosts: impl Iterator<Item = &'a Ghost>,
+    left_behind: &[Item],
+    now: Timestamp,
+) -> Vec<Removed> {
     // Any tenant can write an event with another's UID, so that alone is no key.
     let entry = |namespace: &str, uid: &str, node: &str, pod: &str, gpus| {
         let removed = Removed { node: node.into(), namespace: namespace.into(), pod: pod.into(), gpus };
@@ -37,10 +42,7 @@ pub(super) fn all<'a>(view: &View, ghosts: impl Iterator<Item = &'a Ghost>, now:
     let removals = view.removals.open(|name| view.node(name), now);
     let removals = removals.filter(|one| now.duration_since(one.at) < SignedDuration::from_secs(LIFETIME_SECONDS));
 
-    // A force delete moved the deadline of these, and only a program that saw it knows the old one.
-    let left_behind = view.pods.all().filter(|pod| !pod.node_lock_holds() && !view.pods.is_stuck(pod, now));
-    let left_behind = left_behind.filter_map(|pod| of_item(&view.item(pod, now)));
-
+    let left_behind = left_behind.iter().filter_map(of_item);
     let by_uid = BTreeMap::from_iter(ghosts.chain(removals.filter_map(|one| of_item(&one.item))).chain(left_behind));
     let mut all = Vec::from_iter(by_uid.into_values());
     all.sort_unstable();

@@ -76,14 +76,15 @@ impl Snapshot {
         let mut view = view.lock();
         let (taken, sources) = (Timestamp::now(), view.sources.clone());
         let coverage = sources.coverage();
-        let items = if coverage == Coverage::None { Vec::new() } else { view.stuck(taken) };
+        let (stuck, left_behind) = view.judge(taken);
+        let items = if coverage == Coverage::None { Vec::new() } else { stuck };
         if sources.is_ready() {
             view.note_outages(&items);
         }
         let (gpu_time, outages, lateness) = (view.gpu_time.clone(), view.outages.clone(), view.lateness.clone());
         let (removals, recoveries) = (view.removals(taken), open_recoveries(&view));
         let Judged { ghosts, unchecked } = view.ghosts(taken);
-        let removed = removed::all(&view, ghosts.iter().chain(&unchecked), taken);
+        let removed = removed::all(&view, ghosts.iter().chain(&unchecked), &left_behind, taken);
         let (objects, last_recoveries) = (ObjectSnapshot::take(&view, taken), last_recoveries(&view));
         let held =
             view.quarantines().filter_map(|(name, node)| Some((name.into(), node.quarantine.as_ref()?.on(name)?)));
@@ -138,16 +139,7 @@ fn last_recoveries(view: &View) -> Vec<(String, LastRecovery)> {
 
 /// Keeps the pods that hold GPUs first, then the most overdue. Oversized pods cannot displace ordinary ones.
 fn cap(items: &mut Vec<Item>, max_pods: usize) {
-    let excess = |item: &Item| {
-        let pod = &item.pod;
-        let task_id = pod.task.as_ref().map_or("", |task| &task.id);
-        let on_every_series = [&*pod.namespace, &pod.name, &pod.uid, item.node_name(), task_id];
-        let owner = pod.owner.as_ref().map_or(0, |owner| owner.kind.len() + owner.name.len());
-        let finalizers = pod.finalizers.names().iter().map(String::len).sum::<usize>();
-        let once = finalizers + owner + pod.workload.name.len() + task_id.len();
-        let bytes = 6 * on_every_series.into_iter().map(str::len).sum::<usize>() + once;
-        bytes.saturating_sub(BYTES_PER_POD)
-    };
+    let excess = |item: &Item| item.label_bytes.saturating_sub(BYTES_PER_POD);
     let rank = |a: &Item, b: &Item| b.may_hold_gpus().cmp(&a.may_hold_gpus()).then_with(|| a.most_overdue_first(b));
     if items.iter().map(excess).sum::<usize>() > SHARED_BYTES {
         items.sort_unstable_by(rank);

@@ -1,6 +1,5 @@
 //! Connects each watched resource to its part of the view.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -105,16 +104,15 @@ impl PodStore {
 }
 
 impl Store for PodStore {
-    /// The terminating pods, and their UIDs with those of the ones that did not decode.
-    type List = (Vec<Arc<Pod>>, HashSet<String>);
+    /// The terminating pods, and the UIDs of those that did not decode.
+    type List = (Vec<Arc<Pod>>, Vec<String>);
 
-    fn listed(&self, (pods, present): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
-        present.extend(header.terminating.then(|| header.uid.to_string()));
-        self.decode(header, object).map(|pod| pods.extend(pod))
+    fn listed(&self, (pods, unread): &mut Self::List, header: &Header, object: Raw) -> Result<(), DecodeError> {
+        self.decode(header, object).map(|pod| pods.extend(pod)).inspect_err(|_| unread.push(header.uid.to_string()))
     }
 
-    fn commit_list(&self, (pods, present): Self::List, _all_named: bool) {
-        self.view.lock().replace_pods(self.namespace.as_deref(), pods, &present, Timestamp::now());
+    fn commit_list(&self, (pods, unread): Self::List, _all_named: bool) {
+        self.view.lock().replace_pods(self.namespace.as_deref(), pods, &unread, Timestamp::now());
     }
 
     fn changed(&self, header: &Header, object: Raw) -> Result<(), DecodeError> {

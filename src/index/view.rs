@@ -90,7 +90,14 @@ impl View {
 
     /// In no order.
     pub fn stuck(&self, now: Timestamp) -> Vec<Item> {
-        self.pods.stuck(now).map(|pod| self.item(pod, now)).collect()
+        self.judge(now).0
+    }
+
+    /// The stuck pods, and the others that have lost their node lock. A force delete may have moved the deadline of those,
+    /// and only a program that saw it knows the old one.
+    pub(super) fn judge(&self, now: Timestamp) -> (Vec<Item>, Vec<Item>) {
+        let judged = self.pods.all().filter(|pod| self.pods.is_stuck(pod, now) || !pod.node_lock_holds());
+        judged.map(|pod| self.item(pod, now)).partition(|item| self.pods.is_stuck(&item.pod, now))
     }
 
     /// An outdated boot ID would later pass for a reboot, so one is noted only from this.
@@ -185,12 +192,12 @@ impl View {
         }
     }
 
-    /// Replaces the pods of `namespace`, or of all. `present` also names those that did not decode, which stay.
+    /// Replaces the pods of `namespace`, or of all. Those with a UID in `unread` did not decode, and stay.
     pub(super) fn replace_pods(
         &mut self,
         namespace: Option<&str>,
         pods: Vec<Arc<Pod>>,
-        present: &HashSet<String>,
+        unread: &[String],
         now: Timestamp,
     ) {
         if namespace.is_none_or(|name| name == self.drill_namespace) {
@@ -198,7 +205,8 @@ impl View {
         }
         // When and in what state these left is unknown, so they count neither as late nor as unconfirmed. A failed kill
         // makes a ghost, as it does after a restart.
-        for tracked in self.pods.remove_absent(namespace, present) {
+        let present = pods.iter().map(|pod| &*pod.uid).chain(unread.iter().map(String::as_str)).collect();
+        for tracked in self.pods.remove_absent(namespace, &present) {
             let item = self.depart(&tracked, now);
             self.ghosts.pod_left(&item, self.kill_failures.of(&item.pod), tracked.boot_id, now);
         }

@@ -29,7 +29,7 @@ pub(crate) struct Watched {
     /// The latest, even from after it left.
     pub failure: Option<KillFailure>,
     /// These three are as in `Tracked`.
-    pub boot_id: Option<String>,
+    pub boot_id: Option<Arc<str>>,
     pub due: Timestamp,
     pub release: Release,
 }
@@ -81,7 +81,7 @@ impl View {
     }
 
     /// An ordinary end is of no interest, unless a quarantine may be waiting for it.
-    pub(super) fn record_departure(&mut self, tracked: &Tracked, boot_id: Option<String>, now: Timestamp) {
+    pub(super) fn record_departure(&mut self, tracked: &Tracked, boot_id: Option<Arc<str>>, now: Timestamp) {
         let Some(one) = self.departures.as_ref().and_then(|_| self.watch(tracked, now)) else { return };
         let node = self.node(one.item.node_name());
         let left_held =

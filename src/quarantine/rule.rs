@@ -64,7 +64,7 @@ impl Case<'_> {
             keep_the_last(&mut note.recent, MAX_RECENT);
         }
         if note.holds() && (!was_held || note.boot_id.is_empty()) {
-            (note.version, note.boot_id) = (VERSION, self.node.boot_id.clone());
+            (note.version, note.boot_id) = (VERSION, self.node.boot_id.to_string());
         }
         let unkillable = note.pods.iter().any(|pod| pod.kill_failed) && !note.is_repeated();
         Quarantine { tainted: note.holds(), unkillable, note, ..current }

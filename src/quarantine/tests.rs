@@ -54,7 +54,7 @@ fn only_the_quarantines_of_the_last_day_withhold_the_condition() {
     for (hour, has_the_condition) in [(1, true), (2, true), (3, false), (25, false), (28, true)] {
         let held = settle(&mut node, &[wedged(hour, hour * HOUR)], hour * HOUR);
         assert_eq!((held.tainted, held.unkillable), (true, has_the_condition), "hour {hour}");
-        node.boot_id = format!("boot-{hour}");
+        node.boot_id = format!("boot-{hour}").into();
         assert!(!settle(&mut node, &[wedged(hour, hour * HOUR)], hour * HOUR).holds(), "its pod only looks wedged now");
     }
 }

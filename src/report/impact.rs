@@ -145,7 +145,7 @@ pub(crate) fn of(cluster: Cluster, name: &str, namespace: &str, is_subject: impl
         node: name.into(),
         instance: node.map(|(node, facts)| node::instance(node, facts)),
         cordoned: node.map(|(node, _)| node::is_cordoned(node)),
-        boot_id: node.map(|(_, facts)| facts.boot_id.clone()),
+        boot_id: node.map(|(_, facts)| facts.boot_id.to_string()),
         allocatable_gpus: node.map(|(node, _)| allocatable(node).fold(0, u32::saturating_add)),
         complete: complete && !snapshot.is_excerpt(),
         budgets_complete,

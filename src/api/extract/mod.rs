@@ -62,7 +62,7 @@ impl Extractor {
             workload: workload(pod),
             owner: main_owner(metadata.owners.iter()),
             owning_job: owning_job(metadata),
-            priority_class: bounded(&spec.priority_class),
+            priority_class: bounded(&spec.priority_class).into(),
             labels: self.labels.iter().map(|key| metadata.labels.get(key).map_or("".into(), |v| bounded(v))).collect(),
             opt_in: with_marks(pod, kueue::opt_in),
             released: has_condition(RELEASED_CONDITION),

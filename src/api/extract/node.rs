@@ -37,7 +37,7 @@ pub(crate) fn node(node: &model::Node) -> Node {
         unreachable_taint: has_taint("node.kubernetes.io/unreachable"),
         out_of_service_taint: has_taint(OUT_OF_SERVICE_TAINT),
         zone: zone.map_or("".into(), |zone| bounded(zone)),
-        boot_id: bounded(&status.info.boot_id),
+        boot_id: bounded(&status.info.boot_id).into(),
         virtual_provider: virtual_provider(node).map(|name| bounded(name).into()),
         faults: faults.take(MAX_FAULTS).map(fault).collect(),
         outage: ready.filter(|ready| ready.status == "False").and_then(|ready| outage(&ready.message)),

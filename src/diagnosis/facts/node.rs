@@ -1,5 +1,7 @@
 //! What a Node says about itself. One of these is kept for every node, so it stays small.
 
+use std::sync::Arc;
+
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::diagnosis::controllers::Mark;
@@ -14,7 +16,7 @@ pub(crate) struct Node {
     pub out_of_service_taint: bool,
     pub zone: String,
     /// Empty if the node reports none.
-    pub boot_id: String,
+    pub boot_id: Arc<str>,
     /// What stands behind a virtual kubelet, which has no machine.
     pub virtual_provider: Option<Box<str>>,
     pub faults: Box<[Fault]>,
@@ -73,7 +75,7 @@ pub(crate) enum Ready {
 impl Node {
     /// `None` if the node reports no boot ID.
     pub fn is_in_boot(&self, boot_id: &str) -> Option<bool> {
-        (!self.boot_id.is_empty()).then(|| self.boot_id == boot_id)
+        (!self.boot_id.is_empty()).then(|| *self.boot_id == *boot_id)
     }
 
     /// A reboot changes its readiness, so what happened at `second` then belongs to the current boot.

@@ -45,7 +45,7 @@ pub(crate) struct Pod {
     pub workload: Workload,
     pub owner: Option<Owner>,
     pub owning_job: Option<Owner>,
-    pub priority_class: String,
+    pub priority_class: CompactString,
     /// The values of `--pod-labels`, in that order.
     pub labels: Vec<String>,
     pub opt_in: Option<OptIn>,

@@ -55,7 +55,7 @@ struct Entry {
     pod: EventSubject,
     failure: Option<KillFailure>,
     /// The node's boot at that failure.
-    boot_id: Option<String>,
+    boot_id: Option<Arc<str>>,
     /// Only terminating pods are watched, so any other must be looked up.
     in_api: Lookup<()>,
     departure: Option<Departure>,
@@ -108,7 +108,7 @@ impl Entry {
 }
 
 /// A list also delivers old events, which may be from an earlier boot.
-fn boot_at(failure: KillFailure, node: &Lookup<Arc<Node>>) -> Option<String> {
+fn boot_at(failure: KillFailure, node: &Lookup<Arc<Node>>) -> Option<Arc<str>> {
     boot_id(node).filter(|_| node.found().is_some_and(|node| node.kept_readiness_since(failure.second)))
 }
 
@@ -160,7 +160,7 @@ impl Ghosts {
     }
 
     /// The pod has left. `boot_id` is from while it was terminating.
-    pub fn pod_left(&mut self, item: &Item, failure: Option<KillFailure>, boot_id: Option<String>, now: Timestamp) {
+    pub fn pod_left(&mut self, item: &Item, failure: Option<KillFailure>, boot_id: Option<Arc<str>>, now: Timestamp) {
         let may_be_running = item.verdict.may_be_running;
         if failure.is_none() && !(may_be_running && item.may_hold_gpus()) {
             return;

@@ -67,7 +67,7 @@ pub(super) fn live(cluster: Cluster, name: &str) -> anyhow::Result<Lookup<LiveNo
         is_control_plane: is_control_plane(&node),
         ready: facts.ready,
         lease_is_fresh: (facts.ready == Some(Ready::Unknown)).then(|| lease_is_fresh(cluster, name)).flatten(),
-        boot_id: facts.boot_id.clone(),
+        boot_id: facts.boot_id.to_string(),
         cordoned: node::is_cordoned(&node),
         cordon_written_by_us: cordon_managers(&node).eq([Some(FIELD_MANAGER)]),
         is_tainted: !own.is_empty(),
