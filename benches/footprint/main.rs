@@ -187,9 +187,11 @@ impl Bench {
         for (name, subject) in &subjects {
             wait::equal_within(300, || subject.stuck_pods(), OUTAGE);
             if *name == exporter.name() {
-                for path in ["/", "/api/v1/stuck-pods", "/metrics"].repeat(5) {
-                    assert_eq!(subject.get(path).status, 200);
-                }
+                std::thread::scope(|clients| {
+                    for path in ["/", "/api/v1/stuck-pods", "/metrics"] {
+                        clients.spawn(move || (0..5).for_each(|_| assert_eq!(subject.get(path).status, 200)));
+                    }
+                });
                 wait::equal(|| subject.get("/metrics").text().matches("cause=\"container_kill_failed").count(), OUTAGE);
             }
         }

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 
 use axum::Extension;
@@ -17,6 +17,7 @@ use futures::future::{BoxFuture, Shared, WeakShared};
 use http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, VARY, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderValue, StatusCode, Uri};
 use parking_lot::Mutex;
+use tokio::runtime::{Builder, Runtime};
 
 use super::connections::Progress;
 use super::gzip::Gzip;
@@ -26,6 +27,13 @@ const PINNED_BYTES: usize = 8 << 20;
 /// Beyond that, the next rendering waits this long for them to finish, or to show that they have stalled.
 const PATIENCE: Duration = Duration::from_secs(2);
 const CHUNK_BYTES: u64 = 16 << 10;
+
+/// All routes take turns on one thread, since the allocator would keep the memory of a whole rendering for each.
+static THREAD: LazyLock<Runtime> = LazyLock::new(|| {
+    let built =
+        Builder::new_current_thread().max_blocking_threads(1).thread_keep_alive(Duration::from_hours(1)).build();
+    built.expect("a runtime without drivers opens nothing")
+});
 
 type Render = dyn Fn(&str, &mut Gzip) -> io::Result<StatusCode> + Send + Sync;
 /// Gives `None` if the rendering fails.
@@ -117,7 +125,7 @@ impl Renderer {
             being_read.push(Arc::downgrade(&rendering));
             Some(rendering)
         };
-        tokio::task::spawn_blocking(work).await.ok().flatten()
+        THREAD.spawn_blocking(work).await.ok().flatten()
     }
 }
 
@@ -225,6 +233,22 @@ mod tests {
         drop(busy);
         futures::future::join_all(waiting).await;
         assert_eq!(*rendered.lock(), ["a", "b"]);
+    }
+
+    #[tokio::test]
+    async fn routes_that_are_asked_together_render_on_one_thread() {
+        let threads = Arc::new(Mutex::new(Vec::new()));
+        let routes = [(); 3].map(|()| {
+            let threads = threads.clone();
+            Renderer::new(Box::new(move |_, _| {
+                std::thread::sleep(Duration::from_millis(20));
+                threads.lock().push(std::thread::current().id());
+                Ok(StatusCode::OK)
+            }))
+        });
+        futures::future::join_all(routes.iter().map(|route| route.join_next(""))).await;
+        let threads = threads.lock();
+        assert_eq!(*threads, [threads[0]; 3]);
     }
 
     #[test]
