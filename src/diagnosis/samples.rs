@@ -56,7 +56,7 @@ prop_compose! {
                 any_oom_killed: flags[5] && !flags[10] && flags[11],
                 last_end: flags[9].then_some(0),
             },
-            owning_job: flags[8].then(Owner::default),
+            owning_job: flags[8].then(Default::default),
             ..Pod::default()
         }
     }

@@ -57,7 +57,7 @@ pub(super) fn state(words: &str) -> (Pod, Evidence) {
                 evidence.latest_kill_failure = Lookup::Found(KillFailure { second: 1, ..KillFailure::default() })
             }
             "events-unread" => evidence.latest_kill_failure = Lookup::Unknown,
-            "of-a-job" => pod.owning_job = Some(Owner::default()),
+            "of-a-job" => pod.owning_job = Some(Default::default()),
             "job-gone" => evidence.job = Lookup::Missing,
             "tracked" => finalizers.push(JOB_TRACKING.into()),
             "held" | "orphan" | "foregroundDeletion" => finalizers.push(word.into()),

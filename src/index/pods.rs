@@ -1,10 +1,13 @@
 //! The terminating pods, and what must be remembered about them from one change to the next.
 
+use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
+use indexmap::set::MutableValues;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::diagnosis::cause::Cause;
@@ -43,16 +46,37 @@ pub(super) struct Tracked {
     pub release: Release,
 }
 
+/// It is known by its pod's UID, which is so kept once.
+impl Borrow<str> for Tracked {
+    fn borrow(&self) -> &str {
+        &self.pod.uid
+    }
+}
+
+impl Hash for Tracked {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.pod.uid.hash(state);
+    }
+}
+
+impl PartialEq for Tracked {
+    fn eq(&self, other: &Self) -> bool {
+        self.pod.uid == other.pod.uid
+    }
+}
+
+impl Eq for Tracked {}
+
 #[derive(Debug)]
 pub(super) struct Pods {
     threshold: Duration,
     /// In order of arrival, which is about that of their addresses. In any other, a pass mostly waits for memory.
-    by_uid: IndexMap<String, Tracked>,
+    by_uid: IndexSet<Tracked>,
 }
 
 impl Pods {
     pub fn new(threshold: Duration) -> Self {
-        Self { threshold, by_uid: IndexMap::new() }
+        Self { threshold, by_uid: IndexSet::new() }
     }
 
     pub fn is_stuck(&self, pod: &Pod, now: Timestamp) -> bool {
@@ -61,12 +85,12 @@ impl Pods {
 
     /// The known copy if nothing has changed, so that a relist does not hold each pod twice.
     pub fn share(&self, pod: Pod) -> Arc<Pod> {
-        let known = self.by_uid.get(&pod.uid).map(|tracked| &tracked.pod);
+        let known = self.by_uid.get(&*pod.uid).map(|tracked| &tracked.pod);
         known.filter(|known| ***known == pod).cloned().unwrap_or_else(|| pod.into())
     }
 
     pub fn update(&mut self, mut pod: Arc<Pod>, now: Timestamp) {
-        let Some(tracked) = self.by_uid.get_mut(&pod.uid) else {
+        let Some((_, tracked)) = self.by_uid.get_full_mut2(&*pod.uid) else {
             let cut =
                 SignedDuration::from_secs(pod.own_grace_seconds.saturating_sub(pod.grace_seconds.unwrap_or(0)).max(0));
             let (promised, due) =
@@ -83,7 +107,7 @@ impl Pods {
                 ended,
                 release: Release::NotSeen,
             };
-            self.by_uid.insert(tracked.pod.uid.clone(), tracked);
+            self.by_uid.insert(tracked);
             return;
         };
         tracked.shortened |= pod.grace_seconds < tracked.pod.grace_seconds;
@@ -114,7 +138,9 @@ impl Pods {
 
     /// A pod that a force delete left behind stays stuck for the kill that had failed before it.
     pub fn note_failure(&mut self, namespace: &str, uid: &str, failure: impl FnOnce(&Pod) -> Option<KillFailure>) {
-        let Some(tracked) = self.by_uid.get_mut(uid).filter(|tracked| tracked.pod.namespace == namespace) else {
+        let Some((_, tracked)) =
+            self.by_uid.get_full_mut2(uid).filter(|(_, tracked)| tracked.pod.namespace == namespace)
+        else {
             return;
         };
         if let Some(missed) = missed_deadline(&tracked.pod, || failure(&tracked.pod).into()) {
@@ -131,23 +157,23 @@ impl Pods {
     }
 
     pub fn remove(&mut self, uid: &str) -> Option<Tracked> {
-        self.by_uid.swap_remove(uid)
+        self.by_uid.swap_take(uid)
     }
 
     /// Removes and returns the pods of `namespace`, or of all, that are not in `present`.
     pub fn remove_absent(&mut self, namespace: Option<&str>, present: &HashSet<&str>) -> Vec<Tracked> {
-        let absent = |uid: &String, tracked: &mut Tracked| {
-            namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(&**uid)
+        let absent = |tracked: &Tracked| {
+            namespace.is_none_or(|namespace| namespace == tracked.pod.namespace) && !present.contains(&*tracked.pod.uid)
         };
-        self.by_uid.extract_if(.., absent).map(|(_, tracked)| tracked).collect()
+        self.by_uid.extract_if(.., absent).collect()
     }
 
     pub fn tracked(&self) -> impl Iterator<Item = &Tracked> {
-        self.by_uid.values()
+        self.by_uid.iter()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.by_uid.values().map(|tracked| &tracked.pod)
+        self.by_uid.iter().map(|tracked| &tracked.pod)
     }
 
     pub fn stuck(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Pod>> {
@@ -156,14 +182,13 @@ impl Pods {
 
     /// The stuck pods that have no incident yet.
     pub fn newly_stuck(&self, now: Timestamp) -> Vec<Arc<Pod>> {
-        let fresh =
-            self.by_uid.values().filter(|tracked| tracked.incident.is_none() && self.is_stuck(&tracked.pod, now));
+        let fresh = self.by_uid.iter().filter(|tracked| tracked.incident.is_none() && self.is_stuck(&tracked.pod, now));
         fresh.map(|tracked| tracked.pod.clone()).collect()
     }
 
     /// The first cause stays, since the later ones tell of the recovery. Only a failed kill explains more.
     pub fn note_incident(&mut self, item: &Item) {
-        let Some(tracked) = self.by_uid.get_mut(&item.pod.uid) else { return };
+        let Some((_, tracked)) = self.by_uid.get_full_mut2(&*item.pod.uid) else { return };
         let (cause, gpus) = tracked.incident.get_or_insert((item.verdict.cause, 0));
         *gpus = item.gpus.max(*gpus);
         let is_a_failed_kill = matches!(item.verdict.cause, Cause::ContainerKillFailed | Cause::SandboxTeardownFailed);
@@ -183,8 +208,9 @@ impl Pods {
 
     /// Notes the boot ID for each pod that has none yet.
     pub fn note_boots(&mut self, boot_id: impl Fn(&Pod) -> Option<Arc<str>>) {
-        for tracked in self.by_uid.values_mut().filter(|tracked| tracked.boot_id.is_none()) {
-            tracked.boot_id = boot_id(&tracked.pod);
-        }
+        self.by_uid.retain2(|tracked| {
+            tracked.boot_id = tracked.boot_id.take().or_else(|| boot_id(&tracked.pod));
+            true
+        });
     }
 }

@@ -6,6 +6,7 @@ mod kill_failure;
 mod node;
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 use globset::GlobSet;
 
@@ -36,6 +37,7 @@ impl Extractor {
         let deadline = deadline(metadata)?;
         let has_condition = |kind: &str| status.conditions.iter().any(|condition| condition.kind == kind);
         let collected = status.conditions.iter().any(|c| c.kind == "DisruptionTarget" && c.reason == "DeletionByPodGC");
+        let owner = main_owner(metadata.owners.iter()).map(Arc::new);
         Some(Pod {
             namespace: metadata.namespace.as_str().into(),
             name: metadata.name.as_str().into(),
@@ -60,8 +62,9 @@ impl Extractor {
             has_devices: devices::has_any(spec) || gpus::shared(&metadata.annotations) > 0,
             task: Task::of(pod).filter(Task::fits_in_a_label),
             workload: workload(pod),
-            owner: main_owner(metadata.owners.iter()),
-            owning_job: owning_job(metadata),
+            owning_job: owning_job(metadata)
+                .map(|job| owner.clone().filter(|one| **one == job).unwrap_or_else(|| job.into())),
+            owner,
             priority_class: bounded(&spec.priority_class).into(),
             labels: self.labels.iter().map(|key| metadata.labels.get(key).map_or("".into(), |v| bounded(v))).collect(),
             opt_in: with_marks(pod, kueue::opt_in),

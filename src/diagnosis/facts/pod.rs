@@ -1,5 +1,7 @@
 //! What a terminating pod says about itself.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -43,8 +45,8 @@ pub(crate) struct Pod {
     /// `None` also if its ID is too long for a label.
     pub task: Option<Task>,
     pub workload: Workload,
-    pub owner: Option<Owner>,
-    pub owning_job: Option<Owner>,
+    pub owner: Option<Arc<Owner>>,
+    pub owning_job: Option<Arc<Owner>>,
     pub priority_class: CompactString,
     /// The values of `--pod-labels`, in that order.
     pub labels: Vec<String>,
