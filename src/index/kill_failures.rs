@@ -47,6 +47,10 @@ impl KillFailures {
             return;
         }
         let claimed: HashSet<u64> = pods.map(|pod| self.key(&pod.namespace, &pod.uid)).collect();
+        if self.latest.len() > MAX_UNCLAIMED {
+            // The keys are random, so a flood gains nothing by coming first or last.
+            self.latest.sort_unstable_keys();
+        }
         let mut room = MAX_UNCLAIMED;
         self.latest.retain(|key, (_, seen)| {
             claimed.contains(key)
@@ -92,5 +96,16 @@ mod tests {
         }
         assert!(failures.latest.len() <= 2 * MAX_UNCLAIMED + 1);
         assert_eq!(failures.of(&pod), Some(FAILURE));
+    }
+
+    #[test]
+    fn a_flood_that_came_first_does_not_shut_out_later_failures() {
+        let mut failures = KillFailures::new();
+        (0..MAX_UNCLAIMED).for_each(|n| failures.record("flood", &n.to_string(), FAILURE));
+        let later = Vec::from_iter((0..100).map(|n| Pod { uid: n.to_string(), ..pod() }));
+        later.iter().for_each(|pod| failures.record("ml", &pod.uid, FAILURE));
+        failures.prune([].into_iter());
+        assert_eq!(failures.latest.len(), MAX_UNCLAIMED);
+        assert!(later.iter().filter_map(|pod| failures.of(pod)).count() > 80);
     }
 }
